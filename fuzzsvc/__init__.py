@@ -1,0 +1,1 @@
+"""Finds the programs that PaddlePaddle's predictor gets wrong when oneDNN is on."""

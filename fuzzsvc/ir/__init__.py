@@ -1,0 +1,1 @@
+"""The one representation of a program, and its JSON form."""

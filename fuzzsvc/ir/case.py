@@ -1,0 +1,37 @@
+"""What a target hands to the fuzz loop."""
+
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from fuzzsvc.ir.program import ProgramConfig
+
+Pipeline = Literal["legacy", "pir", "legacy-cpu"]
+PIPELINES: tuple[Pipeline, ...] = get_args(Pipeline)
+DEFAULT_PIPELINES: tuple[Pipeline, ...] = ("legacy", "pir")
+
+
+@dataclass(frozen=True, slots=True)
+class OwnConfiguration:
+    """A predictor configuration that a test file asks for, beside the job's pipelines."""
+
+    pipeline: Pipeline
+    program: ProgramConfig  # The case's program, with the file's passes and settings.
+    expected_ops: tuple[str, ...] | None = None  # Op types after the passes, in order.
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    """A program to judge."""
+
+    program: ProgramConfig
+    check_with_numpy: bool = False  # Also hold the plain CPU run to the ops' NumPy references.
+    own_configurations: tuple[OwnConfiguration, ...] = ()
+    ignore_reason: str | None = None  # A mismatch is counted under this, not triaged.
+    skipped_configurations: tuple[str, ...] = ()  # Such as "GPU" or "TensorRT".
+
+
+@dataclass(frozen=True, slots=True)
+class Pruned:
+    """A draw that a validity filter stopped."""
+
+    rule: str

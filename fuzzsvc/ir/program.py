@@ -1,0 +1,95 @@
+"""ProgramConfig and its parts. All are immutable: change one with `dataclasses.replace`."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+from fuzzsvc.ir.tensor import Array, TensorConfig
+
+Precision = Literal["fp32", "bf16", "int8"]
+InstructionSet = Literal["SSE41", "AVX", "AVX2", "AVX512_CORE", "AVX512_CORE_VNNI"]
+Slots = Mapping[str, tuple[str, ...]]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class OpConfig:
+    type: str
+    inputs: Slots
+    outputs: Slots
+    attrs: Mapping[str, Any] = field(default_factory=dict)
+    # Data types of outputs that Paddle cannot infer. Only imported test files need it.
+    output_dtypes: Mapping[str, str] = field(default_factory=dict)
+
+    def reads(self) -> Iterator[str]:
+        return (name for names in self.inputs.values() for name in names)
+
+    def writes(self) -> Iterator[str]:
+        return (name for names in self.outputs.values() for name in names)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class RunConfig:
+    """One call of the predictor. Its inputs replace the program's, for this call only."""
+
+    inputs: Mapping[str, TensorConfig] = field(default_factory=dict)
+    fresh_thread: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    """Predictor settings for the side under test. The reference never gets them."""
+
+    cache_capacity: int | None = None
+    math_threads: int = 1
+    memory_optimization: bool = False
+    instruction_set: InstructionSet | None = None
+    # Only imported test files choose passes: a list in place of the default one, or more after it.
+    passes: tuple[str, ...] | None = None
+    extra_passes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Tolerance:
+    """A difference of at most `absolute + relative * |right value|` is never reported."""
+
+    absolute: float = 0.0
+    relative: float = 0.0
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class ProgramConfig:
+    ops: tuple[OpConfig, ...]
+    inputs: Mapping[str, TensorConfig]
+    weights: Mapping[str, TensorConfig]
+    outputs: tuple[str, ...]
+    runs: tuple[RunConfig, ...] = (RunConfig(),)
+    predictors: int = 1
+    precision: Precision = "fp32"
+    settings: Settings = Settings()
+    tolerance: Tolerance = Tolerance()
+    # Programs that the same process runs first, for faults that need their leftovers.
+    earlier: tuple["ProgramConfig", ...] = ()
+
+    def run_inputs(self, run: RunConfig) -> Mapping[str, TensorConfig]:
+        return {**self.inputs, **run.inputs} if run.inputs else self.inputs
+
+    def feeds(self) -> list[dict[str, Array]]:
+        """The input values of each run."""
+        return [
+            {name: tensor.values(name) for name, tensor in self.run_inputs(run).items()}
+            for run in self.runs
+        ]
+
+    def with_data(self) -> "ProgramConfig":
+        """The same program with every draw written out, so that names no longer matter."""
+
+        def filled(tensors: Mapping[str, TensorConfig]) -> dict[str, TensorConfig]:
+            return {name: tensor.with_data(name) for name, tensor in tensors.items()}
+
+        return replace(
+            self,
+            inputs=filled(self.inputs),
+            weights=filled(self.weights),
+            runs=tuple(replace(run, inputs=filled(run.inputs)) for run in self.runs),
+            earlier=tuple(program.with_data() for program in self.earlier),
+        )

@@ -1,0 +1,75 @@
+"""The grammar of program JSON. It also describes programs in the OpenAPI document."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, FiniteFloat
+
+from fuzzsvc.ir import limits
+from fuzzsvc.ir.program import InstructionSet, Precision
+from fuzzsvc.ir.tensor import DataType
+
+LowerCase = BeforeValidator(lambda text: text.lower() if isinstance(text, str) else text)
+UpperCase = BeforeValidator(lambda text: text.upper() if isinstance(text, str) else text)
+Name = Annotated[str, Field(max_length=limits.MAX_NAME_LENGTH)]
+Names = Annotated[list[Name], Field(max_length=limits.MAX_TENSORS)]
+Dimension = Annotated[int, Field(ge=-1, lt=2**31)]
+
+
+class Document(BaseModel):
+    # An unknown field is most often a misspelt one, and ignoring it would change the program.
+    model_config = ConfigDict(extra="forbid")
+
+
+class TensorDocument(Document):
+    shape: Annotated[list[Dimension], Field(max_length=limits.MAX_RANK)] | None = None
+    dtype: Annotated[DataType, LowerCase] | None = None
+    data: Any = Field(None, description='Row-major, flat or nested; "nan" and "inf" as text')
+    range: tuple[FiniteFloat, FiniteFloat] | None = None
+    seed: Annotated[int, Field(ge=0, lt=2**63)] | None = None
+    lod: list[list[Annotated[int, Field(ge=0)]]] | None = None
+
+
+Tensors = Annotated[dict[Name, TensorDocument], Field(max_length=limits.MAX_TENSORS)]
+
+
+class OpDocument(Document):
+    type: Name
+    inputs: dict[Name, Names] = {}
+    outputs: dict[Name, Names] = {}
+    attrs: dict[Name, Any] = {}
+    output_dtypes: dict[Name, DataType] = {}
+
+
+class RunDocument(Document):
+    inputs: Tensors = {}
+    thread: Annotated[Literal["main", "fresh"], LowerCase] = "main"
+
+
+class SettingsDocument(Document):
+    cache_capacity: Annotated[int, Field(ge=0, le=1024)] | None = None
+    math_threads: int = Field(1, ge=1, le=limits.MAX_MATH_THREADS)
+    memory_optimization: bool = False
+    instruction_set: Annotated[InstructionSet, UpperCase] | None = None
+    passes: tuple[Name, ...] | None = None
+    extra_passes: tuple[Name, ...] = ()
+
+
+class ToleranceDocument(Document):
+    absolute: FiniteFloat = Field(0.0, ge=0)
+    relative: FiniteFloat = Field(0.0, ge=0)
+
+
+class SingleProgramDocument(Document):
+    ops: list[OpDocument] = Field(min_length=1, max_length=limits.MAX_OPS)
+    inputs: Tensors = {}
+    weights: Tensors = {}
+    outputs: Names = Field(min_length=1)
+    runs: list[RunDocument] = Field([], max_length=limits.MAX_RUNS)
+    predictors: int = Field(1, ge=1, le=limits.MAX_PREDICTORS)
+    precision: Annotated[Precision, LowerCase] = "fp32"
+    settings: SettingsDocument = SettingsDocument()
+    tolerance: ToleranceDocument = ToleranceDocument()
+
+
+class ProgramDocument(SingleProgramDocument):
+    earlier: list[SingleProgramDocument] = Field([], max_length=limits.MAX_EARLIER_PROGRAMS)

@@ -1,0 +1,1 @@
+"""Op declarations, validity filters and the program builder."""

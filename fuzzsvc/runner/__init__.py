@@ -1,0 +1,1 @@
+"""The sandbox that runs programs in Paddle."""

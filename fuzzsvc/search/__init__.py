@@ -1,0 +1,1 @@
+"""Targets, coverage and the fuzz loop."""

@@ -1,0 +1,95 @@
+"""What the fuzz loop reports. The command line and the workers consume the same stream."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Literal
+
+from fuzzsvc.search.knowledge import CorpusEntry
+from fuzzsvc.triage.diagnosis import Diagnosis, Environment, ProgramJson, Symptom
+
+
+@dataclass(frozen=True)
+class Started:
+    """The sandbox is up. Always the first event."""
+
+    environment: Environment
+    passes: dict[str, list[str]]  # By pipeline, as the installed wheel lists them.
+    kernels: list[str]  # The wheel's oneDNN inference kernels.
+
+
+@dataclass(frozen=True)
+class Progress:
+    """Counts since the last such event. One comes about every second, and one at the end.
+
+    Each key is a path into the report, and all values add up:
+      ("counts", "generated" | "pruned" | "invalid" | "steered" | "checked" | "inconclusive"
+                 | "failed" | "weak" | "unsupported" | "ignored" | "unconfirmed" | "untriaged")
+      ("pruned_by", rule)
+      ("coverage", "ops", op type)
+      ("coverage", "passes", pipeline, pass)
+      ("coverage", "kernels", pipeline, oneDNN kernel)
+      ("targets", target, "generated" | "checked" | "failed" | "invalid" | "onednn")
+      ("ignored", target, reason), ("skipped", target, configuration)
+      ("missed_fusions", target, description)
+      ("time", "search" | "known" | "triage"), in seconds
+    """
+
+    tally: Counter[tuple[str, ...]] = field(default_factory=Counter)
+
+
+@dataclass(frozen=True)
+class Occurrence:
+    """One failing program, as it was met."""
+
+    target: str
+    pipeline: str
+    symptom: Symptom
+    program: ProgramJson | None  # None if it is too large to keep.
+    op_types: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Diagnosed:
+    """A failure went through triage. Store it before taking the next event: the loop reads it back.
+
+    Another worker may have met its cause meanwhile, so the store decides with
+    `triage.grouping.same_variant` and `same_cause` whether it is new.
+    """
+
+    diagnosis: Diagnosis
+    occurrence: Occurrence
+
+
+@dataclass(frozen=True)
+class Recognised:
+    """A failure has a known cause."""
+
+    variant_id: int
+    occurrence: Occurrence
+
+
+@dataclass(frozen=True)
+class Unconfirmed:
+    """A failure that never came back. It is kept, but is no finding."""
+
+    occurrence: Occurrence
+    output: str
+
+
+@dataclass(frozen=True)
+class Discovered:
+    """A program showed a new behaviour, or is the smallest yet to show it."""
+
+    entry: CorpusEntry
+
+
+@dataclass(frozen=True)
+class Notice:
+    """Something the user should read. An error makes `run` and `check` exit with 2."""
+
+    level: Literal["warning", "error"]
+    target: str
+    text: str
+
+
+Event = Started | Progress | Diagnosed | Recognised | Unconfirmed | Discovered | Notice

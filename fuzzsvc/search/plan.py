@@ -1,0 +1,19 @@
+"""What one fuzz loop is to do."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from fuzzsvc.ir.case import DEFAULT_PIPELINES, Pipeline
+from fuzzsvc.ir.program import ProgramConfig
+
+
+@dataclass(frozen=True)
+class Plan:
+    targets: tuple[str, ...] = ()  # Names, or paths of test files and their folders. None: all.
+    programs: tuple[tuple[str, ProgramConfig], ...] = ()  # With labels; judged in place of targets.
+    duration: float | None = None  # Seconds, for search and triage together.
+    max_programs: int | None = None  # Programs checked.
+    seed: int = 0
+    pipelines: tuple[Pipeline, ...] = DEFAULT_PIPELINES
+    target_folders: tuple[Path, ...] = ()  # The operator's own targets.
+    signed_data: bool = False  # Give test files signed data in place of their own.

@@ -1,0 +1,1 @@
+"""REST routes, pages and access."""

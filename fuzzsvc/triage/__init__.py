@@ -1,0 +1,1 @@
+"""From a failure to a diagnosis: oracle, reduction, blame, trigger, exports."""

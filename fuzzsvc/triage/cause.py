@@ -1,0 +1,26 @@
+"""The part of a diagnosis that tells one cause from another."""
+
+from pydantic import BaseModel
+
+
+class TriggerOp(BaseModel):
+    """One op of a minimal program."""
+
+    types: list[str]  # Its type first, then the siblings that fail in its place.
+    conditions: list[str] = []  # What cannot change about it without curing the failure.
+    producers: list[int] = []  # The trigger's ops that feed it.
+
+
+class Culprit(BaseModel):
+    """Who is to blame on one pipeline."""
+
+    passes: list[str] = []  # Each pass that takes part in some cure. None: a kernel is wrong.
+    cure: list[str] = []  # A smallest set of passes whose deletion cures it.
+    signature: str = ""  # The symptom, with the gist of its error.
+
+
+class Cause(BaseModel):
+    ops: list[TriggerOp]
+    conditions: list[str] = []  # On the program as a whole: runs, threads, precision, settings.
+    culprits: dict[str, Culprit]  # By pipeline.
+    onednn_innocent: bool = False

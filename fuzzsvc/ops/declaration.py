@@ -1,17 +1,23 @@
 """How an op is declared. Generation, validity, reduction and triggers all read this."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fuzzsvc.ir.errors import InvalidProgram
-from fuzzsvc.ir.tensor import Array, Lod, Shape, TensorConfig
+from fuzzsvc.ir.limits import MAX_RANK
+from fuzzsvc.ir.tensor import DATA_TYPES, Array, Lod, Shape, TensorConfig
 
 if TYPE_CHECKING:
     from fuzzsvc.ops.builder import Builder, Value
 
 FLOATS = ("float32", "float64")
-NUMBERS = (*FLOATS, "int32", "int64")
+INDICES = ("int32", "int64")
+NUMBERS = (*FLOATS, *INDICES)
+ANY_TYPE = DATA_TYPES
+
+Interval = tuple[float, float]
 
 
 class Signature(NamedTuple):
@@ -20,9 +26,14 @@ class Signature(NamedTuple):
     shape: Shape
     dtype: str = "float32"
     lod: Lod = ()
-    source: TensorConfig | None = (
-        None  # Set for inputs and weights, so that indices can be checked.
-    )
+    # Where its values come from, so that indices and sizes held in tensors can be checked:
+    source: TensorConfig | None = None  # an input or weight,
+    producer: "Node | None" = None  # or an op.
+    name: str = ""
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,9 +46,13 @@ class Attribute:
     required: bool = False  # Paddle has no default; `default` only gives the type.
     layout: bool = False  # Says where the channels are. The default is channels first.
     holds_sizes: bool = False  # Its numbers are dimensions, and shrink with the tensors.
+    # Any other value would mean training, or something that only one side honours. Submitted
+    # programs must keep this default, which need not be Paddle's.
+    fixed: bool = False
+    pattern: re.Pattern[str] | None = None  # Text that is allowed besides the choices.
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, eq=False)
 class Node:
     """An op as its shape rule sees it: defaults filled in, operands described."""
 
@@ -59,7 +74,7 @@ Operands = Mapping[str, Sequence[Array]]
 
 @dataclass(frozen=True, slots=True)
 class Declaration:
-    """Slots are named in one string each: `X` is required, `X?` optional, `X*` a list."""
+    """Slots are named in one string: `X` is required, `X?` optional, `X*` a list, `X*?` both."""
 
     type: str
     # Siblings share a family: same slots and shape rule, so one can stand in for another.
@@ -70,17 +85,33 @@ class Declaration:
     infer: Callable[[Node], Inferred]
     attributes: Mapping[str, Attribute] = field(default_factory=dict)
     dtypes: tuple[str, ...] = FLOATS  # Of the first operand.
-    # Adds the op on top of a value (or on a new input), choosing attributes and other operands.
-    grow: "Callable[[Builder, str, Value | None], Value] | None" = None
+    ranks: tuple[int, int] = (0, MAX_RANK)  # The least and most of the first operand.
+    # Adds the op on top of a value of a fitting rank and type, choosing attributes and other
+    # operands. An op with one operand and free attributes needs none.
+    grow: "Callable[[Builder, str, Value], Value] | None" = None
     # Words for triggers. A number is a named size ("the inner dimension"); a boolean is a whole
     # clause ("X is broadcast"), true only in the unusual case.
     traits: Callable[[Node], Mapping[str, int | bool]] | None = None
-    # The first output, computed in NumPy. Floats arrive as float64.
-    reference: Callable[[Operands, Mapping[str, Any]], Array] | None = None
+    # The output, or a list of them, computed in NumPy. Floats arrive as float64. The result is
+    # given the inferred shape, so only the order of its elements matters.
+    reference: Callable[[Operands, Node], Array | list[Array]] | None = None
     # It only moves, selects or compares values, so it adds no rounding error.
     exact: bool = False
     # It is approximated to an absolute error near 1, not a relative one: exp(x) - 1, erf, tanh.
     approximated: bool = False
+    # A rounding error in an operand can change the result by a whole step: floor, comparisons.
+    discontinuous: bool = False
+    # By slot, the values for which the result is finite and meaningful. Generation keeps to them.
+    domain: Mapping[str, Interval] = field(default_factory=dict)
+    # Bounds on the result, from bounds on each slot.
+    # Without it, an exact op keeps the bounds of its first slot.
+    interval: Callable[[Node, Mapping[str, Interval]], Interval] | None = None
+    # It yields positions along an axis, and this gives the length of that axis.
+    positions: Callable[[Node], int] | None = None
+    reads_values: bool = True  # False if it only looks at the shapes of its operands.
+    # By-products that must be named like an operand, because Paddle updates it in place.
+    aliases: Mapping[str, str] = field(default_factory=dict)
+    defaults: Mapping[str, Any] = field(init=False)
     input_slots: Mapping[str, str] = field(init=False)
     output_slots: Mapping[str, str] = field(init=False)
 
@@ -88,10 +119,8 @@ class Declaration:
         for name, slots in (("input_slots", self.inputs), ("output_slots", self.outputs)):
             marks = {slot.rstrip("?*"): slot[len(slot.rstrip("?*")) :] for slot in slots.split()}
             object.__setattr__(self, name, marks)
-
-    @property
-    def defaults(self) -> dict[str, Any]:
-        return {name: attribute.default for name, attribute in self.attributes.items()}
+        defaults = {name: attribute.default for name, attribute in self.attributes.items()}
+        object.__setattr__(self, "defaults", defaults)
 
 
 DECLARATIONS: dict[str, Declaration] = {}

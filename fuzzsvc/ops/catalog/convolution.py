@@ -1,0 +1,209 @@
+"""Convolutions and transposed convolutions."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from fuzzsvc.ir.tensor import Array, Shape
+from fuzzsvc.ops.builder import Builder, Value
+from fuzzsvc.ops.declaration import (
+    Attribute,
+    Interval,
+    Node,
+    Operands,
+    declare,
+    require,
+    require_same,
+)
+from fuzzsvc.ops.intervals import Bounds, sum_of_products
+from fuzzsvc.ops.shapes import (
+    channels_last,
+    join_image,
+    numbers,
+    require_one_type,
+    require_rank,
+    split_image,
+)
+from fuzzsvc.ops.windows import (
+    Sweep,
+    draw_layout,
+    draw_window,
+    sweeps,
+    taps,
+    window_attributes,
+    window_traits,
+)
+
+
+def geometry(node: Node) -> tuple[int, int, list[Sweep]]:
+    """The batch size, the input channels and the sweep along each spatial axis."""
+    require_one_type(node, "Input", "Filter")
+    require_rank(node["Filter"], node["Input"].rank, "Filter")
+    require(node.attrs["groups"] > 0, "conv-groups", "groups must be positive")
+    require(0 not in node["Filter"].shape, "conv-channels", "the filter is empty")
+    batch, channels, sizes = split_image(node["Input"].shape, channels_last(node))
+    require(0 not in sizes, "window", "the image is empty")
+    return batch, channels, sweeps(node, sizes, node["Filter"].shape[2:])
+
+
+def infer(node: Node) -> Shape:
+    batch, channels, axes = geometry(node)
+    filters, depth, groups = *node["Filter"].shape[:2], node.attrs["groups"]
+    require_same(channels, depth * groups, "conv-channels", "the channels of Input and Filter")
+    require(filters % groups == 0, "conv-groups", "groups must divide the output channels")
+    require(all(axis.slack >= 0 for axis in axes), "window", "the kernel exceeds the padded image")
+    sizes = [axis.slack // axis.stride + 1 for axis in axes]
+    return join_image(batch, filters, sizes, channels_last(node))
+
+
+def smallest_output(axis: Sweep) -> int:
+    return (axis.size - 1) * axis.stride + axis.extent - axis.before - axis.after
+
+
+def infer_transposed(node: Node) -> Shape:
+    batch, channels, axes = geometry(node)
+    depth, filters, groups = *node["Filter"].shape[:2], node.attrs["groups"]
+    require_same(channels, depth, "conv-channels", "the channels of Input and Filter")
+    require(channels % groups == 0, "conv-groups", "groups must divide the input channels")
+    if node.type.startswith("depthwise"):
+        require_same(channels, groups, "conv-groups", "the channels and the groups")
+    smallest = [smallest_output(axis) for axis in axes]
+    extra = numbers(node, "output_padding", 0, len(axes), least=0) or [0] * len(axes)
+    sizes = numbers(node, "output_size", 0, len(axes)) or list(
+        map(sum, zip(smallest, extra, strict=True))
+    )
+    for size, least, axis in zip(sizes, smallest, axes, strict=True):
+        require(least > 0, "window", "the padding leaves no output")
+        fits = least <= size < least + axis.stride
+        require(fits, "conv-output-size", f"an output size must be from {least}, within one stride")
+    return join_image(batch, filters * groups, sizes, channels_last(node))
+
+
+def traits(node: Node) -> dict[str, int | bool]:
+    batch, channels, axes = geometry(node)
+    shape, groups = node["Filter"].shape, node.attrs["groups"]
+    return {
+        "the batch size": batch,
+        "the number of input channels": channels,
+        "the number of output channels": shape[1] * groups
+        if "transpose" in node.type
+        else shape[0],
+        "each group has one input channel": groups == channels > 1,
+        **window_traits(axes),
+    }
+
+
+def draw_convolution(builder: Builder, op_type: str, x: Value) -> tuple[dict[str, Any], Shape]:
+    """Attributes and a filter shape that fit the value."""
+    count = x.rank - 2
+    attrs = draw_layout(builder, x.rank)
+    _, channels, sizes = split_image(x.shape, last=bool(attrs))
+    attrs |= draw_window(builder, count)
+    transposed = "transpose" in op_type
+    if op_type.startswith("depthwise") and (transposed or not builder.unusual()):
+        groups, filters = max(channels, 1), builder.pick((1, 1, 2))
+    else:
+        groups = builder.divisor(channels) if builder.chance(0.25) else 1
+        filters = builder.dimension() if groups == 1 else builder.integer(1, 3)
+    dilations = [1] * count
+    if builder.unusual():
+        attrs["dilations"] = dilations = [builder.integer(1, 3) for _ in sizes]
+    length = builder.pick((3, 1, 3, 2, 5))
+    kernel = [builder.integer(1, 4) for _ in sizes] if builder.unusual() else [length] * count
+    attrs["groups"] = groups
+    if transposed:
+        if "paddings" in attrs:
+            attrs["paddings"] = [min(each, (min(kernel) + 1) // 2) for each in attrs["paddings"]]
+        return attrs, (channels, filters, *kernel)
+    padded = attrs.get("padding_algorithm") != "VALID"
+    room = 2 * min(attrs.get("paddings", [0])) * padded
+    kernel = [
+        min(length, max(size + room - 1, 0) // dilation + 1)
+        for length, size, dilation in zip(kernel, sizes, dilations, strict=True)
+    ]
+    return attrs, (filters * groups, channels // groups, *kernel)
+
+
+def grow(builder: Builder, op_type: str, x: Value) -> Value:
+    attrs, shape = draw_convolution(builder, op_type, x)
+    weights = builder.operand(shape, x.dtype)
+    if "transpose" in op_type and "strides" in attrs and builder.unusual(0.4):
+        extra = [builder.integer(0, stride - 1) for stride in attrs["strides"]]
+        attrs["output_padding"] = extra
+        if builder.chance():
+            shape = builder.shape_of(op_type, attrs, Input=x, Filter=weights)
+            attrs["output_size"] = list(split_image(shape, "data_format" in attrs)[2])
+            del attrs["output_padding"]
+    return builder.add(op_type, attrs, Input=x, Filter=weights)
+
+
+def grouped(values: Array, axis: int, node: Node) -> Array:
+    groups, shape = node.attrs["groups"], values.shape
+    return values.reshape(*shape[:axis], groups, shape[axis] // groups, *shape[axis + 1 :])
+
+
+def image_and_filter(operands: Operands, node: Node) -> tuple[Array, Array]:
+    image = operands["Input"][0]
+    image = np.moveaxis(image, -1, 1) if channels_last(node) else image
+    return grouped(image, 1, node), grouped(operands["Filter"][0], 0, node)
+
+
+def convolve(operands: Operands, node: Node) -> Any:
+    image, weights = image_and_filter(operands, node)
+    axes = geometry(node)[2]
+    image = np.pad(image, [(0, 0)] * 3 + [(axis.before, axis.after) for axis in axes])
+    sizes = split_image(infer(node), channels_last(node))[2]
+    result = sum(
+        np.einsum("ngc...,gfc->ngf...", image[places], weights[tap])
+        for tap, places in taps(axes, sizes)
+    )
+    return np.moveaxis(result, (1, 2), (-2, -1)) if channels_last(node) else result
+
+
+def convolve_transposed(operands: Operands, node: Node) -> Any:
+    image, weights = image_and_filter(operands, node)
+    axes = geometry(node)[2]
+    sizes = split_image(infer_transposed(node), channels_last(node))[2]
+    uncropped = [axis.size * axis.stride + axis.extent for axis in axes]
+    canvas = np.zeros((*image.shape[:2], weights.shape[2], *uncropped))
+    for tap, places in taps(axes, image.shape[3:]):
+        canvas[places] += np.einsum("ngc...,gcf->ngf...", image, weights[tap])
+    kept = [slice(axis.before, axis.before + size) for axis, size in zip(axes, sizes, strict=True)]
+    result = canvas[(..., *kept)]
+    return np.moveaxis(result, (1, 2), (-2, -1)) if channels_last(node) else result
+
+
+def interval(node: Node, bounds: Bounds) -> Interval:
+    shape = node["Filter"].shape
+    depth = shape[0] // node.attrs["groups"] if "transpose" in node.type else shape[1]
+    return sum_of_products(bounds["Input"], bounds["Filter"], depth * math.prod(shape[2:]))
+
+
+def convolution(types: str, dimensions: int) -> None:
+    attributes = window_attributes(dimensions) | {
+        "dilations": Attribute([1] * dimensions, ([2] * dimensions,)),
+        "groups": Attribute(1),
+    }
+    transposed = "transpose" in types
+    if transposed:
+        attributes["output_padding"] = Attribute([], element=int)
+        attributes["output_size"] = Attribute([], element=int, holds_sizes=True)
+    declare(
+        types,
+        inputs="Input Filter",
+        outputs="Output",
+        infer=infer_transposed if transposed else infer,
+        attributes=attributes,
+        ranks=(dimensions + 2, dimensions + 2),
+        grow=grow,
+        traits=traits,
+        reference=convolve_transposed if transposed else convolve,
+        interval=interval,
+    )
+
+
+convolution("conv2d depthwise_conv2d", 2)
+convolution("conv3d", 3)
+convolution("conv2d_transpose depthwise_conv2d_transpose", 2)
+convolution("conv3d_transpose", 3)

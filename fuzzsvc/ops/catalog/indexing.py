@@ -1,0 +1,303 @@
+"""Ops that read or write rows by index. Their first slot is the tensor that is indexed."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fuzzsvc.ir.tensor import TYPE_CODES, Shape
+from fuzzsvc.ops.builder import Builder, Value
+from fuzzsvc.ops.declaration import (
+    INDICES,
+    NUMBERS,
+    Attribute,
+    Interval,
+    Node,
+    Operands,
+    Signature,
+    declare,
+    require,
+    require_same,
+)
+from fuzzsvc.ops.intervals import Bounds, around_zero, between, hull, magnitude
+from fuzzsvc.ops.known import known_values, require_indices
+from fuzzsvc.ops.shapes import (
+    axis_within,
+    require_filled,
+    require_one_type,
+    require_rank,
+    require_shape,
+    with_size,
+)
+
+
+def draw_indices(builder: Builder, shape: Sequence[int], count: int) -> Value:
+    require(count, "index-range", "an empty axis cannot be indexed")
+    return builder.input(shape, builder.pick(("int64", "int32")), (0, count - 1))
+
+
+def require_index_list(indices: Signature, what: str) -> None:
+    require(indices.shape[1:] in ((), (1,)), "rank", f"{what} must be a list or one column")
+
+
+def infer_lookup(node: Node) -> Signature:
+    table, ids = node["W"], node["Ids"]
+    require_filled(table, "W")
+    require_indices(ids, table.shape[0], "Ids")
+    # The op reads -1 as "none". Paddle's Python layer counts other negative ones from the end.
+    padding = node.attrs["padding_idx"]
+    require(-1 <= padding < table.shape[0], "index-range", "padding_idx must be -1 or a row of W")
+    shape = ids.shape
+    if node.type == "lookup_table":
+        require(ids.dtype == "int64", "data-type", "Ids must be int64")
+        require(shape[-1:] == (1,), "rank", "the last dimension of Ids must be 1")
+        shape = shape[:-1]
+    return Signature((*shape, table.shape[1]), table.dtype, ids.lod)
+
+
+def grow_lookup(builder: Builder, op_type: str, table: Value) -> Value:
+    shape = builder.shape(builder.integer(1, 3))
+    ids = draw_indices(builder, shape, table.shape[0])
+    if op_type == "lookup_table":
+        ids = builder.input((*shape, 1), "int64", ids.interval)
+    padding = builder.integer(0, table.shape[0] - 1) if builder.chance(0.4) else -1
+    return builder.add(op_type, {"padding_idx": padding}, W=table, Ids=ids)
+
+
+def lookup(operands: Operands, node: Node) -> Any:
+    ids = operands["Ids"][0]
+    return np.where((ids == node.attrs["padding_idx"])[..., None], 0, operands["W"][0][ids])
+
+
+declare(
+    "lookup_table_v2 lookup_table",
+    inputs="W Ids",
+    outputs="Out",
+    infer=infer_lookup,
+    attributes={"padding_idx": Attribute(-1, (0,))},
+    ranks=(2, 2),
+    grow=grow_lookup,
+    reference=lookup,
+    interval=lambda node, bounds: hull([bounds["W"], (0, 0)]),
+    exact=True,
+)
+
+
+def taken_axis(node: Node) -> int:
+    return axis_within(node.attrs["axis" if node.type == "gather" else "dim"], node["X"].rank)
+
+
+def infer_gather(node: Node) -> Shape:
+    x, index, axis = node["X"], node["Index"], taken_axis(node)
+    require_index_list(index, "Index")
+    require(index.rank or node.type == "gather", "rank", "Index must be a list")
+    require_indices(index, x.shape[axis], "the indices")
+    return with_size(x.shape, axis, *index.shape[:1])
+
+
+def grow_gather(builder: Builder, op_type: str, x: Value) -> Value:
+    axis = builder.integer(0, x.rank - 1)
+    index = draw_indices(builder, [builder.dimension()], x.shape[axis])
+    return builder.add(op_type, {"axis" if op_type == "gather" else "dim": axis}, X=x, Index=index)
+
+
+SELECT: dict[str, Any] = {"inputs": "X Index", "outputs": "Out", "dtypes": NUMBERS, "exact": True}
+for op_type, name in (("gather", "axis"), ("index_select", "dim")):
+    declare(
+        op_type,
+        infer=infer_gather,
+        attributes={name: Attribute(0)},
+        ranks=(1, 9),
+        grow=grow_gather,
+        reference=lambda operands, node: operands["X"][0].take(
+            operands["Index"][0].ravel(), taken_axis(node)
+        ),
+        **SELECT,
+    )
+
+
+def addressed(node: Node) -> Shape:
+    """The shape of what Index picks from X. Its last axis holds one coordinate per axis of X."""
+    x, index = node["X"], node["Index"]
+    require(index.rank and 0 < index.shape[-1] <= x.rank, "rank", "Index does not fit X's rank")
+    require(index.dtype in INDICES, "data-type", "Index must be int32 or int64")
+    lengths = x.shape[: index.shape[-1]]
+    if index.source and index.source.data is not None:
+        inside = (index.source.data >= 0) & (index.source.data < lengths)
+        require(inside.all(), "index-range", f"an index is outside {list(lengths)}")
+    else:
+        require_indices(index, min(lengths), "the indices")
+    return (*index.shape[:-1], *x.shape[len(lengths) :])
+
+
+def draw_coordinates(builder: Builder, x: Value) -> Value:
+    depth = builder.integer(1, x.rank)
+    return draw_indices(builder, [builder.dimension(), depth], min(x.shape[:depth]))
+
+
+def coordinates(operands: Operands) -> tuple[Any, ...]:
+    return tuple(np.moveaxis(operands["Index"][0], -1, 0))
+
+
+declare(
+    "gather_nd",
+    infer=addressed,
+    ranks=(1, 9),
+    grow=lambda builder, op_type, x: builder.add(op_type, X=x, Index=draw_coordinates(builder, x)),
+    reference=lambda operands, node: operands["X"][0][coordinates(operands)],
+    **SELECT,
+)
+
+
+def infer_along_axis(node: Node) -> Shape:
+    x, index = node["Input"], node["Index"]
+    axis = axis_within(node.attrs["Axis"], x.rank)
+    require_rank(index, x.rank, "Index")
+    require_shape(with_size(index.shape, axis), with_size(x.shape, axis), "same-shape", "Index")
+    require_indices(index, x.shape[axis], "the indices")
+    return index.shape
+
+
+def grow_along_axis(builder: Builder, op_type: str, x: Value) -> Value:
+    axis = builder.integer(0, x.rank - 1)
+    index = draw_indices(builder, with_size(x.shape, axis, builder.integer(1, 4)), x.shape[axis])
+    return builder.add(op_type, {"Axis": axis}, Input=x, Index=index)
+
+
+declare(
+    "take_along_axis",
+    infer=infer_along_axis,
+    attributes={"Axis": Attribute(0, required=True)},
+    ranks=(1, 9),
+    grow=grow_along_axis,
+    reference=lambda operands, node: np.take_along_axis(
+        operands["Input"][0], operands["Index"][0], node.attrs["Axis"]
+    ),
+    **SELECT | {"inputs": "Input Index", "outputs": "Result"},
+)
+
+
+def infer_scatter(node: Node) -> Shape:
+    x = node["X"]
+    require_one_type(node, "X", "Updates")
+    if node.type == "scatter":
+        require_index_list(node["Ids"], "Ids")
+        require_indices(node["Ids"], x.shape[0], "Ids")
+        wanted = with_size(x.shape, 0, *node["Ids"].shape[:1])
+    else:
+        wanted = addressed(node)
+    require_shape(node["Updates"].shape, wanted, "same-shape", "Updates")
+    return x.shape
+
+
+def grow_scatter(builder: Builder, op_type: str, x: Value) -> Value:
+    if op_type == "scatter_nd_add":
+        index = draw_coordinates(builder, x)
+        updates = builder.partner((index.shape[0], *x.shape[index.shape[1] :]), x.dtype)
+        return builder.add(op_type, X=x, Index=index, Updates=updates)
+    ids = draw_indices(builder, [builder.dimension()], x.shape[0])
+    updates = builder.partner(with_size(x.shape, 0, *ids.shape), x.dtype)
+    return builder.add(op_type, builder.attributes(op_type), X=x, Ids=ids, Updates=updates)
+
+
+def scatter(operands: Operands, node: Node) -> Any:
+    """On the CPU the last write to a row wins. Without `overwrite`, writes add up from zero."""
+    result, ids = operands["X"][0].copy(), operands["Ids"][0].ravel()
+    updates = operands["Updates"][0].reshape(len(ids), *result.shape[1:])
+    result[ids] = 0
+    for row, update in zip(ids, updates, strict=True):
+        result[row] = update if node.attrs["overwrite"] else result[row] + update
+    return result
+
+
+def scatter_add(operands: Operands, node: Node) -> Any:
+    result = operands["X"][0].copy()
+    np.add.at(result, coordinates(operands), operands["Updates"][0])
+    return result
+
+
+def scatter_interval(node: Node, bounds: Bounds) -> Interval:
+    writes = (node["Updates"].shape or (1,))[0]
+    return around_zero(magnitude(bounds["X"]) + magnitude(bounds["Updates"]) * writes)
+
+
+SCATTER: dict[str, Any] = {
+    "outputs": "Out",
+    "infer": infer_scatter,
+    "dtypes": NUMBERS,
+    "ranks": (1, 9),
+    "grow": grow_scatter,
+    "interval": scatter_interval,
+}
+declare(
+    "scatter",
+    inputs="X Ids Updates",
+    attributes={"overwrite": Attribute(True, (False,))},
+    reference=scatter,
+    **SCATTER,
+)
+declare("scatter_nd_add", inputs="X Index Updates", reference=scatter_add, **SCATTER)
+
+
+def infer_segments(node: Node) -> Shape:
+    x, segments = node["X"], node["SegmentIds"]
+    require_filled(x, "X")
+    require_rank(segments, 1, "SegmentIds")
+    require(segments.dtype in INDICES, "data-type", "SegmentIds must be int32 or int64")
+    require_same(x.shape[0], segments.shape[0], "same-shape", "the rows of X and of SegmentIds")
+    ids = known_values(segments, "SegmentIds", "index-range")
+    require(ids[0] >= 0 and (np.diff(ids) >= 0).all(), "index-range", "SegmentIds must not fall")
+    return with_size(x.shape, 0, int(ids[-1]) + 1)
+
+
+def grow_segments(builder: Builder, op_type: str, x: Value) -> Value:
+    ids = sorted(builder.integer(0, 4) for _ in range(x.shape[0]))
+    segments = builder.input(dtype=builder.pick(INDICES), data=ids)
+    return builder.add(op_type, builder.attributes(op_type), X=x, SegmentIds=segments)
+
+
+def pool_segments(operands: Operands, node: Node) -> Any:
+    x, ids = operands["X"][0], operands["SegmentIds"][0]
+    result = np.zeros((ids[-1] + 1, *x.shape[1:]), x.dtype)
+    for segment in np.unique(ids):
+        result[segment] = getattr(np, node.attrs["pooltype"].lower())(x[ids == segment], axis=0)
+    return result
+
+
+declare(
+    "segment_pool",
+    inputs="X SegmentIds",
+    outputs="Out SummedIds?",
+    infer=infer_segments,
+    attributes={"pooltype": Attribute("SUM", ("MEAN", "MAX", "MIN"))},
+    ranks=(1, 9),
+    grow=grow_segments,
+    reference=pool_segments,
+    interval=lambda node, bounds: around_zero(magnitude(bounds["X"]) * node["X"].shape[0]),
+)
+
+
+def infer_one_hot(node: Node) -> Signature:
+    require(node.attrs["depth"] > 0, "attribute", "depth must be positive")
+    require_indices(node["X"], node.attrs["depth"], "the values of X")
+    return Signature((*node["X"].shape, node.attrs["depth"]))
+
+
+declare(
+    "one_hot_v2",
+    inputs="X",
+    outputs="Out",
+    infer=infer_one_hot,
+    attributes={
+        "depth": Attribute(-1, holds_sizes=True),
+        "dtype": Attribute(TYPE_CODES["float32"], fixed=True),
+        "allow_out_of_range": Attribute(False),
+    },
+    dtypes=INDICES,
+    grow=lambda builder, op_type, x: builder.add(
+        op_type, {"depth": 5}, X=builder.within(x, (0, 4))
+    ),
+    reference=lambda operands, node: operands["X"][0][..., None] == np.arange(node.attrs["depth"]),
+    interval=between(0, 1),
+    exact=True,
+)

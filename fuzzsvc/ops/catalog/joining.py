@@ -1,0 +1,296 @@
+"""Ops that join tensors, or cut them into parts."""
+
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from fuzzsvc.ir.tensor import Shape
+from fuzzsvc.ops.builder import Builder, Operand, Value
+from fuzzsvc.ops.declaration import (
+    ANY_TYPE,
+    NUMBERS,
+    Attribute,
+    Node,
+    Operands,
+    Signature,
+    declare,
+    require,
+    require_same,
+)
+from fuzzsvc.ops.known import sizes
+from fuzzsvc.ops.shapes import axis_within, require_one_type, require_shape, with_size
+
+MAX_PARTS = 1_000
+AXIS = Attribute(0, (1, -1))
+INTEGERS = Attribute([], element=int)
+
+
+def axis_of(node: Node) -> int:
+    given = sizes(node, "axis", "AxisTensor")
+    require(len(given) == 1, "axis", "AxisTensor must hold one number")
+    return axis_within(given[0], node["X"].rank)
+
+
+def draw_axis(builder: Builder, axis: int) -> tuple[dict[str, Any], dict[str, Operand]]:
+    """The axis as an attribute, or now and then as a tensor."""
+    if builder.unusual(0.08):
+        return {}, {"AxisTensor": builder.sizes([axis])}
+    return {"axis": axis}, {}
+
+
+def count_traits(node: Node) -> dict[str, int | bool]:
+    return {"the number of operands": len(node.operands["X"])}
+
+
+def infer_concat(node: Node) -> Shape:
+    require_one_type(node, "X")
+    axis, first, parts = axis_of(node), node["X"].shape, node.operands["X"]
+    for part in parts:
+        require(part.rank == len(first), "rank", "its operands differ in rank")
+        require_shape(with_size(part.shape, axis), with_size(first, axis), "concat", "an operand")
+    return with_size(first, axis, sum(part.shape[axis] for part in parts))
+
+
+def grow_concat(builder: Builder, op_type: str, x: Value) -> Value:
+    axis = builder.axis(x.rank)
+    parts = []
+    for _ in range(builder.pick((1, 1, 2, 1, 3, 0))):
+        shape = with_size(x.shape, axis % x.rank, *builder.shape(1))
+        parts.append(builder.partner(x.shape if builder.chance() else shape, x.dtype))
+    parts.insert(builder.integer(0, len(parts)), x)
+    attrs, slots = draw_axis(builder, axis)
+    return builder.add(op_type, attrs, X=parts, **slots)
+
+
+declare(
+    "concat",
+    inputs="X* AxisTensor?",
+    outputs="Out",
+    infer=infer_concat,
+    attributes={"axis": AXIS},
+    dtypes=ANY_TYPE,
+    ranks=(1, 9),
+    grow=grow_concat,
+    traits=lambda node: {
+        **count_traits(node),
+        "every operand is empty": all(0 in part.shape for part in node.operands["X"]),
+    },
+    reference=lambda operands, node: np.concatenate(operands["X"], axis_of(node)),
+    exact=True,
+)
+
+
+def infer_stack(node: Node) -> Shape:
+    require_one_type(node, "X")
+    shape, parts = node["X"].shape, node.operands["X"]
+    for part in parts:
+        require_shape(part.shape, shape, "same-shape", "an operand")
+    axis = axis_within(node.attrs["axis"], len(shape) + 1)
+    return (*shape[:axis], len(parts), *shape[axis:])
+
+
+def grow_stack(builder: Builder, op_type: str, x: Value) -> Value:
+    others = [builder.partner(x.shape, x.dtype) for _ in range(builder.pick((1, 2, 1, 3, 0)))]
+    return builder.add(op_type, {"axis": builder.axis(x.rank + 1)}, X=[x, *others])
+
+
+declare(
+    "stack",
+    inputs="X*",
+    outputs="Y",
+    infer=infer_stack,
+    attributes={"axis": AXIS},
+    dtypes=ANY_TYPE,
+    ranks=(0, 8),
+    grow=grow_stack,
+    traits=count_traits,
+    reference=lambda operands, node: np.stack(operands["X"], node.attrs["axis"]),
+    exact=True,
+)
+
+
+def sections(node: Node) -> list[int]:
+    length, count = node["X"].shape[axis_of(node)], node.attrs["num"]
+    given = sizes(node, "sections", "SectionsTensorList")
+    if count:
+        require(not given, "split", "it has both num and sections; give one")
+        fits = 0 < count <= MAX_PARTS and length % count == 0
+        require(fits, "split", f"{length} elements do not make {count} equal parts")
+        return [length // count] * count
+    require(
+        given and given.count(-1) <= 1, "split", "it needs num, or sections with one -1 at most"
+    )
+    lengths = [length - sum(given) - 1 if size == -1 else size for size in given]
+    require(min(lengths) >= 0, "split", "a section is negative")
+    require_same(length, sum(lengths), "split", "the axis and the sum of its sections")
+    return lengths
+
+
+def infer_split(node: Node) -> dict[str, list[Signature]]:
+    x, axis = node["X"], axis_of(node)
+    return {"Out": [Signature(with_size(x.shape, axis, size), x.dtype) for size in sections(node)]}
+
+
+def grow_split(builder: Builder, op_type: str, x: Value) -> Value:
+    axis = builder.axis(x.rank)
+    length = x.shape[axis]
+    attrs, slots = draw_axis(builder, axis)
+    if builder.chance(0.4):
+        attrs["num"] = builder.pick([count for count in (2, 3, 4) if length % count == 0] or [1])
+    else:
+        cuts = sorted(
+            builder.some(range(1, length), min(builder.integer(1, 2), max(length - 1, 0)))
+        )
+        given = [stop - start for start, stop in zip([0, *cuts], [*cuts, length], strict=True)]
+        if builder.chance(0.3):
+            given[builder.integer(0, len(cuts))] = -1
+        if builder.unusual(0.08):
+            slots["SectionsTensorList"] = builder.size_list(given)
+        attrs["sections"] = [-1] * len(given) if "SectionsTensorList" in slots else given
+    return builder.pick(builder.add_all(op_type, attrs, X=x, **slots))
+
+
+declare(
+    "split",
+    inputs="X AxisTensor? SectionsTensorList*?",
+    outputs="Out*",
+    infer=infer_split,
+    attributes={
+        "sections": Attribute([], element=int, holds_sizes=True),
+        "num": Attribute(0),
+        "axis": AXIS,
+    },
+    dtypes=ANY_TYPE,
+    ranks=(1, 9),
+    grow=grow_split,
+    traits=lambda node: {"the number of parts": len(sections(node))},
+    reference=lambda operands, node: np.split(
+        operands["X"][0], list(accumulate(sections(node)))[:-1], axis_of(node)
+    ),
+    exact=True,
+)
+
+
+def infer_unstack(node: Node) -> dict[str, list[Signature]]:
+    x, axis = node["X"], axis_of(node)
+    require(0 < x.shape[axis] <= MAX_PARTS, "split", f"it must make 1 to {MAX_PARTS} parts")
+    if "num" in node.attrs:
+        require_same(x.shape[axis], node.attrs["num"], "split", "the axis and num")
+    slot = "Y" if node.type == "unstack" else "Out"
+    return {slot: [Signature(with_size(x.shape, axis), x.dtype)] * x.shape[axis]}
+
+
+def grow_unstack(builder: Builder, op_type: str, x: Value) -> Value:
+    axis = x.shape.index(min(x.shape)) - x.rank * builder.chance(0.3)
+    attrs = {"axis": axis, "num": x.shape[axis]} if op_type == "unstack" else {"axis": axis}
+    return builder.add(op_type, attrs, X=x)
+
+
+for op_type, outputs, attributes in (
+    ("unstack", "Y*", {"axis": AXIS, "num": Attribute(0, holds_sizes=True)}),
+    ("unbind", "Out*", {"axis": AXIS}),
+):
+    declare(
+        op_type,
+        inputs="X",
+        outputs=outputs,
+        infer=infer_unstack,
+        attributes=attributes,
+        dtypes=NUMBERS,
+        ranks=(1, 9),
+        grow=grow_unstack,
+        reference=lambda operands, node: list(np.moveaxis(operands["X"][0], axis_of(node), 0)),
+        exact=True,
+    )
+
+
+def slices(node: Node) -> tuple[slice, ...]:
+    x = node["Input"]
+    axes = [axis_within(axis, x.rank) for axis in node.attrs["axes"]]
+    starts = sizes(node, "starts", "StartsTensor", "StartsTensorList")
+    ends = sizes(node, "ends", "EndsTensor", "EndsTensorList")
+    steps = [1] * len(axes)
+    if node.type == "strided_slice":
+        steps = sizes(node, "strides", "StridesTensor", "StridesTensorList")
+    paired = 0 < len(set(axes)) == len(axes) == len(starts) == len(ends) == len(steps)
+    require(paired and 0 not in steps, "slice", "each axis needs one start, end and step")
+    chosen = dict(zip(axes, map(slice, starts, ends, steps), strict=True))
+    return tuple(chosen.get(axis, slice(None)) for axis in range(x.rank))
+
+
+def infer_slice(node: Node) -> Shape:
+    shape = [
+        len(range(size)[part]) for size, part in zip(node["Input"].shape, slices(node), strict=True)
+    ]
+    dropped = [axis_within(axis, len(shape)) for axis in node.attrs["decrease_axis"]]
+    for axis in dropped:
+        require_same(shape[axis], 1, "slice", "a dropped dimension and the size that it must have")
+    flags = len(node.attrs["infer_flags"])
+    require(flags in (0, len(node.attrs["axes"])), "slice", "each axis needs one of infer_flags")
+    return tuple(size for axis, size in enumerate(shape) if axis not in dropped)
+
+
+def grow_slice(builder: Builder, op_type: str, x: Value) -> Value:
+    axes = builder.some(range(x.rank), builder.integer(1, min(x.rank, 3)))
+    attrs: dict[str, list[int]] = {"axes": axes, "starts": [], "ends": [], "decrease_axis": []}
+    for axis in axes:
+        size = x.shape[axis]
+        start = builder.integer(0, max(size - 1, 0))
+        end = start if builder.unusual(0.02) else builder.integer(min(start + 1, size), size)
+        if end == start + 1 and op_type == "slice" and builder.chance(0.4):
+            attrs["decrease_axis"] = sorted([*attrs["decrease_axis"], axis])
+        attrs["starts"].append(start - size * builder.chance(0.25))
+        beyond = builder.pick((size + 3, 2**31 - 1)) if end == size else end - size
+        attrs["ends"].append(beyond if builder.chance(0.3) else end)
+    if op_type == "strided_slice":
+        attrs["strides"] = [builder.integer(1, 3) for _ in axes]
+    slots: dict[str, Operand] = {}
+    if builder.unusual():
+        name = builder.pick(("starts", "ends"))
+        if builder.chance():
+            slots[f"{name.title()}Tensor"] = builder.sizes(attrs.pop(name))
+        else:
+            slots[f"{name.title()}TensorList"] = builder.size_list(attrs[name])
+            attrs[name] = [-1] * len(axes)
+    attrs["infer_flags"] = [-1 if slots else 1] * len(axes)
+    return builder.add(op_type, attrs, Input=x, **slots)
+
+
+def slice_traits(node: Node) -> dict[str, int | bool]:
+    cuts = list(zip(node["Input"].shape, slices(node), strict=True))
+    return {
+        "a start or end is negative": any(
+            min(cut.start or 0, cut.stop or 0) < 0 for _, cut in cuts
+        ),
+        "an end lies beyond its axis": any((cut.stop or 0) > size for size, cut in cuts),
+    }
+
+
+def sliced(operands: Operands, node: Node) -> Any:
+    return operands["Input"][0][slices(node)]
+
+
+for op_type, lists in (
+    ("slice", ("starts", "ends")),
+    ("strided_slice", ("starts", "ends", "strides")),
+):
+    declare(
+        op_type,
+        inputs=" ".join(
+            ["Input", *(f"{name.title()}Tensor? {name.title()}TensorList*?" for name in lists)]
+        ),
+        outputs="Out",
+        infer=infer_slice,
+        attributes={
+            "axes": Attribute([], element=int, required=True),
+            **dict.fromkeys(lists, Attribute([], element=int, holds_sizes=True)),
+            **dict.fromkeys(("infer_flags", "decrease_axis"), INTEGERS),
+        },
+        dtypes=ANY_TYPE,
+        ranks=(1, 6),
+        grow=grow_slice,
+        traits=slice_traits,
+        reference=sliced,
+        exact=True,
+    )

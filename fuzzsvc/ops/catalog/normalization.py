@@ -1,0 +1,271 @@
+"""Normalisations and softmax."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from fuzzsvc.ir.tensor import Array, Shape
+from fuzzsvc.ops.builder import Builder, Value
+from fuzzsvc.ops.declaration import Attribute, Interval, Node, Operands, declare, require
+from fuzzsvc.ops.intervals import POSITIVE, Bounds, around_zero, between, magnitude
+from fuzzsvc.ops.shapes import (
+    FLAG,
+    LAYOUT,
+    axis_within,
+    channels_last,
+    require_one_type,
+    require_shape,
+)
+from fuzzsvc.ops.windows import draw_layout
+
+EPSILON = Attribute(1e-5, (1e-3, 1e-6))
+STATISTICS = ("Mean", "Variance")
+
+
+def channel_axis(node: Node) -> int:
+    return node["X"].rank - 1 if "data_layout" in node.attrs and channels_last(node) else 1
+
+
+def parameter_shape(node: Node) -> Shape:
+    """The shape in which Scale and its like broadcast against X."""
+    shape = node["X"].shape
+    if node.type != "layer_norm":
+        return (shape[channel_axis(node)], *(1,) * (len(shape) - 1 - channel_axis(node)))
+    begin = node.attrs["begin_norm_axis"]
+    require(0 < begin < len(shape), "axis", f"begin_norm_axis must be 1 to {len(shape) - 1}")
+    return shape[begin:]
+
+
+def infer(node: Node) -> Shape:
+    require_one_type(node, *node.operands)
+    require(0 <= node.attrs.get("epsilon", 0) <= 1e-3 + 1e-9, "attribute", "epsilon is over 0.001")
+    count = math.prod(parameter_shape(node))
+    require(count, "empty-tensor", "there is no channel to normalise")
+    for slot in node.operands.keys() - {"X"}:
+        require_shape(node[slot].shape, (count,), "norm-channels", slot)
+    if "groups" in node.attrs:
+        groups = node.attrs["groups"]
+        require(groups > 0 and count % groups == 0, "norm-channels", "groups must divide channels")
+    return node["X"].shape
+
+
+def grow(builder: Builder, op_type: str, x: Value) -> Value:
+    attrs = {} if op_type == "affine_channel" else builder.attributes(op_type, "epsilon")
+    count = x.shape[1]
+    if op_type == "layer_norm":
+        begin = x.rank - 1 if builder.chance(0.6) else builder.integer(1, x.rank - 1)
+        attrs["begin_norm_axis"], count = begin, math.prod(x.shape[begin:])
+    elif op_type != "instance_norm" and builder.unusual():
+        attrs["data_layout"], count = "NHWC", x.shape[-1]
+    if op_type == "group_norm":
+        attrs["groups"] = builder.divisor(count)
+    slots = {
+        slot: builder.operand([count], x.dtype)
+        for slot in ("Scale", "Bias")
+        if op_type == "affine_channel" or not builder.unusual(0.1)
+    }
+    if op_type == "batch_norm":
+        attrs |= builder.attributes(op_type, "use_global_stats")
+        slots["Mean"] = builder.operand([count], x.dtype)
+        slots["Variance"] = builder.operand([count], x.dtype, (0.25, 2))
+    return builder.add(op_type, attrs, X=x, **slots)
+
+
+def standardized(x: Array, node: Node) -> Any:
+    if node.type == "layer_norm":
+        rows = x.reshape(-1, math.prod(parameter_shape(node)))
+        return _standardized_rows(rows, node).reshape(x.shape)
+    first = np.moveaxis(x, channel_axis(node), 1)
+    groups = node.attrs.get("groups", first.shape[1])
+    rows = first.reshape(len(x) * groups, math.prod(first.shape[1:]) // groups)
+    return np.moveaxis(_standardized_rows(rows, node).reshape(first.shape), 1, channel_axis(node))
+
+
+def _standardized_rows(rows: Array, node: Node) -> Any:
+    spread = np.sqrt(rows.var(1, keepdims=True) + node.attrs["epsilon"])
+    return (rows - rows.mean(1, keepdims=True)) / spread
+
+
+def normalize(operands: Operands, node: Node) -> Any:
+    x = operands["X"][0]
+    given = {
+        slot: operands[slot][0].reshape(parameter_shape(node)) for slot in operands if slot != "X"
+    }
+    if node.type == "batch_norm":
+        x = (x - given["Mean"]) / np.sqrt(given["Variance"] + node.attrs["epsilon"])
+    elif node.type != "affine_channel" and x.size:
+        x = standardized(x, node)
+    return x * given.get("Scale", 1) + given.get("Bias", 0)
+
+
+def interval(node: Node, bounds: Bounds) -> Interval:
+    size = {slot: magnitude(each) for slot, each in bounds.items()}
+    spread = size["X"] if node.type == "affine_channel" else 6.0
+    if node.type == "batch_norm":
+        spread = (size["X"] + size["Mean"]) / math.sqrt(max(bounds["Variance"][0], 1e-5))
+    return around_zero(spread * size.get("Scale", 1) + size.get("Bias", 0))
+
+
+def traits(node: Node) -> dict[str, int | bool]:
+    name = "the normalised size" if node.type == "layer_norm" else "the number of channels"
+    return {
+        name: math.prod(parameter_shape(node)),
+        "Scale is absent": "Scale" not in node,
+        "Bias is absent": "Bias" not in node,
+    }
+
+
+NORM: dict[str, Any] = {
+    "inputs": "X Scale? Bias?",
+    "infer": infer,
+    "ranks": (2, 5),
+    "grow": grow,
+    "traits": traits,
+    "reference": normalize,
+    "interval": interval,
+}
+declare(
+    "batch_norm",
+    outputs="Y MeanOut? VarianceOut? SavedMean? SavedVariance? ReserveSpace?",
+    aliases={f"{slot}Out": slot for slot in STATISTICS},
+    attributes={
+        "epsilon": EPSILON,
+        "data_layout": LAYOUT,
+        "momentum": Attribute(0.9),
+        "use_global_stats": FLAG,
+        "is_test": Attribute(True, fixed=True),
+        "trainable_statistics": Attribute(False, fixed=True),
+    },
+    domain={"Variance": POSITIVE},
+    **NORM | {"inputs": "X Scale? Bias? Mean Variance"},
+)
+declare(
+    "layer_norm",
+    outputs="Y Mean? Variance?",
+    attributes={
+        "epsilon": EPSILON,
+        "begin_norm_axis": Attribute(1),
+        "is_test": Attribute(True, fixed=True),
+    },
+    **NORM | {"ranks": (2, 9)},
+)
+declare(
+    "group_norm",
+    outputs="Y Mean? Variance?",
+    attributes={"epsilon": EPSILON, "groups": Attribute(1, required=True), "data_layout": LAYOUT},
+    **NORM,
+)
+declare(
+    "instance_norm", outputs="Y SavedMean? SavedVariance?", attributes={"epsilon": EPSILON}, **NORM
+)
+declare(
+    "affine_channel",
+    outputs="Out",
+    attributes={"data_layout": LAYOUT},
+    **NORM | {"inputs": "X Scale Bias"},
+)
+
+
+def infer_lrn(node: Node) -> Shape:
+    attrs = node.attrs
+    require(attrs["n"] % 2 and 0 < attrs["n"] < 2**10, "attribute", "n must be odd, below 1024")
+    positive = attrs["k"] > 0 and min(attrs["alpha"], attrs["beta"]) >= 0
+    require(positive, "attribute", "k must be positive, and alpha and beta not negative")
+    return node["X"].shape
+
+
+def lrn(operands: Operands, node: Node) -> Any:
+    x, attrs = operands["X"][0], node.attrs
+    axis = 3 if channels_last(node) else 1
+    channels = np.arange(x.shape[axis])
+    near = abs(channels[:, None] - channels) <= attrs["n"] // 2
+    energy = np.moveaxis(np.moveaxis(x * x, axis, -1) @ near, -1, axis)
+    return x / (attrs["k"] + attrs["alpha"] * energy) ** attrs["beta"]
+
+
+declare(
+    "lrn",
+    inputs="X",
+    outputs="Out MidOut?",
+    infer=infer_lrn,
+    attributes={
+        "n": Attribute(5, (3, 1, 7)),
+        "k": Attribute(2.0, (1.0,)),
+        "alpha": Attribute(1e-4, (0.5, 1.0)),
+        "beta": Attribute(0.75, (0.5, 1.0)),
+        "data_format": Attribute("NCHW", ("NCHW", "NHWC", "AnyLayout"), layout=True),
+        "is_test": Attribute(True, fixed=True),
+    },
+    dtypes=("float32",),
+    ranks=(4, 4),
+    grow=lambda builder, op_type, x: builder.add(
+        op_type,
+        builder.attributes(op_type, "n", "k", "alpha", "beta") | draw_layout(builder, 4),
+        X=x,
+    ),
+    reference=lrn,
+    interval=lambda node, bounds: around_zero(magnitude(bounds["X"])),
+)
+
+
+def infer_along_axis(node: Node) -> Shape:
+    axis_within(node.attrs["axis"], node["X"].rank)
+    return node["X"].shape
+
+
+def grow_along_axis(builder: Builder, op_type: str, x: Value) -> Value:
+    return builder.add(op_type, {"axis": builder.axis(x.rank) if builder.chance() else -1}, X=x)
+
+
+def log_softmax(operands: Operands, node: Node) -> Any:
+    x = np.atleast_1d(operands["X"][0])
+    return x - np.logaddexp.reduce(x, node.attrs["axis"], keepdims=True)
+
+
+def axis_traits(node: Node) -> dict[str, int | bool]:
+    return {"the length of the axis": (node["X"].shape or (1,))[node.attrs["axis"]]}
+
+
+ALONG_AXIS: dict[str, Any] = {
+    "family": "softmax",
+    "inputs": "X",
+    "outputs": "Out",
+    "infer": infer_along_axis,
+    "attributes": {"axis": Attribute(-1, (0, 1))},
+    "grow": grow_along_axis,
+    "traits": axis_traits,
+    "approximated": True,
+    # The plain kernels treat all that lies more than 64 below the maximum alike.
+    "domain": {"X": (-30.0, 30.0)},
+}
+declare(
+    "softmax",
+    reference=lambda operands, node: np.exp(log_softmax(operands, node)),
+    interval=between(0, 1),
+    **ALONG_AXIS,
+)
+declare(
+    "log_softmax",
+    reference=log_softmax,
+    interval=lambda node, bounds: (bounds["X"][0] - bounds["X"][1] - 12, 0),
+    **ALONG_AXIS,
+)
+
+
+def unit_length(operands: Operands, node: Node) -> Any:
+    x = operands["X"][0]
+    return x / np.sqrt((x * x).sum(node.attrs["axis"], keepdims=True) + node.attrs["epsilon"])
+
+
+declare(
+    "norm",
+    inputs="X",
+    outputs="Out Norm?",
+    infer=infer_along_axis,
+    attributes={"axis": Attribute(-1, required=True), "epsilon": Attribute(1e-10, (1e-5,))},
+    ranks=(1, 9),
+    grow=grow_along_axis,
+    reference=unit_length,
+    interval=between(-1, 1),
+)

@@ -1,0 +1,120 @@
+"""Maximum and average pooling."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from fuzzsvc.ir.tensor import Shape
+from fuzzsvc.ops.builder import Builder, Value
+from fuzzsvc.ops.declaration import Attribute, Node, Operands, declare, require
+from fuzzsvc.ops.intervals import hull
+from fuzzsvc.ops.shapes import FLAG, channels_last, join_image, numbers, split_image
+from fuzzsvc.ops.windows import (
+    Sweep,
+    draw_layout,
+    draw_window,
+    sweeps,
+    window_attributes,
+    window_traits,
+)
+
+
+def geometry(node: Node) -> list[Sweep]:
+    sizes = split_image(node["X"].shape, channels_last(node))[2]
+    require(0 not in sizes, "window", "the image is empty")
+    axes = sweeps(node, sizes, numbers(node, "ksize", len(sizes)))
+    if node.attrs["global_pooling"]:
+        return [Sweep(size, size, 1, 1, 0, 0) for size in sizes]
+    return axes
+
+
+def output_size(axis: Sweep, node: Node) -> int:
+    if node.attrs["adaptive"]:
+        # With both flags Paddle takes the image's own size for the output's, and pools nothing.
+        return axis.kernel
+    require(axis.slack >= 0, "window", "the kernel exceeds the padded image")
+    steps = (axis.slack + (axis.stride - 1) * node.attrs["ceil_mode"]) // axis.stride
+    # The maximum or mean of no element is whatever a kernel happens to start from.
+    filled = axis.before < axis.kernel and steps * axis.stride - axis.before < axis.size
+    require(filled, "window", "a window lies wholly in the padding")
+    return int(steps) + 1
+
+
+def infer(node: Node) -> Shape:
+    batch, channels, _ = split_image(node["X"].shape, channels_last(node))
+    sizes = [output_size(axis, node) for axis in geometry(node)]
+    return join_image(batch, channels, sizes, channels_last(node))
+
+
+def traits(node: Node) -> dict[str, int | bool]:
+    batch, channels, _ = split_image(node["X"].shape, channels_last(node))
+    axes = geometry(node)
+    sizes = {"the batch size": batch, "the number of channels": channels}
+    if node.attrs["adaptive"]:
+        uneven = any(axis.size % axis.kernel for axis in axes)
+        return {**sizes, "the output size does not divide the image": uneven}
+    overhang = node.attrs["ceil_mode"] and any(axis.slack % axis.stride for axis in axes)
+    return {**sizes, **window_traits(axes), "the last window overhangs": overhang}
+
+
+def grow(builder: Builder, op_type: str, x: Value) -> Value:
+    attrs = draw_layout(builder, x.rank)
+    sizes = split_image(x.shape, last=bool(attrs))[2]
+    kernel = [min(builder.integer(1, 3) + builder.chance(0.3), max(size, 1)) for size in sizes]
+    attrs |= builder.attributes(op_type, "pooling_type", "exclusive") | {"ksize": kernel}
+    if builder.chance(0.12):
+        attrs["global_pooling"] = True
+    elif builder.chance(0.22):
+        attrs["adaptive"] = True
+        if builder.chance(0.7):
+            attrs["ksize"] = [builder.divisor(size) for size in sizes]
+    else:
+        attrs |= draw_window(builder, len(sizes), min(kernel) - 1)
+        if builder.unusual(0.25):
+            ceiled = builder.attempt(lambda: builder.add(op_type, attrs | {"ceil_mode": True}, X=x))
+            if ceiled:
+                return ceiled
+    return builder.add(op_type, attrs, X=x)
+
+
+def pool(operands: Operands, node: Node) -> Any:
+    """Both kinds of pooling can be done one axis after another."""
+    values = operands["X"][0]
+    for place, axis in enumerate(geometry(node), start=1 if channels_last(node) else 2):
+        count = output_size(axis, node)
+        pooled = []
+        for step in range(count):
+            start = step * axis.stride - axis.before
+            stop = min(start + axis.kernel, axis.size + axis.before)
+            if node.attrs["adaptive"]:
+                start, stop = step * axis.size // count, math.ceil((step + 1) * axis.size / count)
+            window = values.take(range(max(start, 0), min(stop, axis.size)), place)
+            if node.attrs["pooling_type"] == "max":
+                pooled.append(window.max(place))
+            else:
+                divisor = window.shape[place] if node.attrs["exclusive"] else stop - start
+                pooled.append(window.sum(place) / divisor)
+        values = np.stack(pooled, place)
+    return values
+
+
+for dimensions in (2, 3):
+    declare(
+        f"pool{dimensions}d",
+        inputs="X",
+        outputs="Out",
+        infer=infer,
+        attributes={
+            "pooling_type": Attribute("max", ("max", "avg"), required=True),
+            "ksize": Attribute([1] * dimensions, required=True, holds_sizes=True),
+            **window_attributes(dimensions),
+            **dict.fromkeys(("ceil_mode", "global_pooling", "adaptive"), FLAG),
+            "exclusive": Attribute(True, (False,)),
+        },
+        ranks=(dimensions + 2, dimensions + 2),
+        grow=grow,
+        traits=traits,
+        reference=pool,
+        interval=lambda node, bounds: hull([bounds["X"], (0, 0)]),
+    )

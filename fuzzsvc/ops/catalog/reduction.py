@@ -1,0 +1,292 @@
+"""Ops that reduce, rank or accumulate along axes."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fuzzsvc.ir.tensor import TYPE_CODES, Shape
+from fuzzsvc.ops.builder import Builder, Value
+from fuzzsvc.ops.declaration import (
+    FLOATS,
+    NUMBERS,
+    Attribute,
+    Interval,
+    Node,
+    Operands,
+    Signature,
+    declare,
+    require,
+)
+from fuzzsvc.ops.intervals import Bounds, around_zero, magnitude, sum_of_products
+from fuzzsvc.ops.shapes import FLAG, axes_within, axis_within, require_filled, type_named
+
+SUMS = ("reduce_sum", "reduce_prod", "reduce_all", "reduce_any")  # These have a neutral element.
+
+
+def reduced_axes(node: Node) -> tuple[int, ...]:
+    rank, attrs = node["X"].rank, node.attrs
+    given = attrs.get("dim", attrs.get("axis", []))
+    named = axes_within(given if isinstance(given, list | tuple) else [given], rank)
+    everything = attrs.get("reduce_all") or attrs.get("asvector") or attrs.get("flatten")
+    return tuple(range(rank) if everything or not named or not rank else named)
+
+
+def reduced_length(node: Node) -> int:
+    return math.prod(node["X"].shape[axis] for axis in reduced_axes(node))
+
+
+def reduced_shape(node: Node) -> Shape:
+    axes = reduced_axes(node)
+    if node.type not in SUMS:
+        require(reduced_length(node), "empty-tensor", "a reduced axis is empty")
+    kept = any(node.attrs.get(name) for name in ("keep_dim", "keepdim", "keepdims"))
+    return tuple(
+        1 if axis in axes else size
+        for axis, size in enumerate(node["X"].shape)
+        if kept or axis not in axes
+    )
+
+
+def infer(node: Node) -> Signature:
+    dtype = node["X"].dtype
+    if node.attrs.get("out_dtype", -1) >= 0:
+        named = type_named(node.attrs["out_dtype"])
+        require(named == dtype or node.type == "reduce_sum", "data-type", "out_dtype must be X's")
+        dtype = named
+    elif node.type == "reduce_sum" and dtype in ("int32", "bool"):
+        dtype = "int64"
+    return Signature(reduced_shape(node), dtype)
+
+
+def traits(node: Node) -> dict[str, int | bool]:
+    axes = reduced_axes(node)
+    return {
+        "the reduced length": reduced_length(node),
+        "every axis is reduced": len(axes) == node["X"].rank,
+        "several axes are reduced": len(axes) > 1,
+    }
+
+
+def grow(builder: Builder, op_type: str, x: Value) -> Value:
+    count = 1 if builder.chance(0.6) else builder.integer(0, x.rank)
+    axes = builder.some(range(x.rank), min(count, x.rank))
+    axes = [axis - x.rank * builder.chance(0.3) for axis in axes]
+    names = ("axis", "keepdim") if op_type == "logsumexp" else ("dim", "keep_dim")
+    attrs: dict[str, Any] = dict(zip(names, (axes, builder.chance(0.4)), strict=True))
+    if builder.unusual(0.1):
+        attrs["reduce_all"] = True
+    if op_type == "reduce_sum" and x.dtype in FLOATS and builder.unusual(0.06):
+        attrs |= {"in_dtype": TYPE_CODES[x.dtype], "out_dtype": TYPE_CODES[builder.pick(FLOATS)]}
+    return builder.add(op_type, attrs, X=x)
+
+
+def total(node: Node, bounds: Bounds) -> Interval:
+    size = sum_of_products(bounds["X"], (1, 1), reduced_length(node))[1]
+    return (0 if bounds["X"][0] >= 0 else -size), size
+
+
+def reduction(op_types: str, function: Callable[..., Any], **fields: Any) -> None:
+    usual = {
+        "family": "reduction",
+        "inputs": "X",
+        "outputs": "Out",
+        "infer": infer,
+        "attributes": {
+            "dim": Attribute([0], ([-1], [1])),
+            "keep_dim": FLAG,
+            "reduce_all": FLAG,
+            "in_dtype": Attribute(-1),
+            "out_dtype": Attribute(-1),
+        },
+        "grow": grow,
+        "traits": traits,
+        "reference": lambda operands, node: function(operands["X"][0], axis=reduced_axes(node)),
+    }
+    declare(op_types, **usual | fields)
+
+
+def unchanged(node: Node, bounds: Bounds) -> Interval:
+    return bounds["X"]
+
+
+def length_bounds(node: Node, bounds: Bounds) -> Interval:
+    return 0, magnitude(bounds["X"]) * reduced_length(node)
+
+
+reduction("reduce_sum", np.sum, dtypes=NUMBERS, interval=total)
+reduction("reduce_mean", np.mean, interval=unchanged)
+reduction("reduce_max reduce_amax", np.max, dtypes=NUMBERS, exact=True)
+reduction("reduce_min reduce_amin", np.min, dtypes=NUMBERS, exact=True)
+reduction("reduce_prod", np.prod, domain={"X": (-1.0, 1.0)})
+reduction("reduce_all", np.all, dtypes=("bool",), interval=lambda *_: (0, 1), exact=True)
+reduction("reduce_any", np.any, dtypes=("bool",), interval=lambda *_: (0, 1), exact=True)
+reduction("frobenius_norm", lambda x, axis: np.sqrt((x * x).sum(axis)), interval=length_bounds)
+reduction("mean", np.mean, family="mean", attributes={}, grow=None, interval=unchanged)
+reduction(
+    "logsumexp",
+    lambda x, axis: np.log(np.exp(x).sum(axis)),
+    family="logsumexp",
+    attributes={"axis": Attribute([], element=int), "keepdim": FLAG, "reduce_all": FLAG},
+    ranks=(0, 4),
+    interval=lambda node, bounds: (bounds["X"][0], bounds["X"][1] + 12),
+    approximated=True,
+)
+
+
+def grow_on_axis(builder: Builder, op_type: str, x: Value) -> Value:
+    return builder.add(op_type, builder.attributes(op_type) | {"axis": builder.axis(x.rank)}, X=x)
+
+
+def p_norm(operands: Operands, node: Node) -> Any:
+    order = node.attrs["porder"]
+    powers = abs(operands["X"][0]) ** order if order else operands["X"][0] != 0
+    return powers.sum(reduced_axes(node)) ** (1 / (order or 1))
+
+
+reduction(
+    "p_norm",
+    np.sum,
+    family="p_norm",
+    attributes={
+        "porder": Attribute(2.0, (1.0, 3.0)),
+        "axis": Attribute(-1),
+        "epsilon": Attribute(1e-12),
+        "keepdim": FLAG,
+        "asvector": FLAG,
+    },
+    ranks=(1, 9),
+    grow=grow_on_axis,
+    reference=p_norm,
+    interval=length_bounds,
+)
+
+
+def infer_position(node: Node) -> Signature:
+    require_filled(node["X"], "X")
+    dtype = type_named(TYPE_CODES["int64"] if node.attrs["dtype"] < 0 else node.attrs["dtype"])
+    require(dtype in ("int32", "int64"), "data-type", "dtype must be int32 or int64")
+    return Signature(reduced_shape(node), dtype)
+
+
+def position(operands: Operands, node: Node) -> Any:
+    find = np.argmax if node.type == "arg_max" else np.argmin
+    return find(operands["X"][0], None if node.attrs["flatten"] else node.attrs["axis"])
+
+
+declare(
+    "arg_max arg_min",
+    inputs="X",
+    outputs="Out",
+    infer=infer_position,
+    attributes={
+        "axis": Attribute(-1, required=True),
+        "keepdims": FLAG,
+        "flatten": FLAG,
+        "dtype": Attribute(TYPE_CODES["int64"], (TYPE_CODES["int32"],)),
+    },
+    dtypes=NUMBERS,
+    ranks=(1, 6),
+    grow=grow_on_axis,
+    reference=position,
+    interval=lambda node, bounds: (0, reduced_length(node) - 1),
+    positions=reduced_length,
+    exact=True,
+    discontinuous=True,
+)
+
+
+def axis_length(node: Node) -> int:
+    return node["X"].shape[axis_within(node.attrs.get("axis", -1), node["X"].rank)]
+
+
+def infer_ranking(node: Node) -> dict[str, Signature]:
+    x, length = node["X"], axis_length(node)
+    require_filled(x, "X")
+    shape = list(x.shape)
+    shape[node.attrs.get("axis", -1)] = count = node.attrs.get("k", length)
+    require(0 < count <= length, "index-range", f"k must be 1 to {length}")
+    return {"Out": Signature(tuple(shape), x.dtype), "Indices": Signature(tuple(shape), "int64")}
+
+
+def grow_ranking(builder: Builder, op_type: str, x: Value) -> Value:
+    attrs = builder.attributes(op_type)
+    if op_type != "top_k":
+        attrs["axis"] = builder.axis(x.rank)
+    if op_type != "argsort":
+        attrs["k"] = builder.integer(1, max(x.shape[attrs.get("axis", -1)], 1))
+    # Equal elements may come in any order, and only a fresh draw is sure to have none.
+    require(builder.is_drawn(x), "well-defined", "the elements to rank may have ties")
+    return builder.add(op_type, attrs, X=x)
+
+
+def ranking(operands: Operands, node: Node) -> Any:
+    x, axis = operands["X"][0], node.attrs.get("axis", -1)
+    falling = node.attrs.get("descending", node.attrs.get("largest", True))
+    order = np.argsort(-x if falling else x, axis, kind="stable")
+    order = order.take(range(node.attrs.get("k", x.shape[axis])), axis)
+    return [np.take_along_axis(x, order, axis), order]
+
+
+AXIS, COUNT = Attribute(-1), Attribute(1, holds_sizes=True)
+for op_type, attributes in {
+    "top_k": {"k": COUNT},
+    "top_k_v2": {
+        "k": COUNT,
+        "axis": AXIS,
+        "largest": Attribute(True, (False,)),
+        "sorted": Attribute(True),
+    },
+    "argsort": {"axis": AXIS, "descending": FLAG, "stable": FLAG},
+}.items():
+    declare(
+        op_type,
+        family="ranking",
+        inputs="X",
+        outputs="Out Indices",
+        infer=infer_ranking,
+        attributes=attributes,
+        dtypes=NUMBERS,
+        ranks=(1, 9),
+        grow=grow_ranking,
+        reference=ranking,
+        interval=lambda node, bounds: around_zero(max(magnitude(bounds["X"]), axis_length(node))),
+        positions=axis_length,
+        exact=True,
+        discontinuous=True,
+    )
+
+
+def infer_cumsum(node: Node) -> Shape:
+    shape = (math.prod(node["X"].shape),) if node.attrs["flatten"] else node["X"].shape
+    axis_within(node.attrs["axis"], len(shape))
+    return shape
+
+
+def grow_cumsum(builder: Builder, op_type: str, x: Value) -> Value:
+    attrs = builder.attributes(op_type)
+    attrs["axis"] = -1 if attrs.get("flatten") else builder.axis(x.rank)
+    return builder.add(op_type, attrs, X=x)
+
+
+def cumsum(operands: Operands, node: Node) -> Any:
+    x, axis = operands["X"][0].reshape(infer_cumsum(node)), node.attrs["axis"]
+    sums = np.flip(np.flip(x, axis).cumsum(axis), axis) if node.attrs["reverse"] else x.cumsum(axis)
+    return sums - x if node.attrs["exclusive"] else sums
+
+
+declare(
+    "cumsum",
+    inputs="X",
+    outputs="Out",
+    infer=infer_cumsum,
+    attributes={"axis": AXIS, "flatten": FLAG, "exclusive": FLAG, "reverse": FLAG},
+    dtypes=NUMBERS,
+    ranks=(1, 9),
+    grow=grow_cumsum,
+    reference=cumsum,
+    interval=lambda node, bounds: sum_of_products(
+        bounds["X"], (1, 1), infer_cumsum(node)[node.attrs["axis"]]
+    ),
+)

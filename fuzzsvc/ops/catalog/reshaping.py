@@ -1,0 +1,325 @@
+"""Ops that give the same elements another shape or order."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from fuzzsvc.ir.tensor import Shape
+from fuzzsvc.ops.builder import Builder, Operand, Value
+from fuzzsvc.ops.declaration import (
+    ANY_TYPE,
+    NUMBERS,
+    Attribute,
+    Node,
+    Operands,
+    declare,
+    require,
+    require_same,
+)
+from fuzzsvc.ops.known import sizes
+from fuzzsvc.ops.shapes import FLAG, axes_within, axis_within
+
+MOVE: dict[str, Any] = {"inputs": "X", "outputs": "Out", "dtypes": ANY_TYPE, "exact": True}
+VIEW: dict[str, Any] = MOVE | {
+    "outputs": "Out XShape?",
+    "reference": lambda operands, node: operands["X"][0],
+}
+AXES = Attribute([], element=int)
+
+
+def infer_reshape(node: Node) -> Shape:
+    """0 keeps the dimension in that place, and -1 takes what is left."""
+    old = node["X"].shape
+    wanted = sizes(node, "shape", "ShapeTensor", "Shape")
+    require(min(wanted, default=0) >= -1, "reshape", "a size is below -1")
+    require(wanted.count(-1) <= 1, "reshape", "only one size may be -1")
+    count = math.prod(old)
+    if not count:
+        require(0 in wanted and -1 not in wanted, "reshape", "an empty tensor needs a size of 0")
+        return tuple(wanted)
+    require(0 not in wanted[len(old) :], "reshape", "a 0 has no dimension to keep")
+    shape = [size or old[axis] for axis, size in enumerate(wanted)]
+    if -1 in shape:
+        shape[shape.index(-1)] = count // -math.prod(shape)
+    require_same(count, math.prod(shape), "reshape", "the elements before and after")
+    return tuple(shape)
+
+
+def grow_reshape(builder: Builder, op_type: str, x: Value) -> Value:
+    kept = builder.integer(0, max(x.rank - 1, 0))
+    rest = math.prod(x.shape[kept:])
+    count = builder.integer(rest != 1, max(min(3, 6 - kept), 1))
+    shape = [*x.shape[:kept], *(builder.factors(rest, count) if rest else [0])]
+    if x.size and builder.chance(0.4):
+        shape[:kept] = [0] * kept
+    if x.size and shape and builder.chance():
+        shape[builder.integer(0, len(shape) - 1)] = -1
+    if not shape or not builder.unusual():
+        return builder.add(op_type, {"shape": shape}, X=x)
+    if builder.chance():
+        return builder.add(op_type, X=x, Shape=builder.sizes(shape))
+    attrs = {"shape": [-1] * len(shape)}
+    return builder.add(op_type, attrs, X=x, ShapeTensor=builder.size_list(shape))
+
+
+for op_type, outputs in (("reshape2", "Out XShape?"), ("reshape", "Out")):
+    declare(
+        op_type,
+        family="reshape",
+        infer=infer_reshape,
+        attributes={"shape": Attribute([], element=int, holds_sizes=True)},
+        grow=grow_reshape,
+        **VIEW | {"inputs": "X Shape? ShapeTensor*?", "outputs": outputs},
+    )
+
+
+def infer_squeeze(node: Node) -> Shape:
+    shape = node["X"].shape
+    axes = [axis_within(axis, len(shape)) for axis in node.attrs["axes"]] or range(len(shape))
+    return tuple(size for axis, size in enumerate(shape) if size != 1 or axis not in axes)
+
+
+def grow_squeeze(builder: Builder, op_type: str, x: Value) -> Value:
+    if 1 not in x.shape and x.rank < 6 and builder.chance(0.85):
+        axis = builder.integer(0, x.rank)
+        if builder.is_drawn(x):
+            x = builder.input((*x.shape[:axis], 1, *x.shape[axis:]), x.dtype)
+        else:
+            x = builder.add("unsqueeze2", {"axes": [axis]}, X=x)
+    axes = [
+        axis - x.rank * builder.chance(0.3)
+        for axis, size in enumerate(x.shape)
+        if builder.chance(0.8 if size == 1 else 0.08)
+    ]
+    return builder.add(op_type, {"axes": axes}, X=x)
+
+
+declare("squeeze2", infer=infer_squeeze, attributes={"axes": AXES}, grow=grow_squeeze, **VIEW)
+
+
+def infer_unsqueeze(node: Node) -> Shape:
+    shape = list(node["X"].shape)
+    axes = sizes(node, "axes", "AxesTensorList", "AxesTensor")
+    require(axes, "axis", "it needs an axis")
+    for axis in axes:
+        shape.insert(axis_within(axis, len(shape) + 1), 1)
+    return tuple(shape)
+
+
+def grow_unsqueeze(builder: Builder, op_type: str, x: Value) -> Value:
+    axes = [builder.axis(x.rank + 1) for _ in range(1 + (x.rank < 5 and builder.chance(0.3)))]
+    if builder.unusual(0.1):
+        return builder.add(op_type, X=x, AxesTensor=builder.sizes(axes))
+    return builder.add(op_type, {"axes": axes}, X=x)
+
+
+declare(
+    "unsqueeze2",
+    infer=infer_unsqueeze,
+    attributes={"axes": AXES},
+    ranks=(0, 7),
+    grow=grow_unsqueeze,
+    **VIEW | {"inputs": "X AxesTensor? AxesTensorList*?"},
+)
+
+
+def infer_flatten_range(node: Node) -> Shape:
+    shape = node["X"].shape
+    start, stop = (axis_within(node.attrs[end], len(shape), end) for end in RANGE)
+    require(start <= stop, "axis", "start_axis is after stop_axis")
+    return (*shape[:start], math.prod(shape[start : stop + 1]), *shape[stop + 1 :])
+
+
+def grow_flatten_range(builder: Builder, op_type: str, x: Value) -> Value:
+    ends = sorted((builder.axis(x.rank), builder.axis(x.rank)), key=lambda end: end % (x.rank or 1))
+    return builder.add(op_type, dict(zip(RANGE, ends, strict=True)), X=x)
+
+
+RANGE = ("start_axis", "stop_axis")
+declare(
+    "flatten_contiguous_range",
+    infer=infer_flatten_range,
+    attributes=dict.fromkeys(RANGE, Attribute(1, required=True)),
+    grow=grow_flatten_range,
+    **VIEW,
+)
+
+
+def infer_flatten(node: Node) -> Shape:
+    shape, axis = node["X"].shape, node.attrs["axis"]
+    require(0 <= axis <= len(shape), "axis", f"axis must be 0 to {len(shape)}")
+    return math.prod(shape[:axis]), math.prod(shape[axis:])
+
+
+declare(
+    "flatten2",
+    infer=infer_flatten,
+    attributes={"axis": Attribute(1)},
+    ranks=(1, 9),
+    grow=lambda builder, op_type, x: builder.add(
+        op_type, {"axis": builder.integer(0, x.rank)}, X=x
+    ),
+    **VIEW,
+)
+
+
+def infer_transpose(node: Node) -> Shape:
+    shape = node["X"].shape
+    order = axes_within(node.attrs["axis"], len(shape))
+    require(len(order) == len(shape), "axis", f"axis must name all {len(shape)} axes")
+    return tuple(shape[axis] for axis in order)
+
+
+def grow_transpose(builder: Builder, op_type: str, x: Value) -> Value:
+    order = builder.some(range(x.rank), x.rank)
+    if builder.unusual(0.1):
+        order = [axis - x.rank * builder.chance() for axis in order]
+    return builder.add(op_type, {"axis": order}, X=x)
+
+
+declare(
+    "transpose2",
+    infer=infer_transpose,
+    attributes={"axis": Attribute([], element=int, required=True)},
+    grow=grow_transpose,
+    traits=lambda node: {"an axis is negative": min(node.attrs["axis"], default=0) < 0},
+    **VIEW | {"reference": lambda operands, node: operands["X"][0].transpose(node.attrs["axis"])},
+)
+
+
+def infer_expand(node: Node) -> Shape:
+    old = node["X"].shape
+    if node.type == "expand_v2":
+        wanted = sizes(node, "shape", "Shape", "expand_shapes_tensor")
+    else:
+        wanted = list(node["Y"].shape if "Y" in node else node.attrs["target_shape"])
+    spare = len(wanted) - len(old)
+    require(spare >= 0 and len(wanted) <= 8, "rank", f"the new rank must be {len(old)} to 8")
+    for axis, size in enumerate(old, start=spare):
+        if wanted[axis] == -1 and node.type == "expand_v2":
+            wanted[axis] = size
+        elif size != 1:
+            require_same(size, wanted[axis], "broadcast", "a dimension and its expanded size")
+    return tuple(wanted)
+
+
+def grow_expand(builder: Builder, op_type: str, x: Value) -> Value:
+    leading = [builder.integer(1, 3)] if x.rank < 6 and builder.chance(0.6) else []
+    shape = leading + [builder.integer(1, 4) if size == 1 else size for size in x.shape]
+    if op_type == "expand_as_v2":
+        return builder.add(op_type, {"target_shape": shape}, X=x)
+    for axis, size in enumerate(x.shape, start=len(leading)):
+        if shape[axis] == size and builder.chance(0.3):
+            shape[axis] = -1
+    slots: dict[str, Operand] = {}
+    if shape and builder.unusual(0.2):
+        as_list = builder.chance()
+        slots["expand_shapes_tensor"] = builder.size_list(shape) if as_list else None
+        slots["Shape"] = None if as_list else builder.sizes(shape)
+    return builder.add(op_type, {"shape": [-1] * len(shape) if slots else shape}, X=x, **slots)
+
+
+for op_type, inputs, attribute, dtypes in (
+    ("expand_v2", "X Shape? expand_shapes_tensor*?", "shape", ANY_TYPE),
+    ("expand_as_v2", "X Y?", "target_shape", (*NUMBERS, "bool")),
+):
+    declare(
+        op_type,
+        infer=infer_expand,
+        attributes={attribute: Attribute([], element=int, holds_sizes=True)},
+        grow=grow_expand,
+        reference=lambda operands, node: np.broadcast_to(operands["X"][0], infer_expand(node)),
+        **MOVE | {"inputs": inputs, "dtypes": dtypes},
+    )
+
+
+def repeats(node: Node) -> list[int]:
+    if node.type == "tile":
+        return sizes(node, "repeat_times", "RepeatTimes", "repeat_times_tensor")
+    times = sizes(node, "expand_times", "ExpandTimes", "expand_times_tensor")
+    require(len(times) == node["X"].rank, "rank", "expand_times needs a number for each axis")
+    return times
+
+
+def infer_tile(node: Node) -> Shape:
+    shape, times = node["X"].shape, repeats(node)
+    require(0 < len(times) <= 6 and min(times) > 0, "attribute", "it needs 1 to 6 positive repeats")
+    spare = len(times) - len(shape)
+    pairs = zip((1,) * spare + shape, [1] * -spare + times, strict=True)
+    return tuple(size * count for size, count in pairs)
+
+
+def grow_tile(builder: Builder, op_type: str, x: Value) -> Value:
+    count = builder.integer(1, min(x.rank + 1, 6)) if op_type == "tile" else x.rank
+    times = [builder.pick((1, 2, 1, 3)) for _ in range(count)]
+    return builder.add(
+        op_type, {"repeat_times" if op_type == "tile" else "expand_times": times}, X=x
+    )
+
+
+for op_type, inputs, attribute in (
+    ("tile", "X RepeatTimes? repeat_times_tensor*?", "repeat_times"),
+    ("expand", "X ExpandTimes? expand_times_tensor*?", "expand_times"),
+):
+    declare(
+        op_type,
+        infer=infer_tile,
+        attributes={attribute: AXES},
+        ranks=(int(op_type == "expand"), 6),
+        grow=grow_tile,
+        reference=lambda operands, node: np.tile(operands["X"][0], repeats(node)),
+        **MOVE | {"inputs": inputs, "dtypes": (*NUMBERS, "bool")},
+    )
+
+
+def infer_reordered(node: Node) -> Shape:
+    axes = axes_within(node.attrs["axis"], node["X"].rank)
+    if node.type == "roll":
+        paired = len(node.attrs["shifts"]) == max(len(axes), 1)
+        require(paired, "attribute", "it needs one shift for each axis")
+    else:
+        require(axes, "axis", "it needs an axis")
+    return node["X"].shape
+
+
+def grow_reordered(builder: Builder, op_type: str, x: Value) -> Value:
+    shifts = {"shifts": [builder.integer(-3, 3)]} if op_type == "roll" else {}
+    return builder.add(op_type, {"axis": [builder.axis(x.rank)], **shifts}, X=x)
+
+
+REORDER = MOVE | {
+    "infer": infer_reordered,
+    "grow": grow_reordered,
+    "ranks": (1, 9),
+    "dtypes": (*NUMBERS, "bool"),
+}
+declare(
+    "flip",
+    attributes={"axis": Attribute([], element=int, required=True)},
+    reference=lambda operands, node: np.flip(operands["X"][0], node.attrs["axis"]),
+    **REORDER,
+)
+declare(
+    "roll",
+    attributes={"shifts": AXES, "axis": AXES},
+    reference=lambda operands, node: np.roll(
+        operands["X"][0], node.attrs["shifts"], node.attrs["axis"] or None
+    ),
+    **REORDER,
+)
+
+
+def triangle(operands: Operands, node: Node) -> Any:
+    return (np.tril if node.attrs["lower"] else np.triu)(operands["X"][0], node.attrs["diagonal"])
+
+
+declare(
+    "tril_triu",
+    infer=lambda node: node["X"].shape,
+    attributes={"diagonal": Attribute(0, (1, -1)), "lower": FLAG},
+    ranks=(2, 9),
+    reference=triangle,
+    interval=lambda node, bounds: (min(bounds["X"][0], 0), max(bounds["X"][1], 0)),
+    **MOVE | {"dtypes": (*NUMBERS, "bool")},
+)

@@ -1,0 +1,149 @@
+"""Resizing an image by interpolation."""
+
+from typing import Any
+
+import numpy as np
+
+from fuzzsvc.ir.tensor import Shape
+from fuzzsvc.ops.builder import Builder, Operand, Value
+from fuzzsvc.ops.declaration import FLOATS, Attribute, Node, Operands, declare, require
+from fuzzsvc.ops.known import known_values, sizes
+from fuzzsvc.ops.shapes import channels_last, join_image, split_image
+from fuzzsvc.ops.windows import draw_layout
+
+OUT = ("out_d", "out_h", "out_w")
+LAYOUTS = ("NCHW", "NHWC", "NCDHW", "NDHWC", "NCW", "NWC")
+
+
+def scales(node: Node, count: int) -> list[float]:
+    """One factor for each spatial axis, or none if the size is not given by factors."""
+    if "SizeTensor" in node:
+        return []
+    if "Scale" in node:
+        fits = node["Scale"].dtype == "float32" and node["Scale"].shape in ((), (1,), (count,))
+        require(fits, "resize", f"Scale must hold 1 or {count} float32 numbers")
+        factors: list[float] = known_values(node["Scale"], "Scale").ravel().tolist()
+        factors *= count // len(factors)
+    elif node.type.endswith("_v2"):
+        factors = list(node.attrs["scale"])
+        require(len(factors) in (0, count), "resize", f"scale must hold {count} numbers or none")
+    else:
+        factors = [node.attrs["scale"]] * count if node.attrs["scale"] > 0 else []
+    require(all(0 < factor < 2**16 for factor in factors), "resize", "a scale is out of range")
+    return factors
+
+
+def output_sizes(node: Node) -> list[int]:
+    spatial = split_image(node["X"].shape, channels_last(node))[2]
+    require(0 not in node["X"].shape[1:], "empty-tensor", "an empty image cannot be resized")
+    factors = scales(node, len(spatial))
+    if "SizeTensor" in node or "OutSize" in node:
+        found = sizes(node, "", "SizeTensor", "OutSize")
+    elif factors:
+        found = (np.float32(spatial) * np.float32(factors)).astype(int).tolist()
+    else:
+        found = [node.attrs[name] for name in OUT[-len(spatial) :]]
+    fits = len(found) == len(spatial) and min(found) > 0
+    require(fits, "resize", f"it needs {len(spatial)} positive output sizes, not {found}")
+    return found
+
+
+def infer(node: Node) -> Shape:
+    batch, channels, _ = split_image(node["X"].shape, channels_last(node))
+    return join_image(batch, channels, output_sizes(node), channels_last(node))
+
+
+def traits(node: Node) -> dict[str, int | bool]:
+    spatial = split_image(node["X"].shape, channels_last(node))[2]
+    pairs = list(zip(spatial, output_sizes(node), strict=True))
+    return {
+        "the size changes": any(after != before for before, after in pairs),
+        "the size is no multiple of the input's": any(after % before for before, after in pairs),
+    }
+
+
+def grow(builder: Builder, op_type: str, x: Value) -> Value:
+    attrs = draw_layout(builder, x.rank, "data_layout")
+    spatial = split_image(x.shape, last=bool(attrs))[2]
+    # Unlike the op's own defaults, these are the defaults of paddle.nn.functional.interpolate.
+    attrs |= {"align_corners": builder.unusual(), "align_mode": int(builder.unusual())}
+    whole = builder.chance(0.6)
+    wanted = [
+        size * builder.integer(1, 3) if whole else builder.integer(1, 2 * size + 1)
+        for size in spatial
+    ]
+    factor = builder.pick((2.0, 3.0, 1.0) if whole else (1.5, 2.5, 0.5)[: 2 + (min(spatial) > 1)])
+    slots: dict[str, Operand] = {}
+    if not builder.unusual(0.25):
+        if builder.chance():
+            attrs |= dict(zip(OUT[-len(spatial) :], wanted, strict=True))
+        else:
+            attrs["scale"] = [factor] * len(spatial) if op_type.endswith("_v2") else factor
+    elif builder.chance(0.3):
+        slots["Scale"] = builder.operand(data=[factor])
+    elif builder.chance():
+        slots["OutSize"] = builder.sizes(wanted)
+    else:
+        slots["SizeTensor"] = builder.size_list(wanted)
+    return builder.add(op_type, attrs, X=x, **slots)
+
+
+def interpolate(operands: Operands, node: Node) -> Any:
+    values, attrs = operands["X"][0], node.attrs
+    wanted = output_sizes(node)
+    factors = scales(node, len(wanted)) if node.type.endswith("_v2") else []
+    if tuple(wanted) == split_image(values.shape, channels_last(node))[2]:
+        return values
+    for index, count in enumerate(wanted):
+        axis = index + (1 if channels_last(node) else 2)
+        size = values.shape[axis]
+        ratio = 1 / factors[index] if factors else size / count
+        if attrs["align_corners"]:
+            ratio = (size - 1) / max(count - 1, 1)
+        # In float32, as in Paddle: a place that rounds the other way picks another pixel.
+        step = np.float32(ratio * (count > 1))
+        places = step * np.arange(count, dtype=np.float32)
+        if attrs["interp_method"] == "nearest":
+            values = values.take((places + 0.5 * attrs["align_corners"]).astype(int), axis)
+            continue
+        if not attrs["align_corners"] and attrs["align_mode"] == 0:
+            places = np.maximum(places + step / 2 - 0.5, 0)
+        low = places.astype(int)
+        share = (places - low).reshape(-1, *[1] * (values.ndim - 1 - axis))
+        high = np.minimum(low + 1, size - 1)
+        values = values.take(low, axis) * (1 - share) + values.take(high, axis) * share
+    return values
+
+
+for op_type, ranks in {
+    "nearest_interp_v2": (4, 5),
+    "bilinear_interp_v2": (4, 4),
+    "nearest_interp": (4, 4),
+    "bilinear_interp": (4, 4),
+    "bicubic_interp_v2": (4, 4),
+    "linear_interp_v2": (3, 3),
+    "trilinear_interp_v2": (5, 5),
+}.items():
+    method = op_type.split("_")[0]
+    declare(
+        op_type,
+        family="resize",
+        inputs="X OutSize? SizeTensor*? Scale?",
+        outputs="Out",
+        infer=infer,
+        attributes={
+            "interp_method": Attribute(method, fixed=True),
+            "data_layout": Attribute("NCHW", LAYOUTS, layout=True),
+            **dict.fromkeys(OUT, Attribute(0, holds_sizes=True)),
+            "scale": Attribute([], element=float) if op_type.endswith("_v2") else Attribute(0.0),
+            "align_corners": Attribute(True, (False,)),
+            "align_mode": Attribute(1, (0,)),
+        },
+        dtypes=(*FLOATS, "uint8") if method == "nearest" else FLOATS,
+        ranks=ranks,
+        grow=grow,
+        traits=traits,
+        reference=None if method == "bicubic" else interpolate,
+        interval=None if method == "bicubic" else lambda node, bounds: bounds["X"],
+        exact=method == "nearest",
+    )

@@ -1,0 +1,220 @@
+"""Activations and other functions of one element."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from fuzzsvc.ir.tensor import Array, Shape
+from fuzzsvc.ops.declaration import NUMBERS, Attribute, Interval, Node, declare, require
+from fuzzsvc.ops.intervals import MODERATE, POSITIVE, Bounds, between
+from fuzzsvc.ops.shapes import FLAG, same_shape
+
+Function = Callable[[Array, Mapping[str, Any]], Any]
+
+# The ends of an interval and the turning points of the functions below.
+PROBES = np.array([-np.inf, -1.25, -0.75, 0.0, 1.0, np.inf])
+INSIDE_ONE = (-0.95, 0.95)
+erf = np.vectorize(math.erf, otypes=[float])
+
+
+def unary(op_type: str, function: Function | np.ufunc, **fields: Any) -> None:
+    """Keywords that hold an Attribute are the op's attributes."""
+    attributes = {name: fields.pop(name) for name in [*fields] if type(fields[name]) is Attribute}
+
+    def apply(values: Array, node: Node) -> Any:
+        return function(values) if isinstance(function, np.ufunc) else function(values, node.attrs)
+
+    def interval(node: Node, bounds: Bounds) -> Interval:
+        with np.errstate(all="ignore"):
+            results = apply(np.minimum(np.maximum(PROBES, bounds["X"][0]), bounds["X"][1]), node)
+        ends = results.tolist()
+        return (min(ends), max(ends)) if math.isfinite(sum(ends)) else (-1e30, 1e30)
+
+    usual = {
+        "family": "unary",
+        "inputs": "X",
+        "outputs": "Out",
+        "infer": same_shape,
+        "attributes": attributes,
+        "reference": lambda operands, node: apply(operands["X"][0], node),
+        "interval": interval,
+    }
+    declare(op_type, **usual | fields)
+
+
+def sigmoid(x: Array) -> Any:
+    return np.exp(-np.logaddexp(0, -x))
+
+
+def softplus(x: Array, beta: float, threshold: float) -> Array:
+    return np.where(beta * x > threshold, x, np.logaddexp(0, beta * x) / beta)
+
+
+def gelu(x: Array, attrs: Mapping[str, Any]) -> Any:
+    if attrs["approximate"]:
+        return x / 2 * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)))
+    return x / 2 * (1 + erf(x / math.sqrt(2)))
+
+
+def nonzero(name: str) -> Callable[[Node], Shape]:
+    def infer(node: Node) -> Shape:
+        require(node.attrs[name], "attribute", f"{name} divides, so it cannot be 0")
+        return node["X"].shape
+
+    return infer
+
+
+def ordered(low: str, high: str) -> Callable[[Node], Shape]:
+    def infer(node: Node) -> Shape:
+        require(node.attrs[low] <= node.attrs[high], "attribute", f"{low} is above {high}")
+        return node["X"].shape
+
+    return infer
+
+
+def fixed(value: float) -> Attribute:
+    return Attribute(value, fixed=True)
+
+
+unary("relu", lambda x, _: np.maximum(x, 0), exact=True)
+unary("relu6", lambda x, _: np.clip(x, 0, 6), threshold=fixed(6.0), exact=True)
+unary(
+    "brelu",
+    lambda x, attrs: np.clip(x, attrs["t_min"], attrs["t_max"]),
+    t_min=Attribute(0.0, (-0.5, 0.25)),
+    t_max=Attribute(24.0, (0.5, 6.0)),
+    infer=ordered("t_min", "t_max"),
+)
+unary(
+    "leaky_relu",
+    lambda x, attrs: np.where(x > 0, x, attrs["alpha"] * x),
+    alpha=Attribute(0.02, (0.1, 0.5, 0.0, 1.0, 2.0, -0.5)),
+)
+unary(
+    "elu",
+    lambda x, attrs: np.where(x > 0, x, attrs["alpha"] * np.expm1(x)),
+    alpha=Attribute(1.0, (0.5, 2.0, 0.0, -1.0)),
+    approximated=True,
+)
+unary(
+    "celu",
+    lambda x, attrs: np.where(x > 0, x, attrs["alpha"] * np.expm1(x / attrs["alpha"])),
+    alpha=Attribute(1.0, (0.5, 2.0)),
+    infer=nonzero("alpha"),
+    approximated=True,
+)
+unary(
+    "selu",
+    lambda x, attrs: attrs["scale"] * np.where(x > 0, x, attrs["alpha"] * np.expm1(x)),
+    scale=Attribute(1.0507009873554805, (1.5,)),
+    alpha=Attribute(1.6732632423543772, (1.0,)),
+    approximated=True,
+)
+unary("gelu", gelu, approximate=FLAG, approximated=True)
+unary("sigmoid", lambda x, _: sigmoid(x), approximated=True)
+unary("logsigmoid", lambda x, _: -np.logaddexp(0, -x), approximated=True)
+unary("silu", lambda x, _: x * sigmoid(x), approximated=True)
+unary("swish", lambda x, _: x * sigmoid(x), beta=fixed(1.0), approximated=True)
+unary(
+    "hard_sigmoid",
+    lambda x, attrs: np.clip(attrs["slope"] * x + attrs["offset"], 0, 1),
+    slope=Attribute(0.2, (0.1666667, 1.0, -0.5)),
+    offset=Attribute(0.5, (0.0, 0.25, 1.0)),
+    approximated=True,
+)
+unary(
+    "hard_swish",
+    lambda x, _: x * np.clip(x + 3, 0, 6) / 6,
+    threshold=fixed(6.0),
+    scale=fixed(6.0),
+    offset=fixed(3.0),
+    approximated=True,
+)
+unary(
+    "mish",
+    lambda x, attrs: x * np.tanh(softplus(x, 1, attrs["threshold"])),
+    threshold=Attribute(20.0, (10.0, 1.0)),
+    approximated=True,
+)
+unary(
+    "softplus",
+    lambda x, attrs: softplus(x, attrs["beta"], attrs["threshold"]),
+    beta=Attribute(1.0, (0.5, 2.0, 10.0)),
+    threshold=Attribute(20.0, (15.0, 1.0)),
+    infer=nonzero("beta"),
+    approximated=True,
+)
+unary("softsign", lambda x, _: x / (1 + abs(x)))
+unary("tanh", np.tanh, approximated=True)
+unary(
+    "stanh",
+    lambda x, attrs: attrs["scale_b"] * np.tanh(attrs["scale_a"] * x),
+    scale_a=Attribute(0.67, (1.0,)),
+    scale_b=Attribute(1.7159, (1.0,)),
+    approximated=True,
+)
+unary("tanh_shrink", lambda x, _: x - np.tanh(x), approximated=True)
+unary(
+    "softshrink",
+    lambda x, attrs: x - np.clip(x, -attrs["lambda"], attrs["lambda"]),
+    **{"lambda": Attribute(0.5, (0.1,))},
+)
+unary(
+    "hard_shrink",
+    lambda x, attrs: np.where(abs(x) > attrs["threshold"], x, 0),
+    threshold=Attribute(0.5, (0.1,)),
+    exact=True,
+    discontinuous=True,
+)
+unary(
+    "thresholded_relu",
+    lambda x, attrs: np.where(x > attrs["threshold"], x, attrs["value"]),
+    threshold=Attribute(1.0, (0.25,)),
+    value=Attribute(0.0, (-1.0,)),
+    exact=True,
+    discontinuous=True,
+)
+
+unary("abs", np.abs, dtypes=NUMBERS, exact=True)
+unary("square", np.square, dtypes=NUMBERS, domain={"X": (-1e3, 1e3)})
+unary("sqrt", np.sqrt, domain={"X": POSITIVE})
+unary("rsqrt", lambda x, _: 1 / np.sqrt(x), domain={"X": POSITIVE})
+unary("reciprocal", np.reciprocal, domain={"X": POSITIVE})
+unary("exp", np.exp, domain={"X": MODERATE})
+unary("expm1", np.expm1, domain={"X": MODERATE}, approximated=True)
+unary("erf", lambda x, _: erf(x), approximated=True)
+unary("log", np.log, domain={"X": POSITIVE}, approximated=True)
+unary("log2", np.log2, domain={"X": POSITIVE}, approximated=True)
+unary("log10", np.log10, domain={"X": POSITIVE}, approximated=True)
+unary("log1p", np.log1p, domain={"X": (-0.95, 1e6)}, approximated=True)
+unary(
+    "logit",
+    lambda x, attrs: -np.log(1 / np.clip(x, attrs["eps"], 1 - attrs["eps"]) - 1),
+    eps=Attribute(1e-6, (0.1,)),
+    domain={"X": (0.05, 0.95)},
+    approximated=True,
+)
+unary("sin", np.sin, domain={"X": MODERATE}, interval=between(-1, 1), approximated=True)
+unary("cos", np.cos, domain={"X": MODERATE}, interval=between(-1, 1), approximated=True)
+unary("tan", np.tan, domain={"X": (-1.0, 1.0)})
+unary("sinh", np.sinh, domain={"X": MODERATE}, approximated=True)
+unary("cosh", np.cosh, domain={"X": MODERATE})
+unary("asin", np.arcsin, domain={"X": INSIDE_ONE})
+unary("acos", np.arccos, domain={"X": INSIDE_ONE})
+unary("atan", np.arctan)
+unary("asinh", np.arcsinh)
+unary("acosh", np.arccosh, domain={"X": (1.05, 1e6)})
+unary("atanh", np.arctanh, domain={"X": INSIDE_ONE})
+
+unary("floor", np.floor, exact=True, discontinuous=True)
+unary("ceil", np.ceil, exact=True, discontinuous=True)
+unary("trunc", np.trunc, dtypes=NUMBERS, exact=True, discontinuous=True)
+unary("sign", np.sign, dtypes=NUMBERS, exact=True, discontinuous=True)
+unary(
+    "round",
+    lambda x, attrs: np.round(x, attrs["decimals"]),
+    decimals=Attribute(0, (1, 2, -1)),
+    discontinuous=True,
+)

@@ -1,0 +1,179 @@
+"""Gives a program a history and settings: more runs, predictors, threads, caps and precision."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from random import Random
+from typing import get_args
+
+from fuzzsvc.ir.errors import InvalidProgram
+from fuzzsvc.ir.program import InstructionSet, ProgramConfig, RunConfig
+from fuzzsvc.ir.tensor import Shape, TensorConfig
+from fuzzsvc.ops.builder import MAX_ELEMENTS
+from fuzzsvc.ops.draws import Draws
+from fuzzsvc.ops.validity import validate
+
+Change = Callable[[ProgramConfig, Draws], ProgramConfig]
+Shapes = Mapping[str, Shape]
+
+
+def vary(program: ProgramConfig, random: Random) -> ProgramConfig:
+    """A valid program with one or two changes. They do not depend on this machine's CPU."""
+    draws = Draws(random)
+    for change in random.choices(list(CHANGES), list(CHANGES.values()), k=1 + draws.chance(0.3)):
+        changed = change(program, draws)
+        if _is_sound(changed):
+            program = changed
+    return program
+
+
+def _is_sound(program: ProgramConfig) -> bool:
+    try:
+        runs = validate(program)
+    except InvalidProgram:
+        return False
+    return all(math.prod(each.shape) <= MAX_ELEMENTS for run in runs for each in run.values())
+
+
+def _redrawn(program: ProgramConfig, draws: Draws, shapes: Shapes | None = None) -> RunConfig:
+    """Like the first run, with new values. Data that are written out hold sizes, and stay."""
+    seed, first = draws.integer(1, 2**24), program.runs[0]
+    drawn = {
+        name: replace(tensor, seed=seed, shape=(shapes or {}).get(name, tensor.shape))
+        for name, tensor in program.run_inputs(first).items()
+        if tensor.data is None
+    }
+    return RunConfig({**first.inputs, **drawn})
+
+
+def _more_runs(program: ProgramConfig, draws: Draws) -> ProgramConfig:
+    more = [_redrawn(program, draws) for _ in range(draws.integer(1, 2))]
+    return replace(program, runs=(*program.runs, *more))
+
+
+def _with_dynamic(program: ProgramConfig, axes: Mapping[str, set[int]]) -> ProgramConfig:
+    inputs: dict[str, TensorConfig] = dict(program.inputs)
+    for name, chosen in axes.items():
+        shape = tuple(
+            -1 if axis in chosen else size for axis, size in enumerate(inputs[name].shape)
+        )
+        inputs[name] = replace(inputs[name], shape=shape, data=None)
+    fixed = {name: program.inputs[name] for name in axes}
+    runs = tuple(replace(run, inputs={**fixed, **run.inputs}) for run in program.runs)
+    return replace(program, inputs=inputs, runs=runs)
+
+
+def _resizable(program: ProgramConfig) -> Shapes:
+    return {
+        name: tensor.shape
+        for name, tensor in program.run_inputs(program.runs[0]).items()
+        if tensor.shape and tensor.data is None and not tensor.lod
+    }
+
+
+def _dynamic_dimensions(program: ProgramConfig, draws: Draws) -> ProgramConfig:
+    """Passes then see -1 where they might expect a size."""
+    batch_only = draws.chance()
+    axes = {
+        name: {0} if batch_only else {axis for axis in range(len(shape)) if draws.chance(0.7)}
+        for name, shape in _resizable(program).items()
+    }
+    return _with_dynamic(program, axes)
+
+
+def _resized(shapes: Shapes, draws: Draws) -> Iterator[Shapes]:
+    """Shapes with one size changed: in one input, or in all that may have to agree with it."""
+    name = draws.pick(list(shapes))
+    axis = draws.integer(0, len(shapes[name]) - 1)
+    old = shapes[name][axis]
+    new = draws.pick((old * 2, old + 1, max(old // 2, 1), max(old - 1, 1), draws.dimension()))
+    new = 0 if draws.chance(0.04) else new
+    if new == old:
+        return
+    from_end = axis - len(shapes[name])
+    scopes: list[Callable[[str, int], bool]] = [
+        lambda other, place: other == name and place == axis,
+        lambda other, place: place - len(shapes[other]) == from_end,
+        lambda other, place: True,
+    ]
+    for in_scope in scopes:
+        yield {
+            other: tuple(
+                new if size == old and in_scope(other, place) else size
+                for place, size in enumerate(shape)
+            )
+            for other, shape in shapes.items()
+        }
+
+
+def _new_shapes(program: ProgramConfig, draws: Draws) -> ProgramConfig:
+    first = shapes = _resizable(program)
+    wanted = len(program.runs) + draws.integer(1, 3)
+    for _ in range(4 if first else 0):
+        for candidate in _resized(shapes, draws):
+            axes = {
+                name: {axis for axis, size in enumerate(shape) if size != first[name][axis]}
+                for name, shape in candidate.items()
+            }
+            changed = _with_dynamic(program, axes)
+            run = _redrawn(program, draws, candidate)
+            if _is_sound(replace(changed, runs=(run,))):
+                program, shapes = replace(changed, runs=(*changed.runs, run)), candidate
+                break
+        if len(program.runs) == wanted:
+            break
+    # Coming back to the first shape finds what a cache kept of it.
+    return _more_runs(program, draws) if shapes is first or draws.chance(0.3) else program
+
+
+def _cache_capacity(program: ProgramConfig, draws: Draws) -> ProgramConfig:
+    settings = replace(program.settings, cache_capacity=draws.pick((1, 1, 2, 10)))
+    return _new_shapes(replace(program, settings=settings), draws)
+
+
+def _predictors(program: ProgramConfig, draws: Draws) -> ProgramConfig:
+    program = replace(_more_runs(program, draws), predictors=draws.pick((2, 2, 3)))
+    return _fresh_threads(program, draws) if draws.chance() else program
+
+
+def _fresh_threads(program: ProgramConfig, draws: Draws) -> ProgramConfig:
+    runs = program.runs if len(program.runs) > 1 else _more_runs(program, draws).runs
+    return replace(
+        program, runs=tuple(replace(run, fresh_thread=draws.chance(0.8)) for run in runs)
+    )
+
+
+def _math_threads(program: ProgramConfig, draws: Draws) -> ProgramConfig:
+    return replace(program, settings=replace(program.settings, math_threads=draws.pick((2, 3, 4))))
+
+
+def _memory_optimization(program: ProgramConfig, draws: Draws) -> ProgramConfig:
+    settings = replace(program.settings, memory_optimization=True)
+    return _more_runs(replace(program, settings=settings), draws)
+
+
+def _instruction_set(program: ProgramConfig, draws: Draws) -> ProgramConfig:
+    if program.precision == "bf16":  # That needs AVX-512.
+        return program
+    cap = draws.pick(("AVX2", "AVX2", *get_args(InstructionSet)))
+    return replace(program, settings=replace(program.settings, instruction_set=cap))
+
+
+def _bf16(program: ProgramConfig, draws: Draws) -> ProgramConfig:
+    free = program.precision == "fp32" and not program.settings.instruction_set
+    return replace(program, precision="bf16") if free else program
+
+
+# A cap on the instruction set needs a process of its own, so it is rare.
+CHANGES: Mapping[Change, float] = {
+    _new_shapes: 26,
+    _bf16: 24,
+    _dynamic_dimensions: 12,
+    _more_runs: 9,
+    _predictors: 9,
+    _cache_capacity: 6,
+    _memory_optimization: 5,
+    _fresh_threads: 3,
+    _math_threads: 3,
+    _instruction_set: 3,
+}

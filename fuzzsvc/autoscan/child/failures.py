@@ -1,0 +1,15 @@
+"""Words for what a test file raised."""
+
+import traceback
+
+# Under its own name, a file called numpy.py would replace NumPy.
+FILE_MODULE = "loaded_test_file"
+MESSAGE_SHOWN = 300
+
+
+def describe(error: BaseException) -> str:
+    """One line, with the last line of the file that the error passed through."""
+    frames = traceback.walk_tb(error.__traceback__)
+    lines = [line for frame, line in frames if frame.f_globals.get("__name__") == FILE_MODULE]
+    place = f" at line {lines[-1]}" if lines else ""
+    return f"{type(error).__name__}{place}: {' '.join(str(error).split())[:MESSAGE_SHOWN]}"

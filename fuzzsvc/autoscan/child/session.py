@@ -1,0 +1,140 @@
+"""The life of a test file's process: load it, then draw from its tests in turn."""
+
+import functools
+import time
+import unittest
+import zlib
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import replace
+
+import hypothesis
+import numpy as np
+
+from fuzzsvc.autoscan.child.failures import describe
+from fuzzsvc.autoscan.child.loading import load_tests
+from fuzzsvc.autoscan.child.signs import with_signed_data
+from fuzzsvc.autoscan.child.tracing import enter_static_mode
+from fuzzsvc.autoscan.child.turns import RunningTest, Unusable
+from fuzzsvc.autoscan.messages import AutoScanError, Batch, NothingToRun, Request
+from fuzzsvc.ir.case import Case, Pruned
+
+# Small examples share a message. A slow one, which is also a large one, goes at once.
+BATCH_SECONDS = 0.01
+# When a test is given up. Which device a test wants shows at once, but a validity filter may
+# rightly pass only one draw in a hundred.
+MOST_UNUSABLE_AT_START = 30
+MOST_DRAWS_WITHOUT_NEWS = 2_000
+MOST_REPEATS_IN_A_ROW = 200
+FINGERPRINTS_KEPT = 50_000
+
+
+def next_batch(request: Request) -> Batch:
+    draws: list[Case | Pruned] = []
+    deadline = time.monotonic() + BATCH_SECONDS
+    try:
+        for draw in _file_draws(request):
+            if draw:
+                draws.append(draw)
+            if time.monotonic() > deadline:
+                return Batch(draws)
+    except AutoScanError as error:
+        return Batch(draws, error=error)
+    return Batch(draws, last=True)
+
+
+class _GivenUp(Exception):
+    """A test has given no program, and is not going to."""
+
+    def __init__(self, reason: str, broken: bool = False) -> None:
+        super().__init__(reason)
+        self.broken = broken
+
+
+@functools.cache
+def _file_draws(request: Request) -> Iterator[Case | Pruned | None]:
+    """None stands for a repeat, so that the caller keeps an eye on the time."""
+    tests = deque((test.name, _test_draws(test)) for test in _start_tests(request))
+    signs = np.random.default_rng(request.seed % 2**64)
+    given_up: dict[str, _GivenUp] = {}
+    untold: list[str] = []
+    has_case = False
+    while tests:
+        name, draws = tests.popleft()
+        try:
+            draw = next(draws)
+        except StopIteration:
+            continue
+        except _GivenUp as reason:
+            given_up[name] = reason
+            untold.append(f"{name}: {reason}")
+            continue
+        tests.append((name, draws))
+        if isinstance(draw, Case):
+            has_case = True
+            draw = replace(draw, skipped_configurations=(*draw.skipped_configurations, *untold))
+            untold.clear()
+            if request.signed_data:
+                draw = with_signed_data(draw, signs)
+        yield draw
+    if not has_case:
+        reasons = "; ".join(dict.fromkeys(map(str, given_up.values())))
+        if any(reason.broken for reason in given_up.values()):
+            raise AutoScanError(reasons)
+        raise NothingToRun(f"nothing to run: {reasons}")
+
+
+def _start_tests(request: Request) -> list[RunningTest]:
+    hypothesis.settings.load_profile("test-files")  # @given reads it as the file loads.
+    try:
+        tests = load_tests(request.path)
+    except unittest.SkipTest as reason:
+        raise NothingToRun(f"nothing to run: the file skips itself ({reason})") from None
+    except BaseException as error:
+        raise AutoScanError(f"loading it raised {describe(error)}") from None
+    if not tests:
+        raise AutoScanError("it has no test method in a class derived from the harness's")
+    enter_static_mode()
+    return [RunningTest(test_class, method, request.seed) for test_class, method in tests]
+
+
+def _test_draws(test: RunningTest) -> Iterator[Case | Pruned | None]:
+    seen: set[int] = set()
+    without_news = unusable = repeats = 0
+    while without_news < MOST_DRAWS_WITHOUT_NEWS and repeats < MOST_REPEATS_IN_A_ROW:
+        without_news += 1
+        match draw := test.next():
+            case unittest.SkipTest():
+                raise _GivenUp(f"skipped ({draw})")
+            case BaseException():
+                raise AutoScanError(f"{test.name} raised {describe(draw)}")
+            case Unusable():
+                unusable += 1
+                if not seen and unusable >= MOST_UNUSABLE_AT_START:
+                    raise _GivenUp(draw.reason, draw.broken)
+                yield Pruned(draw.rule)
+            case Pruned():
+                yield draw
+            case Case() if (fingerprint := _fingerprint(draw)) not in seen:
+                if len(seen) >= FINGERPRINTS_KEPT:
+                    seen.clear()
+                seen.add(fingerprint)
+                without_news = repeats = 0
+                yield draw
+            case _:
+                repeats += 1
+                yield None
+    if not seen:
+        raise _GivenUp(f"all of its first {without_news} programs were pruned")
+
+
+def _fingerprint(case: Case) -> int:
+    program = case.program
+    tensors = [*program.weights.values(), *program.run_inputs(program.runs[0]).values()]
+    contents = [
+        (tensor.shape, tensor.dtype, tensor.lod, zlib.crc32(tensor.values("").data))
+        for tensor in tensors
+    ]
+    declared = [tensor.shape for tensor in program.inputs.values()]
+    settings = [(own.pipeline, own.program.settings) for own in case.own_configurations]
+    return hash(repr((program.ops, program.outputs, contents, declared, settings)))

@@ -1,0 +1,124 @@
+"""Turns a test method, which pushes examples, into something that we can pull from.
+
+Each method runs in a thread of its own, but only between a call of `next` and its next draw. So
+exactly one thread runs at a time, and the seed settles the whole sequence.
+"""
+
+import inspect
+import random
+import threading
+import unittest
+from collections.abc import Callable
+from dataclasses import dataclass
+from queue import SimpleQueue
+from typing import Any, TypeVar
+
+import hypothesis
+import numpy as np
+from hypothesis import strategies
+from hypothesis.errors import DeadlineExceeded, Flaky
+
+from fuzzsvc.ir.case import Case, Pruned
+
+hypothesis.settings.register_profile(
+    "test-files",
+    # Hypothesis remembers every example of a round, and starts each round with its simplest.
+    max_examples=500,
+    phases=[hypothesis.Phase.explicit, hypothesis.Phase.generate],
+    suppress_health_check=list(hypothesis.HealthCheck),
+    database=None,
+    deadline=None,
+    derandomize=False,
+)
+
+
+@dataclass(frozen=True)
+class Unusable:
+    """An example that cannot run here. A test that gives nothing else is dropped."""
+
+    rule: str
+    reason: str
+    broken: bool = False  # The file or Paddle is at fault, and not the lack of a device.
+
+
+Draw = Case | Pruned | Unusable
+Example = TypeVar("Example")
+
+
+class RunningTest(threading.Thread):
+    """Runs one test method again and again, each time with another seed."""
+
+    def __init__(self, test_class: type[unittest.TestCase], method: str, seed: int) -> None:
+        super().__init__(name=f"{test_class.__name__}.{method}", daemon=True)
+        self._test_class = test_class
+        self._method = method
+        self._seeds = random.Random(f"{seed} {self.name}")
+        self._turns: SimpleQueue[None] = SimpleQueue()
+        self._results: SimpleQueue[Draw | BaseException] = SimpleQueue()
+        self._has_drawn = False
+        self.start()
+
+    def next(self) -> Draw | BaseException:
+        """Its next draw, or the exception that ended it."""
+        self._turns.put(None)
+        return self._results.get()
+
+    def run(self) -> None:
+        self._turns.get()
+        try:
+            while True:
+                self._run_round()
+                if not self._has_drawn:
+                    raise unittest.SkipTest("it hands no program to the harness")
+        except BaseException as error:
+            self._results.put(error)
+
+    def _run_round(self) -> None:
+        hypothesis.settings.load_profile("test-files")
+        method = inspect.unwrap(getattr(self._test_class, self._method))
+        hypothesis.seed(self.new_seed())(method)
+        try:
+            unittest.TestSuite([self._test_class(self._method)]).debug()
+        except (Flaky, DeadlineExceeded) as error:
+            # A strategy that calls `random` looks flaky once its data are fresh, and a file's own
+            # deadline counts our wait for the next turn. Neither is the file's fault.
+            if isinstance(error, BaseExceptionGroup) and error.split(DeadlineExceeded)[1]:
+                raise
+
+    def new_seed(self) -> int:
+        return self._seeds.getrandbits(32)
+
+    def refresh_data(self) -> None:
+        """Hypothesis resets the global generators for each example, which would repeat the data."""
+        np.random.seed(self.new_seed())
+        random.seed(self.new_seed())
+
+    def for_each_example(
+        self, sample: Callable[[strategies.DrawFn], Example], use: Callable[[Example], None]
+    ) -> None:
+        """One round of Hypothesis over a file's sampling method."""
+
+        @strategies.composite
+        def examples(draw: strategies.DrawFn) -> Any:
+            self.refresh_data()
+            return sample(draw)
+
+        @hypothesis.seed(self.new_seed())
+        @hypothesis.given(examples())
+        def each(example: Example) -> None:
+            use(example)
+
+        each()
+
+    def hand_over(self, draw: Draw) -> None:
+        self._has_drawn = True
+        self._results.put(draw)
+        self._turns.get()
+        self.refresh_data()  # Other tests have used the generators meanwhile.
+
+
+def running_test() -> RunningTest:
+    thread = threading.current_thread()
+    if not isinstance(thread, RunningTest):
+        raise RuntimeError('a test ran on import; put the call under `if __name__ == "__main__":`')
+    return thread

@@ -1,0 +1,93 @@
+"""Test files as targets. A file is code, so it only ever loads in a child process."""
+
+import re
+from collections.abc import Generator
+from functools import cached_property
+from pathlib import Path
+
+from fuzzsvc.autoscan.messages import AutoScanError, Batch, NothingToRun, Request
+from fuzzsvc.autoscan.outline import Outline, outline
+from fuzzsvc.ir.case import Case, Pruned
+from fuzzsvc.runner.processes import Child, ChildDied, shared_template
+
+__all__ = ["AutoScanError", "AutoScanFile", "NothingToRun", "auto_scan_files", "is_auto_scan_file"]
+
+# For loading a file or drawing one example. Paddle's slowest example takes under a second.
+TIME_LIMIT_SECONDS = 20.0
+OUTPUT_SHOWN = 300  # Characters of a dead process's last words.
+
+# Matched as text, so that a file with a syntax error is reported instead of passed over.
+_IMPORTS_HARNESS = re.compile(r"^[ \t]*(from|import)[ \t]+[\w.]*auto_scan_test\b", re.MULTILINE)
+_DEFINES_CLASS = re.compile(r"^[ \t]*class\b", re.MULTILINE)
+
+
+class AutoScanFile:
+    def __init__(self, path: Path) -> None:
+        self.path = path.resolve()
+        self.name = path.stem
+
+    @cached_property
+    def _outline(self) -> Outline:
+        return outline(self.path)
+
+    @property
+    def description(self) -> str:
+        return self._outline.description
+
+    @property
+    def ops(self) -> tuple[str, ...]:
+        return self._outline.ops
+
+    @property
+    def passes(self) -> tuple[str, ...]:
+        return self._outline.passes
+
+    def cases(self, seed: int, signed_data: bool = False) -> Generator[Case | Pruned]:
+        """Draw until closed, or until the file has no new program. One seed, one sequence."""
+        request = Request(self.path, seed, signed_data)
+        with shared_template().fork("fuzzsvc.autoscan.child.session:next_batch") as child:
+            while True:
+                batch = self._ask(child, request)
+                yield from batch.draws
+                if batch.error:
+                    raise type(batch.error)(f"{self.path.name}: {batch.error}")
+                if batch.last:
+                    return
+
+    def _ask(self, child: Child, request: Request) -> Batch:
+        try:
+            batch: Batch = child.call(request, TIME_LIMIT_SECONDS)
+        except ChildDied as death:
+            if death.signal:
+                cause = f"its process ended with {death.signal}"
+            else:
+                cause = f"it hung: no example came within {TIME_LIMIT_SECONDS:g} seconds"
+            if last_words := " ".join(death.output.split())[-OUTPUT_SHOWN:]:
+                cause += f"; its last output was: {last_words}"
+            raise AutoScanError(f"{self.path.name}: {cause}") from None
+        return batch
+
+
+def is_auto_scan_file(path: Path) -> bool:
+    """Whether it imports the harness and defines a class. Nothing in it runs."""
+    if path.suffix.lower() != ".py":
+        return False
+    try:
+        source = path.read_text(encoding="utf-8-sig", errors="replace")
+    except OSError:
+        return False
+    return bool(_IMPORTS_HARNESS.search(source) and _DEFINES_CLASS.search(source))
+
+
+def auto_scan_files(path: Path) -> list[AutoScanFile]:
+    """The file that the user named, or the test files in a folder and below it."""
+    if not path.exists():
+        raise AutoScanError(f"{path}: no such file or folder")
+    candidates = sorted(path.rglob("*.py")) if path.is_dir() else [path]
+    files = [AutoScanFile(each) for each in candidates if is_auto_scan_file(each)]
+    if not files:
+        what = "holds no auto-scan test file" if path.is_dir() else "is no auto-scan test file"
+        raise AutoScanError(
+            f"{path} {what} (a readable .py file that imports auto_scan_test and defines a class)"
+        )
+    return files

@@ -29,7 +29,7 @@ NEUTRAL: Mapping[str, Any] = {
     **dict.fromkeys(("fuse_relu", "fuse_with_relu", "fuse_relu_before_depthwise_conv"), False),
     **dict.fromkeys(("fuse_alpha", "fuse_beta"), 0.0),
     "fuse_activation": "",
-    "data_format": "AnyLayout",
+    "data_format": "NCHW",
 }
 
 
@@ -46,7 +46,7 @@ def admit_attributes(given: Mapping[str, Any], declaration: Declaration) -> dict
         elif name not in NEUTRAL:
             known = ", ".join(declaration.attributes) or "none"
             raise InvalidProgram("attribute", f"it has no attribute {name!r}; it has {known}")
-        elif value not in (NEUTRAL[name], [NEUTRAL[name]], ""):
+        elif value not in (NEUTRAL[name], [NEUTRAL[name]], "", "AnyLayout"):
             raise _not_comparable(name, NEUTRAL[name])
     return admitted
 

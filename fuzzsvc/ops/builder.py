@@ -16,7 +16,7 @@ from fuzzsvc.ops import intervals
 from fuzzsvc.ops.attributes import coerce
 from fuzzsvc.ops.declaration import DECLARATIONS, Interval, Node, Signature, require
 from fuzzsvc.ops.draws import LARGE_ELEMENTS, Draws
-from fuzzsvc.ops.inference import check_slots, declaration_of, infer_node
+from fuzzsvc.ops.inference import check_slots, declaration_of, infer_node, lacks_yardstick
 from fuzzsvc.ops.known import leaf_interval
 
 Result = TypeVar("Result")
@@ -170,6 +170,8 @@ class Builder(Draws):
             squashed = self.add("sigmoid", X=value)
             scale = {"scale": round(0.9 * (high - low), 3), "bias": round(low + 0.01, 3)}
             return self.add("scale", scale, X=squashed)
+        if not is_float(value.dtype):
+            low, high = math.ceil(low), math.floor(high)
         return self.add("clip", {"min": low, "max": high}, X=value)
 
     def attributes(self, op_type: str, *names: str) -> dict[str, Any]:
@@ -352,6 +354,9 @@ class Builder(Draws):
         inferred: Mapping[str, Sequence[Signature]],
     ) -> list[Value]:
         declaration = DECLARATIONS[op.type]
+        require(
+            not lacks_yardstick(node), "well-defined", "the plain kernel cannot judge this form"
+        )
         bounds = {
             slot: intervals.hull(each.interval for each in given)
             for slot, given in operands.items()

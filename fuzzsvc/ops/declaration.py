@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fuzzsvc.ir.errors import InvalidProgram
 from fuzzsvc.ir.limits import MAX_RANK
-from fuzzsvc.ir.tensor import DATA_TYPES, Array, Lod, Shape, TensorConfig
+from fuzzsvc.ir.tensor import Array, Lod, Shape, TensorConfig
 
 if TYPE_CHECKING:
     from fuzzsvc.ops.builder import Builder, Value
@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 FLOATS = ("float32", "float64")
 INDICES = ("int32", "int64")
 NUMBERS = (*FLOATS, *INDICES)
-ANY_TYPE = DATA_TYPES
+# The predictor cannot hand back int16, and few plain kernels take float16.
+ANY_TYPE = (*NUMBERS, "int8", "uint8", "bool")
 
 Interval = tuple[float, float]
 
@@ -101,6 +102,9 @@ class Declaration:
     approximated: bool = False
     # A rounding error in an operand can change the result by a whole step: floor, comparisons.
     discontinuous: bool = False
+    # True for a form that the plain kernel does not implement, so that it is no yardstick. Such
+    # a form is accepted, but never generated.
+    no_yardstick: Callable[[Node], bool] | None = None
     # By slot, the values for which the result is finite and meaningful. Generation keeps to them.
     domain: Mapping[str, Interval] = field(default_factory=dict)
     # Bounds on the result, from bounds on each slot.

@@ -7,7 +7,7 @@ from fuzzsvc.ir.errors import InvalidProgram
 from fuzzsvc.ir.tensor import TYPE_CODES, Shape
 from fuzzsvc.ops.declaration import Attribute, Node, Signature, require, require_same
 
-TYPE_NAMES = {code: name for name, code in TYPE_CODES.items()}
+TYPE_NAMES = {code: name for name, code in TYPE_CODES.items() if name != "int16"}
 FLAG = Attribute(False, (True,))
 LAYOUT = Attribute("NCHW", ("NCHW", "NHWC"), layout=True)
 

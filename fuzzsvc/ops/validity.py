@@ -14,6 +14,7 @@ from fuzzsvc.ir.reading import from_json
 from fuzzsvc.ir.tensor import DATA_TYPES, TensorConfig
 from fuzzsvc.ops.attributes import admit_attributes
 from fuzzsvc.ops.catalog import DECLARATIONS
+from fuzzsvc.ops.catalog.quantization import check_quantised
 from fuzzsvc.ops.declaration import Declaration, Signature, require, require_same
 from fuzzsvc.ops.inference import check_slots, declaration_of, infer_op, node_of
 
@@ -42,6 +43,8 @@ def validate(program: ProgramConfig, allow_undeclared: bool = False) -> list[dic
             raise error.about(f"earlier program {position}, {error.subject}") from None
     _check_counts(program)
     checked = _check_wiring(program, allow_undeclared)
+    if not allow_undeclared:
+        check_quantised(program)
     runs = []
     total = 0
     for run in program.runs:

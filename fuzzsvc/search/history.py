@@ -11,6 +11,7 @@ from fuzzsvc.ir.program import InstructionSet, ProgramConfig, RunConfig
 from fuzzsvc.ir.tensor import Shape, TensorConfig
 from fuzzsvc.ops.builder import MAX_ELEMENTS
 from fuzzsvc.ops.draws import Draws
+from fuzzsvc.ops.inference import lacks_yardstick
 from fuzzsvc.ops.validity import validate
 
 Change = Callable[[ProgramConfig, Draws], ProgramConfig]
@@ -22,17 +23,23 @@ def vary(program: ProgramConfig, random: Random) -> ProgramConfig:
     draws = Draws(random)
     for change in random.choices(list(CHANGES), list(CHANGES.values()), k=1 + draws.chance(0.3)):
         changed = change(program, draws)
-        if _is_sound(changed):
+        if is_generable(changed):
             program = changed
     return program
 
 
-def _is_sound(program: ProgramConfig) -> bool:
+def is_generable(program: ProgramConfig) -> bool:
+    """Whether it is valid, and the Builder would allow each of its ops in each run."""
     try:
         runs = validate(program)
     except InvalidProgram:
         return False
-    return all(math.prod(each.shape) <= MAX_ELEMENTS for run in runs for each in run.values())
+    return all(
+        math.prod(tensor.shape) <= MAX_ELEMENTS
+        and not (tensor.producer and lacks_yardstick(tensor.producer))
+        for run in runs
+        for tensor in run.values()
+    )
 
 
 def _redrawn(program: ProgramConfig, draws: Draws, shapes: Shapes | None = None) -> RunConfig:
@@ -74,14 +81,18 @@ def _resizable(program: ProgramConfig) -> Shapes:
 def _dynamic_dimensions(program: ProgramConfig, draws: Draws) -> ProgramConfig:
     """Passes then see -1 where they might expect a size."""
     batch_only = draws.chance()
+    # Several ops refuse a dynamic number of channels, as do most models.
+    channels = 1 if draws.chance(0.8) else None
     axes = {
-        name: {0} if batch_only else {axis for axis in range(len(shape)) if draws.chance(0.7)}
+        name: {0}
+        if batch_only
+        else {axis for axis in range(len(shape)) if axis != channels and draws.chance(0.7)}
         for name, shape in _resizable(program).items()
     }
     return _with_dynamic(program, axes)
 
 
-def _resized(shapes: Shapes, draws: Draws) -> Iterator[Shapes]:
+def resized(shapes: Shapes, draws: Draws) -> Iterator[Shapes]:
     """Shapes with one size changed: in one input, or in all that may have to agree with it."""
     name = draws.pick(list(shapes))
     axis = draws.integer(0, len(shapes[name]) - 1)
@@ -110,14 +121,14 @@ def _new_shapes(program: ProgramConfig, draws: Draws) -> ProgramConfig:
     first = shapes = _resizable(program)
     wanted = len(program.runs) + draws.integer(1, 3)
     for _ in range(4 if first else 0):
-        for candidate in _resized(shapes, draws):
+        for candidate in resized(shapes, draws):
             axes = {
                 name: {axis for axis, size in enumerate(shape) if size != first[name][axis]}
                 for name, shape in candidate.items()
             }
             changed = _with_dynamic(program, axes)
             run = _redrawn(program, draws, candidate)
-            if _is_sound(replace(changed, runs=(run,))):
+            if is_generable(replace(changed, runs=(run,))):
                 program, shapes = replace(changed, runs=(*changed.runs, run)), candidate
                 break
         if len(program.runs) == wanted:
@@ -153,9 +164,9 @@ def _memory_optimization(program: ProgramConfig, draws: Draws) -> ProgramConfig:
 
 
 def _instruction_set(program: ProgramConfig, draws: Draws) -> ProgramConfig:
-    if program.precision == "bf16":  # That needs AVX-512.
+    if program.precision != "fp32":  # bf16 needs AVX-512, and int8 may saturate without VNNI.
         return program
-    cap = draws.pick(("AVX2", "AVX2", *get_args(InstructionSet)))
+    cap: InstructionSet = "AVX2" if draws.chance(0.3) else draws.pick(get_args(InstructionSet))
     return replace(program, settings=replace(program.settings, instruction_set=cap))
 
 

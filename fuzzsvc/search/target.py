@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 VARIED_SHARE = 1 / 8
 MAX_PRUNED_IN_A_ROW = 1_000
 EXAMPLES_PER_ROUND = 100
+MODULE_PREFIX = "fuzzsvc_targets_"  # Of the modules that files of targets are loaded as.
 
 Drawn = ProgramConfig | InvalidProgram
 
@@ -67,8 +68,11 @@ class Target:
         def attempt(random: Random) -> Any:
             return _attempt(lambda: self.draw(random))
 
-        drawn = strategies.randoms().map(attempt) if callable(self.source) else self.source
-        return drawn.map(_validated).filter(lambda each: isinstance(each, ProgramConfig))
+        drawn: Any = strategies.randoms().map(attempt) if callable(self.source) else self.source
+        valid: SearchStrategy[ProgramConfig] = drawn.map(_validated).filter(
+            lambda each: isinstance(each, ProgramConfig)
+        )
+        return valid
 
     def cases(self, seed: int, signed_data: bool = False) -> Generator[Case | Pruned, None, None]:
         """Without end, and the same for one seed. Raises TargetError if the target is broken.
@@ -153,11 +157,10 @@ def target(
 
     def decorate(source: Any) -> Target:
         summary = (inspect.getdoc(source) or "") if callable(source) else ""
-        given_name = name or getattr(source, "__name__", "")
         if callable(source) and not inspect.signature(source).parameters:
             source = source()  # A function that returns a strategy, as `st.composite` makes.
         return Target(
-            given_name,
+            name,
             description or " ".join(summary.split("\n\n")[0].split()),
             source,
             _words(ops),
@@ -179,9 +182,6 @@ def describe(error: BaseException) -> str:
     ]
     what = "it calls exit" if isinstance(error, SystemExit) else f"{type(error).__name__}: {error}"
     return what + "".join(places[-1:])
-
-
-MODULE_PREFIX = "fuzzsvc_targets_"
 
 
 def _words(names: str | Sequence[str]) -> tuple[str, ...]:

@@ -45,8 +45,8 @@ class Catalog:
         chosen: dict[str, AnyTarget] = {}
         for entry in names_or_paths:
             if entry not in self.targets and _is_path(entry):
-                found = _targets_at(Path(entry))
-                chosen |= {f"{Path(entry).resolve()} {i}": each for i, each in enumerate(found)}
+                for position, each in enumerate(_targets_at(Path(entry))):
+                    chosen[f"{Path(entry).resolve()} {position}"] = each
             else:
                 self.check_names([entry])
                 chosen[entry] = self.targets[entry]
@@ -90,17 +90,13 @@ def _is_path(entry: str) -> bool:
 
 
 def _targets_at(path: Path) -> Sequence[AnyTarget]:
-    if not path.is_file() or path.suffix != ".py" or is_auto_scan_file(path):
-        try:
+    try:
+        # A file of targets runs in this process, so one that does not look like it is left alone.
+        ours = path.is_file() and path.suffix == ".py" and b"fuzzsvc.search" in path.read_bytes()
+        if not ours or is_auto_scan_file(path):
             return auto_scan_files(path)
-        except AutoScanError as error:
-            raise TargetError(str(error)) from None
-    # Any other file would run in this process, so it must at least mention the decorator's home.
-    if b"fuzzsvc" not in path.read_bytes():
-        try:
-            return auto_scan_files(path)
-        except AutoScanError as error:
-            raise TargetError(str(error)) from None
+    except (AutoScanError, OSError) as error:
+        raise TargetError(str(error)) from None
     catalog = Catalog()
     _load_files(catalog, path.resolve().parent, [path.resolve()], _patterns(_built_in()))
     for why in catalog.errors.values():
@@ -146,7 +142,7 @@ def _load_files(
 def _targets_in(module: ModuleType, patterns: Sequence[Target]) -> Iterable[Target]:
     for name, member in vars(module).items():
         if isinstance(member, Target):
-            member.name = member.name if member.name.isidentifier() or "-" in member.name else name
+            member.name = member.name or name
             member.patterns = patterns
             yield member
 

@@ -18,6 +18,7 @@ from fuzzsvc.ops.declaration import (
 )
 from fuzzsvc.ops.intervals import Bounds, sum_of_products
 from fuzzsvc.ops.shapes import (
+    LAYOUT,
     channels_last,
     join_image,
     numbers,
@@ -97,10 +98,10 @@ def traits(node: Node) -> dict[str, int | bool]:
 def draw_convolution(builder: Builder, op_type: str, x: Value) -> tuple[dict[str, Any], Shape]:
     """Attributes and a filter shape that fit the value."""
     count = x.rank - 2
-    attrs = draw_layout(builder, x.rank)
+    transposed = "transpose" in op_type
+    attrs = draw_layout(builder, 4 if transposed else x.rank)
     _, channels, sizes = split_image(x.shape, last=bool(attrs))
     attrs |= draw_window(builder, count)
-    transposed = "transpose" in op_type
     if op_type.startswith("depthwise") and (transposed or not builder.unusual()):
         groups, filters = max(channels, 1), builder.pick((1, 1, 2))
     else:
@@ -114,7 +115,7 @@ def draw_convolution(builder: Builder, op_type: str, x: Value) -> tuple[dict[str
     attrs["groups"] = groups
     if transposed:
         if "paddings" in attrs:
-            attrs["paddings"] = [min(each, (min(kernel) + 1) // 2) for each in attrs["paddings"]]
+            attrs["paddings"] = [min(each, min(kernel) // 2) for each in attrs["paddings"]]
         return attrs, (channels, filters, *kernel)
     padded = attrs.get("padding_algorithm") != "VALID"
     room = 2 * min(attrs.get("paddings", [0])) * padded
@@ -154,7 +155,7 @@ def convolve(operands: Operands, node: Node) -> Any:
     axes = geometry(node)[2]
     image = np.pad(image, [(0, 0)] * 3 + [(axis.before, axis.after) for axis in axes])
     sizes = split_image(infer(node), channels_last(node))[2]
-    result = sum(
+    result: Any = sum(
         np.einsum("ngc...,gfc->ngf...", image[places], weights[tap])
         for tap, places in taps(axes, sizes)
     )
@@ -170,7 +171,7 @@ def convolve_transposed(operands: Operands, node: Node) -> Any:
     for tap, places in taps(axes, image.shape[3:]):
         canvas[places] += np.einsum("ngc...,gcf->ngf...", image, weights[tap])
     kept = [slice(axis.before, axis.before + size) for axis, size in zip(axes, sizes, strict=True)]
-    result = canvas[(..., *kept)]
+    result = canvas[:, :, :, *kept]
     return np.moveaxis(result, (1, 2), (-2, -1)) if channels_last(node) else result
 
 
@@ -187,6 +188,7 @@ def convolution(types: str, dimensions: int) -> None:
     }
     transposed = "transpose" in types
     if transposed:
+        attributes["data_format"] = LAYOUT  # Named as for two dimensions, even with three.
         attributes["output_padding"] = Attribute([], element=int)
         attributes["output_size"] = Attribute([], element=int, holds_sizes=True)
     declare(

@@ -6,7 +6,7 @@ import numpy as np
 
 from fuzzsvc.ir.tensor import Shape
 from fuzzsvc.ops.builder import Builder, Value
-from fuzzsvc.ops.declaration import NUMBERS, Attribute, Node, Operands, declare, require
+from fuzzsvc.ops.declaration import FLOATS, NUMBERS, Attribute, Node, Operands, declare, require
 from fuzzsvc.ops.intervals import hull
 from fuzzsvc.ops.known import sizes
 from fuzzsvc.ops.shapes import LAYOUT, channels_last, join_image, split_image
@@ -156,6 +156,8 @@ for op_type, name in FACTORS.items():
         outputs="Out",
         infer=infer_shuffle,
         attributes={name: Attribute(1, required=name == "groups"), **layout},
+        # The plain shuffle_channel copies four bytes for each element, whatever its type.
+        dtypes=("float32",) if op_type == "shuffle_channel" else FLOATS,
         ranks=(4, 4),
         grow=grow_shuffle,
         reference=shuffle,

@@ -133,7 +133,7 @@ def infer_split(node: Node) -> dict[str, list[Signature]]:
 
 
 def grow_split(builder: Builder, op_type: str, x: Value) -> Value:
-    axis = builder.axis(x.rank)
+    axis = builder.integer(0, x.rank - 1)
     length = x.shape[axis]
     attrs, slots = draw_axis(builder, axis)
     if builder.chance(0.4):
@@ -164,6 +164,8 @@ declare(
     dtypes=ANY_TYPE,
     ranks=(1, 9),
     grow=grow_split,
+    # Paddle's layers count the axis from the front, and the plain kernel relies on it.
+    no_yardstick=lambda node: sizes(node, "axis", "AxisTensor")[0] < 0,
     traits=lambda node: {"the number of parts": len(sections(node))},
     reference=lambda operands, node: np.split(
         operands["X"][0], list(accumulate(sections(node)))[:-1], axis_of(node)

@@ -18,7 +18,14 @@ from fuzzsvc.ops.declaration import (
     require_same,
 )
 from fuzzsvc.ops.intervals import Bounds, around_zero, magnitude, sum_of_products
-from fuzzsvc.ops.shapes import FLAG, broadcast, require_one_type, require_rank, require_shape
+from fuzzsvc.ops.shapes import (
+    FLAG,
+    broadcast,
+    require_filled,
+    require_one_type,
+    require_rank,
+    require_shape,
+)
 
 TRANSPOSES = {"matmul_v2": ("trans_x", "trans_y"), "matmul": ("transpose_X", "transpose_Y")}
 INNER = ("matmul-inner", "the inner dimensions")
@@ -45,6 +52,7 @@ def infer(node: Node) -> Shape:
 
 def infer_with_equal_batches(node: Node) -> Shape:
     """The older products broadcast a whole matrix or nothing."""
+    require_filled(node["X"], "X")
     x, y = node["X"].shape[:-2], node["Y"].shape[:-2]
     if node.type == "bmm" or (x and y):
         require_shape(y, x, "matmul-batch", "the batch of Y")
@@ -120,6 +128,11 @@ declare(
     infer=infer,
     attributes={"trans_x": FLAG, "trans_y": FLAG},
     dtypes=NUMBERS,
+    # The plain kernel takes the larger of two batch dimensions, so 0 and 1 make 1.
+    no_yardstick=lambda node: any(
+        {left, right} == {0, 1}
+        for left, right in zip(node["X"].shape[-3::-1], node["Y"].shape[-3::-1], strict=False)
+    ),
     **PRODUCT,
 )
 declare(
@@ -147,6 +160,7 @@ def flattened(node: Node) -> tuple[Shape, Shape]:
 
 def infer_mul(node: Node) -> Shape:
     require_one_type(node, "X", "Y")
+    require_filled(node["Y"], "Y")
     x, y = flattened(node)
     require_same(x[1], y[0], *INNER)
     rows = node["X"].shape[: node.attrs["x_num_col_dims"]]
@@ -156,7 +170,7 @@ def infer_mul(node: Node) -> Shape:
 def grow_mul(builder: Builder, op_type: str, x: Value) -> Value:
     cut = builder.integer(1, x.rank - 1)
     inner = x.shape[cut:] if builder.unusual() else (math.prod(x.shape[cut:]),)
-    y = builder.operand((*inner, *builder.shape(2 if builder.unusual(0.1) else 1)), x.dtype)
+    y = builder.operand((*inner, *builder.shape(1 + builder.unusual(0.1), empty=0)), x.dtype)
     return builder.add(op_type, {"x_num_col_dims": cut, "y_num_col_dims": len(inner)}, X=x, Y=y)
 
 

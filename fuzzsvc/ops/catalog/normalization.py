@@ -14,6 +14,7 @@ from fuzzsvc.ops.shapes import (
     LAYOUT,
     axis_within,
     channels_last,
+    require_filled,
     require_one_type,
     require_shape,
 )
@@ -42,6 +43,8 @@ def infer(node: Node) -> Shape:
     require(0 <= node.attrs.get("epsilon", 0) <= 1e-3 + 1e-9, "attribute", "epsilon is over 0.001")
     count = math.prod(parameter_shape(node))
     require(count, "empty-tensor", "there is no channel to normalise")
+    if node.type in ("batch_norm", "affine_channel"):
+        require_filled(node["X"], "X")
     for slot in node.operands.keys() - {"X"}:
         require_shape(node[slot].shape, (count,), "norm-channels", slot)
     if "groups" in node.attrs:
@@ -63,7 +66,7 @@ def grow(builder: Builder, op_type: str, x: Value) -> Value:
     slots = {
         slot: builder.operand([count], x.dtype)
         for slot in ("Scale", "Bias")
-        if op_type == "affine_channel" or not builder.unusual(0.1)
+        if op_type in ("affine_channel", "batch_norm") or not builder.unusual(0.1)
     }
     if op_type == "batch_norm":
         attrs |= builder.attributes(op_type, "use_global_stats")
@@ -138,7 +141,7 @@ declare(
         "trainable_statistics": Attribute(False, fixed=True),
     },
     domain={"Variance": POSITIVE},
-    **NORM | {"inputs": "X Scale? Bias? Mean Variance"},
+    **NORM | {"inputs": "X Scale Bias Mean Variance"},
 )
 declare(
     "layer_norm",
@@ -169,6 +172,7 @@ declare(
 
 def infer_lrn(node: Node) -> Shape:
     attrs = node.attrs
+    require_filled(node["X"], "X")
     require(attrs["n"] % 2 and 0 < attrs["n"] < 2**10, "attribute", "n must be odd, below 1024")
     positive = attrs["k"] > 0 and min(attrs["alpha"], attrs["beta"]) >= 0
     require(positive, "attribute", "k must be positive, and alpha and beta not negative")

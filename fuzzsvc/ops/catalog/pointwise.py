@@ -138,6 +138,20 @@ unary(
     grow=grow_pow,
 )
 unary("assign", lambda x, _: x, dtypes=ANY_TYPE, interval=None, exact=True)
+
+
+def infer_dropout(node: Node) -> Shape:
+    require(0 <= node.attrs["dropout_prob"] <= 1, "attribute", "dropout_prob must be 0 to 1")
+    scales = node.attrs["dropout_implementation"] == "downgrade_in_infer"
+    require(node["X"].rank > 1 or not scales, "rank", "downgrade_in_infer needs a rank of 2")
+    return node["X"].shape
+
+
+def grow_dropout(builder: Builder, op_type: str, x: Value) -> Value:
+    forced = {"dropout_implementation": "upscale_in_train"} if x.rank < 2 else {}
+    return builder.add(op_type, builder.attributes(op_type) | forced, X=x)
+
+
 unary(
     "dropout",
     lambda x, attrs: (
@@ -147,6 +161,8 @@ unary(
     ),
     family="dropout",
     outputs="Out Mask?",
+    infer=infer_dropout,
+    grow=grow_dropout,
     dropout_prob=Attribute(0.5, (0.0, 0.1)),
     dropout_implementation=Attribute("downgrade_in_infer", ("upscale_in_train",)),
     is_test=Attribute(True, fixed=True),
@@ -181,7 +197,7 @@ declare(
     attributes=dict.fromkeys(
         ("in_dtype", "out_dtype"), Attribute(TYPE_CODES["float32"], required=True)
     ),
-    dtypes=ANY_TYPE,
+    dtypes=(*ANY_TYPE, "float16"),
     grow=grow_cast,
     reference=lambda operands, node: operands["X"][0],
     interval=cast_interval,

@@ -23,15 +23,14 @@ from fuzzsvc.ops.windows import (
 def geometry(node: Node) -> list[Sweep]:
     sizes = split_image(node["X"].shape, channels_last(node))[2]
     require(0 not in sizes, "window", "the image is empty")
-    axes = sweeps(node, sizes, numbers(node, "ksize", len(sizes)))
     if node.attrs["global_pooling"]:
         return [Sweep(size, size, 1, 1, 0, 0) for size in sizes]
-    return axes
+    return sweeps(node, sizes, numbers(node, "ksize", len(sizes)))
 
 
 def output_size(axis: Sweep, node: Node) -> int:
     if node.attrs["adaptive"]:
-        # With both flags Paddle takes the image's own size for the output's, and pools nothing.
+        require(not node.attrs["global_pooling"], "window", "it is both adaptive and global")
         return axis.kernel
     require(axis.slack >= 0, "window", "the kernel exceeds the padded image")
     steps = (axis.slack + (axis.stride - 1) * node.attrs["ceil_mode"]) // axis.stride
@@ -66,7 +65,7 @@ def grow(builder: Builder, op_type: str, x: Value) -> Value:
     if builder.chance(0.12):
         attrs["global_pooling"] = True
     elif builder.chance(0.22):
-        attrs["adaptive"] = True
+        attrs |= {"adaptive": True, "pooling_type": "avg"}
         if builder.chance(0.7):
             attrs["ksize"] = [builder.divisor(size) for size in sizes]
     else:
@@ -115,6 +114,8 @@ for dimensions in (2, 3):
         ranks=(dimensions + 2, dimensions + 2),
         grow=grow,
         traits=traits,
+        # Paddle's layers use max_pool2d_with_index for this, and the plain kernel ignores the flag.
+        no_yardstick=lambda node: node.attrs["adaptive"] and node.attrs["pooling_type"] == "max",
         reference=pool,
         interval=lambda node, bounds: hull([bounds["X"], (0, 0)]),
     )

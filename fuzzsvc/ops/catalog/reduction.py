@@ -22,6 +22,7 @@ from fuzzsvc.ops.declaration import (
 from fuzzsvc.ops.intervals import Bounds, around_zero, magnitude, sum_of_products
 from fuzzsvc.ops.shapes import FLAG, axes_within, axis_within, require_filled, type_named
 
+NAMING_ALL = ("reduce_amax", "reduce_amin")  # Their kernels read reduce_all; their shapes do not.
 SUMS = ("reduce_sum", "reduce_prod", "reduce_all", "reduce_any")  # These have a neutral element.
 
 
@@ -30,6 +31,8 @@ def reduced_axes(node: Node) -> tuple[int, ...]:
     given = attrs.get("dim", attrs.get("axis", []))
     named = axes_within(given if isinstance(given, list | tuple) else [given], rank)
     everything = attrs.get("reduce_all") or attrs.get("asvector") or attrs.get("flatten")
+    if everything and node.type in NAMING_ALL:
+        require(len(named) in (0, rank), "axis", "with reduce_all, dim must name no axis or all")
     return tuple(range(rank) if everything or not named or not rank else named)
 
 
@@ -75,7 +78,7 @@ def grow(builder: Builder, op_type: str, x: Value) -> Value:
     axes = [axis - x.rank * builder.chance(0.3) for axis in axes]
     names = ("axis", "keepdim") if op_type == "logsumexp" else ("dim", "keep_dim")
     attrs: dict[str, Any] = dict(zip(names, (axes, builder.chance(0.4)), strict=True))
-    if builder.unusual(0.1):
+    if op_type not in NAMING_ALL and builder.unusual(0.1):
         attrs["reduce_all"] = True
     if op_type == "reduce_sum" and x.dtype in FLOATS and builder.unusual(0.06):
         attrs |= {"in_dtype": TYPE_CODES[x.dtype], "out_dtype": TYPE_CODES[builder.pick(FLOATS)]}
@@ -285,6 +288,8 @@ declare(
     dtypes=NUMBERS,
     ranks=(1, 9),
     grow=grow_cumsum,
+    # The plain kernel copies a lone element, whatever the attributes say.
+    no_yardstick=lambda node: node.attrs["exclusive"] and math.prod(node["X"].shape) == 1,
     reference=cumsum,
     interval=lambda node, bounds: sum_of_products(
         bounds["X"], (1, 1), infer_cumsum(node)[node.attrs["axis"]]

@@ -8,11 +8,10 @@ from fuzzsvc.ir.tensor import Shape
 from fuzzsvc.ops.builder import Builder, Operand, Value
 from fuzzsvc.ops.declaration import FLOATS, Attribute, Node, Operands, declare, require
 from fuzzsvc.ops.known import known_values, sizes
-from fuzzsvc.ops.shapes import channels_last, join_image, split_image
+from fuzzsvc.ops.shapes import LAYOUT, channels_last, join_image, require_filled, split_image
 from fuzzsvc.ops.windows import draw_layout
 
 OUT = ("out_d", "out_h", "out_w")
-LAYOUTS = ("NCHW", "NHWC", "NCDHW", "NDHWC", "NCW", "NWC")
 
 
 def scales(node: Node, count: int) -> list[float]:
@@ -35,12 +34,12 @@ def scales(node: Node, count: int) -> list[float]:
 
 def output_sizes(node: Node) -> list[int]:
     spatial = split_image(node["X"].shape, channels_last(node))[2]
-    require(0 not in node["X"].shape[1:], "empty-tensor", "an empty image cannot be resized")
+    require_filled(node["X"], "X")
     factors = scales(node, len(spatial))
     if "SizeTensor" in node or "OutSize" in node:
         found = sizes(node, "", "SizeTensor", "OutSize")
     elif factors:
-        found = (np.float32(spatial) * np.float32(factors)).astype(int).tolist()
+        found = np.multiply(spatial, factors, dtype=np.float32).astype(int).tolist()
     else:
         found = [node.attrs[name] for name in OUT[-len(spatial) :]]
     fits = len(found) == len(spatial) and min(found) > 0
@@ -63,7 +62,7 @@ def traits(node: Node) -> dict[str, int | bool]:
 
 
 def grow(builder: Builder, op_type: str, x: Value) -> Value:
-    attrs = draw_layout(builder, x.rank, "data_layout")
+    attrs = draw_layout(builder, 4, "data_layout")
     spatial = split_image(x.shape, last=bool(attrs))[2]
     # Unlike the op's own defaults, these are the defaults of paddle.nn.functional.interpolate.
     attrs |= {"align_corners": builder.unusual(), "align_mode": int(builder.unusual())}
@@ -85,13 +84,15 @@ def grow(builder: Builder, op_type: str, x: Value) -> Value:
         slots["OutSize"] = builder.sizes(wanted)
     else:
         slots["SizeTensor"] = builder.size_list(wanted)
+    if slots:  # Or Paddle would infer an empty image when it loads the model.
+        attrs |= dict.fromkeys(OUT, -1)
     return builder.add(op_type, attrs, X=x, **slots)
 
 
 def interpolate(operands: Operands, node: Node) -> Any:
     values, attrs = operands["X"][0], node.attrs
     wanted = output_sizes(node)
-    factors = scales(node, len(wanted)) if node.type.endswith("_v2") else []
+    factors = scales(node, len(wanted))
     if tuple(wanted) == split_image(values.shape, channels_last(node))[2]:
         return values
     for index, count in enumerate(wanted):
@@ -101,7 +102,7 @@ def interpolate(operands: Operands, node: Node) -> Any:
         if attrs["align_corners"]:
             ratio = (size - 1) / max(count - 1, 1)
         # In float32, as in Paddle: a place that rounds the other way picks another pixel.
-        step = np.float32(ratio * (count > 1))
+        step = np.float32(ratio * (count > 1 or attrs["interp_method"] in ("linear", "trilinear")))
         places = step * np.arange(count, dtype=np.float32)
         if attrs["interp_method"] == "nearest":
             values = values.take((places + 0.5 * attrs["align_corners"]).astype(int), axis)
@@ -133,13 +134,13 @@ for op_type, ranks in {
         infer=infer,
         attributes={
             "interp_method": Attribute(method, fixed=True),
-            "data_layout": Attribute("NCHW", LAYOUTS, layout=True),
+            "data_layout": LAYOUT,  # Named as for two dimensions, whatever the rank.
             **dict.fromkeys(OUT, Attribute(0, holds_sizes=True)),
             "scale": Attribute([], element=float) if op_type.endswith("_v2") else Attribute(0.0),
             "align_corners": Attribute(True, (False,)),
             "align_mode": Attribute(1, (0,)),
         },
-        dtypes=(*FLOATS, "uint8") if method == "nearest" else FLOATS,
+        dtypes=(*FLOATS, "float16", *["uint8"] * (method == "nearest")),
         ranks=ranks,
         grow=grow,
         traits=traits,

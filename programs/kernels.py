@@ -1,0 +1,66 @@
+"""Each oneDNN kernel, alone and beside other ops. Declarations draw attributes and operands."""
+
+from fuzzsvc.ops.builder import Builder, Value
+from fuzzsvc.ops.declaration import DECLARATIONS
+from fuzzsvc.search.neighbours import among_neighbours, neighbour
+from fuzzsvc.search.targets import Target, target
+
+
+def kernels(description: str, op_types: str) -> Target:
+    return target(description=description, ops=op_types)(
+        lambda builder: among_neighbours(builder, op_types)
+    )
+
+
+activation = kernels(
+    "The activations and unary maths that have a oneDNN kernel.",
+    "relu relu6 leaky_relu elu gelu sigmoid swish hard_swish mish softplus tanh abs exp sqrt round",
+)
+elementwise = kernels(
+    "Arithmetic on two tensors, with broadcasting either way and `axis`, and sums of many.",
+    "elementwise_add elementwise_sub elementwise_mul elementwise_div sum",
+)
+pointwise = kernels(
+    "scale, clip, cast and prelu, with numbers as attributes and as tensors.",
+    "scale clip cast prelu",
+)
+matrix_product = kernels(
+    "The three matrix products, with vectors, batches, weights and transposes.",
+    "matmul_v2 matmul mul",
+)
+convolution = kernels(
+    "Plain, depthwise, 3-D and transposed convolutions.",
+    "conv2d depthwise_conv2d conv3d conv2d_transpose",
+)
+pooling = kernels("Maximum and average pools: sliding, global and adaptive.", "pool2d")
+normalization = kernels(
+    "Batch, layer and local response normalisation.", "batch_norm layer_norm lrn"
+)
+softmax = kernels("softmax and log_softmax on any axis.", "softmax log_softmax")
+resize = kernels(
+    "Nearest and bilinear resizing, by size or scale, as attributes and as tensors.",
+    "nearest_interp_v2 bilinear_interp_v2 nearest_interp bilinear_interp",
+)
+reduction = kernels(
+    "Sums, means, maxima and minima over any axes.", "reduce_sum reduce_mean reduce_max reduce_min"
+)
+reshaping = kernels(
+    "Ops that change only the shape or the order of the elements.",
+    "reshape2 reshape transpose2 squeeze2 flatten_contiguous_range expand_v2 shuffle_channel",
+)
+joining = kernels("Joining tensors and cutting them apart.", "concat stack split slice")
+padding = kernels("Padding in each mode.", "pad pad3d")
+constants = kernels(
+    "Ops that read only a shape: constants, and `shape` itself.",
+    "fill_constant gaussian_random shape",
+)
+
+# Quantisation ops mean something only in a calibrated program.
+READERS = [name for name, each in sorted(DECLARATIONS.items()) if each.family != "quantization"]
+
+
+@target
+def layout_handover(builder: Builder) -> Value:
+    """Any declared op, reading a tensor that a oneDNN kernel left in a layout of its own."""
+    value = builder.grow(builder.pick(("conv2d", "transpose2", "conv2d", "pool2d", "conv3d")))
+    return neighbour(builder, value, READERS)

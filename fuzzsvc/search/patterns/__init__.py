@@ -1,0 +1,1 @@
+"""What the targets for pass patterns are written with."""

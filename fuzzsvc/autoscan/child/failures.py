@@ -9,6 +9,8 @@ MESSAGE_SHOWN = 300
 
 def describe(error: BaseException) -> str:
     """One line, with the last line of the file that the error passed through."""
+    while isinstance(error, BaseExceptionGroup):  # As Hypothesis wraps what it cannot repeat.
+        error = error.exceptions[0]
     frames = traceback.walk_tb(error.__traceback__)
     lines = [line for frame, line in frames if frame.f_globals.get("__name__") == FILE_MODULE]
     place = f" at line {lines[-1]}" if lines else ""

@@ -7,6 +7,8 @@ import sys
 import unittest
 from pathlib import Path
 
+import paddle
+
 from fuzzsvc.autoscan.child.dialect import auto_scan_test, onnxbase, op_test, program_config
 from fuzzsvc.autoscan.child.failures import FILE_MODULE
 from fuzzsvc.autoscan.child.legacy_calls import restore_legacy_calls
@@ -15,6 +17,7 @@ Test = tuple[type[unittest.TestCase], str]  # A class and the name of one of its
 
 
 def load_tests(path: Path) -> list[Test]:
+    paddle.disable_signal_handler()  # Its backtrace would bury the file's own last words.
     sys.dont_write_bytecode = True  # The user's folder stays as it is.
     restore_legacy_calls()  # Before the file binds them in turn.
     sys.argv = [str(path)]

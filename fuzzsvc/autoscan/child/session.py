@@ -15,18 +15,21 @@ from fuzzsvc.autoscan.child.failures import describe
 from fuzzsvc.autoscan.child.loading import load_tests
 from fuzzsvc.autoscan.child.signs import with_signed_data
 from fuzzsvc.autoscan.child.tracing import enter_static_mode
-from fuzzsvc.autoscan.child.turns import RunningTest, Unusable
+from fuzzsvc.autoscan.child.turns import NO_CPU, RunningTest, Unusable
 from fuzzsvc.autoscan.messages import AutoScanError, Batch, NothingToRun, Request
 from fuzzsvc.ir.case import Case, Pruned
+from fuzzsvc.ir.tensor import Array
 
 # Small examples share a message. A slow one, which is also a large one, goes at once.
 BATCH_SECONDS = 0.01
 # When a test is given up. Which device a test wants shows at once, but a validity filter may
 # rightly pass only one draw in a hundred.
 MOST_UNUSABLE_AT_START = 30
+MOST_SECONDS_WITHOUT_DEVICE = 1.0  # Of CPU time: some GPU files draw gigabytes.
 MOST_DRAWS_WITHOUT_NEWS = 2_000
 MOST_REPEATS_IN_A_ROW = 200
 FINGERPRINTS_KEPT = 50_000
+FINGERPRINT_SAMPLES = 4_096  # Elements of a large tensor.
 
 
 def next_batch(request: Request) -> Batch:
@@ -101,6 +104,7 @@ def _start_tests(request: Request) -> list[RunningTest]:
 def _test_draws(test: RunningTest) -> Iterator[Case | Pruned | None]:
     seen: set[int] = set()
     without_news = unusable = repeats = 0
+    start = time.process_time()
     while without_news < MOST_DRAWS_WITHOUT_NEWS and repeats < MOST_REPEATS_IN_A_ROW:
         without_news += 1
         match draw := test.next():
@@ -110,7 +114,9 @@ def _test_draws(test: RunningTest) -> Iterator[Case | Pruned | None]:
                 raise AutoScanError(f"{test.name} raised {describe(draw)}")
             case Unusable():
                 unusable += 1
-                if not seen and unusable >= MOST_UNUSABLE_AT_START:
+                slow = time.process_time() - start > MOST_SECONDS_WITHOUT_DEVICE
+                hopeless = unusable >= MOST_UNUSABLE_AT_START or (slow and draw.rule == NO_CPU)
+                if hopeless and not seen:
                     raise _GivenUp(draw.reason, draw.broken)
                 yield Pruned(draw.rule)
             case Pruned():
@@ -131,10 +137,12 @@ def _test_draws(test: RunningTest) -> Iterator[Case | Pruned | None]:
 def _fingerprint(case: Case) -> int:
     program = case.program
     tensors = [*program.weights.values(), *program.run_inputs(program.runs[0]).values()]
-    contents = [
-        (tensor.shape, tensor.dtype, tensor.lod, zlib.crc32(tensor.values("").data))
-        for tensor in tensors
-    ]
+    contents = [(each.shape, each.dtype, each.lod, _checksum(each.values(""))) for each in tensors]
     declared = [tensor.shape for tensor in program.inputs.values()]
     settings = [(own.pipeline, own.program.settings) for own in case.own_configurations]
     return hash(repr((program.ops, program.outputs, contents, declared, settings)))
+
+
+def _checksum(data: Array) -> int:
+    step = data.size // FINGERPRINT_SAMPLES | 1
+    return zlib.crc32(data.ravel()[::step].tobytes())

@@ -4,6 +4,7 @@ Each method runs in a thread of its own, but only between a call of `next` and i
 exactly one thread runs at a time, and the seed settles the whole sequence.
 """
 
+import functools
 import inspect
 import random
 import threading
@@ -16,7 +17,7 @@ from typing import Any, TypeVar
 import hypothesis
 import numpy as np
 from hypothesis import strategies
-from hypothesis.errors import DeadlineExceeded, Flaky
+from hypothesis.errors import DeadlineExceeded, FlakyStrategyDefinition
 
 from fuzzsvc.ir.case import Case, Pruned
 
@@ -41,6 +42,7 @@ class Unusable:
     broken: bool = False  # The file or Paddle is at fault, and not the lack of a device.
 
 
+NO_CPU = "no-cpu-configuration"  # The rule for an example that needs some other device.
 Draw = Case | Pruned | Unusable
 Example = TypeVar("Example")
 
@@ -52,6 +54,10 @@ class RunningTest(threading.Thread):
         super().__init__(name=f"{test_class.__name__}.{method}", daemon=True)
         self._test_class = test_class
         self._method = method
+        self._function = inspect.unwrap(getattr(test_class, method))
+        if hypothesis.is_hypothesis_test(self._function):
+            handle = self._function.hypothesis
+            handle.inner_test = _with_fresh_data(handle.inner_test)
         self._seeds = random.Random(f"{seed} {self.name}")
         self._turns: SimpleQueue[None] = SimpleQueue()
         self._results: SimpleQueue[Draw | BaseException] = SimpleQueue()
@@ -65,8 +71,10 @@ class RunningTest(threading.Thread):
 
     def run(self) -> None:
         self._turns.get()
+        self.refresh_data()
         try:
             while True:
+                self._has_drawn = False
                 self._run_round()
                 if not self._has_drawn:
                     raise unittest.SkipTest("it hands no program to the harness")
@@ -75,22 +83,20 @@ class RunningTest(threading.Thread):
 
     def _run_round(self) -> None:
         hypothesis.settings.load_profile("test-files")
-        method = inspect.unwrap(getattr(self._test_class, self._method))
-        hypothesis.seed(self.new_seed())(method)
+        hypothesis.seed(self.new_seed())(self._function)
         try:
             unittest.TestSuite([self._test_class(self._method)]).debug()
-        except (Flaky, DeadlineExceeded) as error:
+        except* (FlakyStrategyDefinition, DeadlineExceeded):
             # A strategy that calls `random` looks flaky once its data are fresh, and a file's own
             # deadline counts our wait for the next turn. Neither is the file's fault.
-            if isinstance(error, BaseExceptionGroup) and error.split(DeadlineExceeded)[1]:
-                raise
+            pass
 
     def new_seed(self) -> int:
         return self._seeds.getrandbits(32)
 
     def refresh_data(self) -> None:
-        """Hypothesis resets the global generators for each example, which would repeat the data."""
-        np.random.seed(self.new_seed())
+        # Much of a file's time goes into np.random, and NumPy's default generator is slower.
+        np.random.mtrand.set_bit_generator(np.random.SFC64(self.new_seed()))
         random.seed(self.new_seed())
 
     def for_each_example(
@@ -115,6 +121,17 @@ class RunningTest(threading.Thread):
         self._results.put(draw)
         self._turns.get()
         self.refresh_data()  # Other tests have used the generators meanwhile.
+
+
+def _with_fresh_data(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Hypothesis resets the global generators for each example, which would repeat the data."""
+
+    @functools.wraps(function)
+    def refreshed(*arguments: Any, **keywords: Any) -> Any:
+        running_test().refresh_data()
+        return function(*arguments, **keywords)
+
+    return refreshed
 
 
 def running_test() -> RunningTest:

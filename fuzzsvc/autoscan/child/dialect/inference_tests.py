@@ -1,6 +1,7 @@
 """The base classes of Paddle's test/ir/inference. They hand programs over and run none."""
 
 import enum
+import functools
 import unittest
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
@@ -10,7 +11,7 @@ from fuzzsvc.autoscan.child import predictor_config
 from fuzzsvc.autoscan.child.conversion import Unrepresentable
 from fuzzsvc.autoscan.child.dialect.program_config import OpConfig, ProgramConfig
 from fuzzsvc.autoscan.child.predictor_config import PredictorConfig, noted
-from fuzzsvc.autoscan.child.turns import Draw, Unusable, running_test
+from fuzzsvc.autoscan.child.turns import NO_CPU, Draw, Unusable, running_test
 from fuzzsvc.ir import program as ir
 from fuzzsvc.ir.case import Case, OwnConfiguration, Pruned
 
@@ -45,7 +46,10 @@ class AutoScanTest(unittest.TestCase):
     def generate_op_config(self, ops_config: list[dict[str, Any]]) -> list[OpConfig]:
         return [
             OpConfig(
-                *(op[f"op_{part}"] for part in ("type", "inputs", "outputs", "attrs")),
+                op["op_type"],
+                op["op_inputs"],
+                op["op_outputs"],
+                op["op_attrs"],
                 outputs_dtype=op.get("outputs_dtype"),
             )
             for op in ops_config
@@ -77,7 +81,6 @@ class AutoScanTest(unittest.TestCase):
         return config
 
     def run_test(self, quant: bool = False, *arguments: Any, **keywords: Any) -> None:
-        running_test().refresh_data()
         self._hand_over(self.sample_program_configs(*arguments, **keywords), quant)
 
     def _hand_over(self, sources: Iterable[ProgramConfig], quant: bool) -> None:
@@ -93,7 +96,7 @@ class AutoScanTest(unittest.TestCase):
     def _case(self, source: ProgramConfig) -> Draw:
         if not self.is_program_valid(source):
             return Pruned("is_program_valid")
-        program = source.converted()
+        converted = functools.cache(source.converted)  # Only if the CPU has a use for it.
         own, skipped, ignored = [], [], []
         for config, *expected, (absolute, relative) in self.sample_predictor_configs(source):
             if obstacle := _obstacle(config):
@@ -101,13 +104,15 @@ class AutoScanTest(unittest.TestCase):
                 continue
             notes = [note for teller, _, note in self.ignore_cases if teller(source, config)]
             ignored += notes
-            tolerant = replace(program, tolerance=ir.Tolerance(float(absolute), float(relative)))
+            tolerant = replace(
+                converted(), tolerance=ir.Tolerance(float(absolute), float(relative))
+            )
             expected_ops = expected[0] if expected and not notes else None
             own.append(self._configuration(tolerant, config, expected_ops))
         if not own:
             needs = " or ".join(dict.fromkeys(skipped)) or "no predictor"
-            return Unusable("no-cpu-configuration", f"its configurations need {needs}")
-        program, own = _shared_program(program, own)
+            return Unusable(NO_CPU, f"its configurations need {needs}")
+        program, own = _shared_program(converted(), own)
         reason = " ".join(ignored[0].split()) or "no note" if ignored else None
         return Case(program, False, tuple(own), reason, tuple(skipped))
 

@@ -1,0 +1,87 @@
+"""Every refusal, as JSON for the API and as a page for the dashboard."""
+
+import logging
+from typing import Any
+from urllib.parse import urlencode
+
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel, Field
+from sqlalchemy.exc import OperationalError
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import RedirectResponse, Response
+
+from fuzzsvc.server.rendering import render
+from fuzzsvc.server.routing import JsonResponse
+from fuzzsvc.store.errors import Invalid, NotFound, Refusal
+
+HANDLED = (HTTPException, RequestValidationError, Refusal, OperationalError)
+MOST_PROBLEMS = 20
+LONGEST_TEXT = 2_000  # A message may quote the request.
+
+logger = logging.getLogger(__name__)
+
+
+class Refused(BaseModel):
+    detail: str
+
+
+class Problem(BaseModel):
+    loc: list[str | int] = Field(description="`body`, `query` or `path`, then the field")
+    msg: str
+    type: str
+
+
+class Problems(BaseModel):
+    detail: list[Problem]
+
+
+DOCUMENTED: dict[int | str, dict[str, Any]] = {
+    400: {"model": Refused, "description": "The request cannot be read"},
+    401: {"model": Refused, "description": "The token is missing, unknown or revoked"},
+    403: {"model": Refused, "description": "A read-only token, or a foreign Host or Origin"},
+    404: {"model": Refused, "description": "There is no such thing"},
+    409: {"model": Refused, "description": "The present state rules it out"},
+    413: {"model": Refused, "description": "The body is too large"},
+    422: {"model": Problems, "description": "A field is wrong, or past its limit"},
+    503: {"model": Refused, "description": "The database is away"},
+}
+
+
+def answer(request: Request, error: Exception) -> Response:
+    status, detail = _describe(error)
+    headers = error.headers if isinstance(error, HTTPException) else None
+    path = request.scope["path"]
+    if path.startswith("/api/") or path in ("/metrics", "/health", "/openapi.json"):
+        return JsonResponse({"detail": detail}, status, headers)
+    if status == 401 and "text/html" in request.headers.get("accept", ""):
+        query = request.scope["query_string"].decode("latin-1")
+        wanted = f"{path}?{query}" if query else path
+        return RedirectResponse(f"/login?{urlencode({'next': wanted})}", 303)
+    page = render(request, "refusal.html", status=status, detail=detail)
+    page.status_code = status
+    page.headers.update(headers or {})
+    return page
+
+
+def _describe(error: Exception) -> tuple[int, Any]:
+    match error:
+        case HTTPException():
+            return error.status_code, error.detail
+        case RequestValidationError():
+            return 422, [
+                _problem(one["loc"], one["msg"].removeprefix("Value error, "), one["type"])
+                for one in error.errors()[:MOST_PROBLEMS]
+            ]
+        case Invalid():
+            return 422, [_problem(("body", *error.field.split(".")), error.reason, "invalid")]
+        case Refusal():
+            return 404 if isinstance(error, NotFound) else 409, str(error)[:LONGEST_TEXT]
+    logger.error("The database is away: %s", getattr(error, "orig", error))
+    return 503, "the database does not answer; try again shortly"
+
+
+def _problem(place: tuple[str | int, ...], message: str, kind: str) -> dict[str, Any]:
+    """Unlike FastAPI's own, it does not echo the input, which can be megabytes."""
+    parts = [part[:LONGEST_TEXT] if isinstance(part, str) else part for part in place]
+    return {"loc": parts, "msg": message[:LONGEST_TEXT], "type": kind}

@@ -1,0 +1,61 @@
+"""What stands before every route: access, the limit on body size, and protective headers."""
+
+from sqlalchemy.exc import OperationalError
+from starlette.datastructures import MutableHeaders
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from fuzzsvc.ir.limits import MAX_JSON_BYTES
+from fuzzsvc.server import access
+from fuzzsvc.server.errors import answer
+from fuzzsvc.settings import Settings
+from fuzzsvc.store.database import Database
+
+PROGRAM_PATHS = ("/api/jobs", "/api/jobs/files")
+MAX_OTHER_BYTES = 256 * 2**10
+HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
+    "img-src 'self' data:; connect-src 'self'; form-action 'self'; base-uri 'none'; "
+    "frame-ancestors 'none'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "private, no-cache",
+}
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, settings: Settings, database: Database) -> None:
+        self.app, self.settings, self.database = app, settings, database
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self.app(scope, receive, send)
+        request = Request(scope)
+        limit = MAX_JSON_BYTES if scope["path"] in PROGRAM_PATHS else MAX_OTHER_BYTES
+        received = 0
+
+        async def receive_within_limit() -> Message:
+            nonlocal received
+            message = await receive()
+            received += len(message.get("body", b""))
+            _check_size(received, limit)
+            return message
+
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(HEADERS)
+            await send(message)
+
+        try:
+            request.state.visitor = await access.admit(request, self.settings, self.database)
+            _check_size(int(request.headers.get("content-length", 0)), limit)
+        except (HTTPException, OperationalError) as error:
+            return await answer(request, error)(scope, receive, send_with_headers)
+        await self.app(scope, receive_within_limit, send_with_headers)
+
+
+def _check_size(size: int, limit: int) -> None:
+    if size > limit:
+        raise HTTPException(413, f"the body is over the limit of {limit:,} bytes")

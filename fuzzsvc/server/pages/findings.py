@@ -1,0 +1,65 @@
+"""The list of findings, one finding, and unconfirmed failures."""
+
+from collections.abc import Collection
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+
+from fuzzsvc.ir.reading import from_json
+from fuzzsvc.server.api import campaigns, findings
+from fuzzsvc.server.pictures.graph import Drawing, draw_graph, draw_program
+from fuzzsvc.server.rendering import render
+from fuzzsvc.server.routing import Route, RowId, TheService
+from fuzzsvc.store.requests import MAX_PAGE, FindingQuery, Paging
+from fuzzsvc.triage.diagnosis import ProgramJson
+
+router = APIRouter(route_class=Route)
+
+
+@router.get("/findings")
+def findings_page(
+    request: Request, query: Annotated[FindingQuery, Query()], service: TheService
+) -> Response:
+    listed = campaigns.list_campaigns(Paging(limit=MAX_PAGE), service)
+    return render(
+        request,
+        "findings.html",
+        query=query,
+        page=findings.list_findings(query, service),
+        facets=findings.list_facets(service),
+        campaigns={one.id: one.name for one in listed.items},
+    )
+
+
+@router.get("/findings/unconfirmed")
+def unconfirmed_page(
+    request: Request, query: Annotated[findings.UnconfirmedQuery, Query()], service: TheService
+) -> Response:
+    return render(request, "unconfirmed.html", page=findings.list_unconfirmed(query, service))
+
+
+@router.get("/findings/{id}")
+def finding_page(
+    request: Request, id: RowId, service: TheService, variant: findings.VariantId = None
+) -> Response:
+    finding = findings.get_finding(id, service, variant)
+    diagnosis = finding.diagnosis
+    rewrites = [
+        (evidence, draw_graph(before, after), draw_graph(after, before))
+        for evidence in diagnosis.evidence
+        if (before := evidence.graph_before) and (after := evidence.graph_after)
+    ]
+    return render(
+        request,
+        "finding.html",
+        finding=finding,
+        diagnosis=diagnosis,
+        failing=_drawing(finding.program, diagnosis.blame.ops),
+        passing=_drawing(diagnosis.nearest_passing),
+        rewrites=rewrites,
+        retests=findings.list_open_retests(id, service),
+    )
+
+
+def _drawing(program: ProgramJson | None, marked: Collection[str] = ()) -> Drawing | None:
+    return draw_program(from_json(program), marked) if program else None

@@ -1,0 +1,1 @@
+"""Graphs, heat maps, charts and highlighted code for the pages."""

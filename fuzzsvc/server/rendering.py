@@ -1,0 +1,58 @@
+"""Jinja, with what every template may use."""
+
+from typing import Any, get_args
+from urllib.parse import urlencode
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from starlette.requests import Request
+from starlette.responses import HTMLResponse
+
+from fuzzsvc.ir.case import DEFAULT_PIPELINES, PIPELINES
+from fuzzsvc.resources import resource_folder
+from fuzzsvc.server import wording
+from fuzzsvc.server.access import Visitor
+from fuzzsvc.server.pictures import charts, heat_map, highlight
+from fuzzsvc.store import requests
+from fuzzsvc.store.columns import printable
+
+templates = Environment(
+    loader=FileSystemLoader(resource_folder("web") / "templates"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+templates.globals |= {
+    "chart": charts.chart,
+    "heat_map": heat_map.heat_map,
+    "time_zones": wording.time_zones,
+    "PIPELINES": PIPELINES,
+    "DEFAULT_PIPELINES": DEFAULT_PIPELINES,
+    "OPEN_STATES": requests.OPEN_STATES,
+    "SEVERITIES": get_args(requests.Severity),
+}
+templates.filters |= {
+    "number": wording.number,
+    "compact": wording.compact,
+    "counted": wording.counted,
+    "duration": wording.duration,
+    "relative": wording.relative,
+    "value": wording.value,
+    "time_labels": wording.time_labels,
+    "in_zone": wording.in_zone,
+    "python": highlight.python,
+}
+
+
+def render(request: Request, template: str, /, **context: Any) -> HTMLResponse:
+    path = request.scope["path"]
+
+    def link(to: str = path, **changes: Any) -> str:
+        """This page's query with some parameters changed or, if empty, left out."""
+        kept = [pair for pair in request.query_params.multi_items() if pair[0] not in changes]
+        query = urlencode(kept + [pair for pair in changes.items() if pair[1]])
+        return f"{to}?{query}" if query else to
+
+    visitor = getattr(request.state, "visitor", Visitor())
+    page = templates.get_template(template).render(context, path=path, link=link, visitor=visitor)
+    return HTMLResponse(printable(page))

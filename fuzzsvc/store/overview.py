@@ -1,0 +1,92 @@
+"""The state of the whole service at a glance."""
+
+from datetime import datetime
+from typing import get_args
+
+from sqlalchemy import exists, func, select
+from sqlalchemy.orm import Session
+
+from fuzzsvc.store import builds, findings, jobs, trends, workers
+from fuzzsvc.store.database import require
+from fuzzsvc.store.models import Finding, Job, JobItem, Variant
+from fuzzsvc.store.requests import FindingState, JobQuery, JobState
+from fuzzsvc.store.views import FindingSummary, JobSummary, View, WorkerView
+
+MOST_NEWS = 8
+MOST_JOBS = 5
+
+
+class Overview(View):
+    since: datetime | None  # When the last campaign run to end had started. None: there was none.
+    news: list[FindingSummary]  # The first of those that became new or regressed since then.
+    news_total: int
+    findings: dict[str, int]  # By state.
+    jobs: dict[str, int]
+    active_jobs: list[JobSummary]
+    recent_jobs: list[JobSummary]
+    workers: list[WorkerView]
+    causes: list[trends.CausePoint]
+    runs: list[trends.JobPoint]  # On the default build.
+
+
+def overview(session: Session) -> Overview:
+    since = session.scalar(
+        select(Job.started_at)
+        .where(Job.campaign_id.is_not(None), Job.state == "done")
+        .order_by(Job.id.desc())
+        .limit(1)
+    )
+    is_news = [Finding.state.in_(("new", "regressed"))]
+    if since:
+        is_news.append(Finding.changed_at >= since)
+    news = (
+        select(Finding).where(*is_news).order_by(Finding.state == "new", Finding.rank, Finding.id)
+    )
+    active = JobQuery(state=["running", "queued"], limit=MOST_JOBS)
+    ended = JobQuery(state=["done", "failed", "cancelled"], limit=MOST_JOBS)
+    return Overview(
+        since=since,
+        news=list(map(findings.summary, session.scalars(news.limit(MOST_NEWS)))),
+        news_total=session.scalar(select(func.count()).where(*is_news)) or 0,
+        findings=findings_by_state(session),
+        jobs=jobs_by_state(session),
+        active_jobs=jobs.search(session, active).items,
+        recent_jobs=jobs.search(session, ended).items,
+        workers=workers.alive(session),
+        causes=trends.causes_over_time(session),
+        runs=trends.latest_jobs(session, builds.default_name()),
+    )
+
+
+def findings_by_state(session: Session) -> dict[str, int]:
+    return dict.fromkeys(get_args(FindingState), 0) | _by_state(session, Finding)
+
+
+def jobs_by_state(session: Session) -> dict[str, int]:
+    return dict.fromkeys(get_args(JobState), 0) | _by_state(session, Job)
+
+
+def _by_state(session: Session, model: type[Finding] | type[Job]) -> dict[str, int]:
+    rows = session.execute(select(model.state, func.count()).group_by(model.state))
+    return {state: count for state, count in rows}
+
+
+def open_retests(session: Session, finding_id: int) -> list[JobSummary]:
+    variants = select(Variant.id).filter_by(finding_id=require(session, Finding, finding_id).id)
+    has_one = exists().where(JobItem.job_id == Job.id, JobItem.variant_id.in_(variants))
+    rows = session.scalars(select(Job).where(Job.state.in_(jobs.OPEN), has_one)).all()
+    return jobs.summaries(session, rows) if rows else []
+
+
+def occurrences(session: Session) -> int:
+    total = select(func.sum(Finding.occurrences)).where(Finding.state != "duplicate")
+    return int(session.scalar(total) or 0)
+
+
+def program_counts(session: Session) -> dict[str, int]:
+    """The `counts` of all jobs, summed."""
+    totals: dict[str, int] = {}
+    for counts in session.scalars(select(Job.counts)):
+        for name, count in counts.items():
+            totals[name] = totals.get(name, 0) + count
+    return totals

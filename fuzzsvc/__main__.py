@@ -1,0 +1,3 @@
+from fuzzsvc.cli.main import main
+
+main()

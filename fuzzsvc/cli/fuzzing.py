@@ -1,0 +1,87 @@
+"""`run` and `check`."""
+
+import time
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from fuzzsvc.cli import options
+
+
+def run(
+    targets: Annotated[
+        list[str] | None,
+        Argument(
+            metavar="[TARGET or FILE.py]...", help="Also folders of test files. Default: all."
+        ),
+    ] = None,
+    duration: options.Duration = None,
+    max_programs: options.MaxPrograms = None,
+    seed: options.Seed = None,
+    pipelines: options.Pipelines = None,
+    workers: Annotated[
+        int | None, Option(min=1, max=1024, metavar="N", help="Default: one per core.")
+    ] = None,
+    build: options.Build = None,
+    signed_data: Annotated[
+        bool, Option("--signed-data", help="Give test files signed data in place of their own.")
+    ] = False,
+    as_json: options.Json = False,
+    junit: options.Junit = None,
+    fail_on: options.FailOn = "any",
+) -> None:
+    """Fuzz now, without a server. Exits with 0 for no finding, 1 for findings, 2 for errors."""
+    began = time.monotonic()
+    from fuzzsvc.runner.sandbox import Sandbox
+
+    workers = min(workers or options.usable_cores(), max_programs or 1024)
+    # Paddle's import overlaps ours. Several workers are forked after ours, and start their own.
+    sandbox = Sandbox() if workers == 1 and build is None else None
+    from fuzzsvc.cli.outcome import Command
+    from fuzzsvc.search.targets import load_targets
+    from fuzzsvc.store.requests import JobTemplate
+
+    template = JobTemplate.model_validate(
+        {
+            "duration": duration,
+            "max_programs": max_programs,
+            "seed": seed,
+            "pipelines": pipelines or [],
+            "signed_data": signed_data,
+        }
+    )
+    template.targets = targets or []  # Paths, which may be longer than names.
+    command = Command(began, build, as_json, junit, fail_on)
+    load_targets(command.settings.target_folders).select(template.targets)
+    job = command.new_job()
+    job.start(template, workers=workers)
+    command.conclude(command.follow(job, sandbox))
+
+
+def check(
+    files: Annotated[
+        list[Path], Argument(metavar="FILE...", help="JSON, JSON Lines, folders of them, or -.")
+    ],
+    pipelines: options.Pipelines = None,
+    build: options.Build = None,
+    as_json: options.Json = False,
+    junit: options.Junit = None,
+    fail_on: options.FailOn = "any",
+) -> None:
+    """Judge programs on every pipeline, and triage those that fail. Exits as `run` does."""
+    began = time.monotonic()
+    from fuzzsvc.runner.sandbox import Sandbox
+
+    sandbox = Sandbox() if build is None else None  # Paddle's import overlaps ours.
+    from fuzzsvc.cli.program_files import read_programs
+
+    programs = read_programs(files)
+    from fuzzsvc.cli.outcome import Command
+    from fuzzsvc.store.requests import JobTemplate
+
+    template = JobTemplate.model_validate({"pipelines": pipelines or []})
+    command = Command(began, build, as_json, junit, fail_on)
+    job = command.new_job()
+    job.start(template, "check", programs=programs)
+    command.conclude(command.follow(job, sandbox))

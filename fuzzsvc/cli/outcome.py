@@ -1,0 +1,141 @@
+"""What the commands that run a job have in common: progress, report and exit status."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal
+
+from fuzzsvc.cli import printing
+from fuzzsvc.cli.errors import BadInput, FindingsExit
+from fuzzsvc.jobs import installations, logs, notifications
+from fuzzsvc.jobs.local import LocalJob, Watcher
+from fuzzsvc.runner.sandbox import Sandbox
+from fuzzsvc.settings import Settings
+from fuzzsvc.store.database import open_database
+from fuzzsvc.store.views import JobDetail, JobSummary, Report, json_text
+
+
+class Command:
+    def __init__(
+        self,
+        began: float,
+        build: str | None,
+        as_json: bool,
+        junit: Path | None = None,
+        fail_on: Literal["any", "new"] = "any",
+    ) -> None:
+        self.began = began
+        self.as_json = as_json
+        self.junit = junit
+        self.fail_on = fail_on
+        self.settings = Settings()
+        logs.configure("DEBUG" if self.settings.log_level == "DEBUG" else "WARNING")
+        self.installation = installations.find(self.settings.builds_folder, build)
+        notifications.check_destinations(self.settings)
+        if junit:  # Better to fail now than after an hour's run.
+            junit.parent.mkdir(parents=True, exist_ok=True)
+            junit.touch()
+
+    def new_job(self) -> LocalJob:
+        self.database = open_database(self.settings.database_url)
+        return LocalJob(self.settings, self.database, self.installation, self.began)
+
+    def follow(self, job: LocalJob, sandbox: Sandbox | None = None) -> JobDetail:
+        with _progress_line() as watch:
+            detail = job.run(watch, sandbox)
+        if detail.new_count or detail.regressed_count:
+            notifications.send(self.database, self.settings, detail.id)
+        return detail
+
+    def conclude(self, job: JobDetail) -> None:
+        report = job.report
+        if self.junit:
+            from fuzzsvc.cli.junit import write_junit
+
+            write_junit(report, self.junit, self.fail_on)
+        if self.as_json:
+            print(json_text(report, indent=None), flush=True)
+        else:
+            _print_report(job)
+        for notice in report.notices:
+            words = (notice.level, notice.target, notice.text)
+            print(printing.harmless(": ".join(filter(None, words))), file=sys.stderr)
+        if job.error and not any(job.error.endswith(each.text) for each in report.notices):
+            raise BadInput(job.error)
+        if job.state == "cancelled" and job.kind == "check":
+            raise BadInput("interrupted before every program was judged")
+        if job.state == "failed":
+            sys.exit(2)
+        if any(self.fail_on == "any" or each.new or each.regressed for each in report.findings):
+            raise FindingsExit
+
+
+@contextmanager
+def _progress_line() -> Iterator[Watcher]:
+    if not sys.stderr.isatty():
+        yield lambda job: None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn
+
+    # Drawn only when told, since a thread of its own must not exist when workers are forked.
+    columns = (BarColumn(20), TaskProgressColumn(), "{task.description}")
+    console = Console(stderr=True)
+    options = {"auto_refresh": False, "redirect_stdout": False, "redirect_stderr": False}
+    with Progress(*columns, console=console, transient=True, **options) as progress:  # type: ignore[arg-type]
+        task = progress.add_task("starting Paddle", total=1)
+
+        def watch(job: JobSummary) -> None:
+            text = (
+                f"{job.seconds:.0f} s  {job.counts.checked:,} checked  {job.counts.failed:,} failed"
+                f"  {job.finding_count} findings ({job.new_count} new)"
+            )
+            progress.update(task, completed=job.progress, description=text, refresh=True)
+
+        yield watch
+
+
+def _print_report(job: JobDetail) -> None:
+    report = job.report
+    for finding in report.findings:
+        news = "new" if finding.new else "regressed" if finding.regressed else "known"
+        lines = [
+            f"#{finding.id} [{news}] {finding.title}",
+            f"{', '.join(finding.symptoms)} on {', '.join(finding.pipelines)};"
+            f" blame: {printing.blame(finding)}",
+            f"hit by: {printing.first_few(list(finding.targets))}" if finding.targets else "",
+            f"workaround: {finding.workaround}" if finding.workaround else "",
+        ]
+        print(printing.harmless("\n    ".join(filter(None, lines))))
+    for line in _totals(report):
+        print(printing.harmless(line))
+    total = len(report.findings)
+    verdict = (
+        f"{total} finding{'s' * (total != 1)} ({job.new_count} new)" if total else "No finding"
+    )
+    ending = {"cancelled": ", stopped early", "failed": ", failed"}.get(job.state, "")
+    seed = f", seed {report.seed}" if job.kind == "fuzz" else ""
+    print(f"{verdict} in {report.seconds:.1f} s. Job {job.id}{seed}{ending}.")
+    if total:
+        print("See one with `fuzzsvc findings show ID`, or all with `fuzzsvc serve`.")
+
+
+def _totals(report: Report) -> Iterator[str]:
+    if report.findings:
+        yield ""
+    counts = {name: n for name, n in report.counts if n or name == "checked"}
+    yield "Programs: " + ", ".join(f"{n:,} {name}" for name, n in counts.items())
+    if report.pruned_by:
+        rules = sorted(report.pruned_by.items(), key=lambda item: -item[1])
+        yield "Pruned by: " + ", ".join(f"{rule} {n:,}" for rule, n in rules)
+    if passes := report.coverage.passes:
+        fired = ", ".join(f"{len(names)} on {pipeline}" for pipeline, names in passes.items())
+        yield f"Reached: {len(report.coverage.ops)} ops; passes: {fired}"
+    for heading, by_target in (
+        ("Ignored", report.ignored),
+        ("Skipped", report.skipped),
+        ("Missed fusion", report.missed_fusions),
+    ):
+        for target, reasons in by_target.items():
+            yield from (f"{heading} in {target}: {why} ({n:,})" for why, n in reasons.items())

@@ -1,0 +1,13 @@
+"""The coverage report over all jobs on a build."""
+
+from fuzzsvc.search.coverage_report import CoverageReport, coverage_report
+from fuzzsvc.search.targets import Catalog
+from fuzzsvc.store import builds, tallies
+from fuzzsvc.store.database import Database
+
+
+def coverage_of(database: Database, catalog: Catalog, build: str | None) -> CoverageReport:
+    with database.read() as session:
+        totals = builds.coverage(session, build)
+    tally = dict(tallies.flat(totals.coverage.model_dump(), ("coverage",)))
+    return coverage_report(totals.passes, totals.kernels, tally, catalog.targets.values())

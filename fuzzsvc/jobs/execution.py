@@ -1,0 +1,72 @@
+"""Does the work of one shard, for a worker or for a command."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from fuzzsvc.ir.reading import from_json
+from fuzzsvc.jobs.recorder import Recorder
+from fuzzsvc.runner.sandbox import Sandbox
+from fuzzsvc.search.loop import fuzz
+from fuzzsvc.search.plan import Plan
+from fuzzsvc.store import shards
+from fuzzsvc.store.campaigns import derived_seed
+from fuzzsvc.store.database import Database, patiently
+from fuzzsvc.store.knowledge import StoredKnowledge
+from fuzzsvc.store.models import JobItem, Shard, Variant
+from fuzzsvc.triage.diagnosis import Diagnosis
+from fuzzsvc.triage.replay import replay
+
+
+def plan_of(shard: Shard, target_folders: tuple[Path, ...]) -> Plan:
+    request = shard.job.request
+    seed = request["seed"]
+    is_search = shard.job.kind == "fuzz"
+    return Plan(
+        targets=tuple(request["targets"]),
+        duration=max(shards.seconds_left(shard.job), 0) if is_search else None,
+        max_programs=shard.quota if is_search else None,
+        seed=derived_seed(seed, f"shard {shard.number}") if shard.number and is_search else seed,
+        pipelines=tuple(request["pipelines"]),
+        target_folders=target_folders,
+        signed_data=request["signed_data"],
+    )
+
+
+@dataclass
+class Execution:
+    database: Database
+    sandbox: Sandbox
+    recorder: Recorder
+    stop: Callable[[], bool]  # At once.
+    make_way: Callable[[], bool] = lambda: False  # As soon as no finished work is lost by it.
+
+    def search(self, plan: Plan) -> None:
+        stream = fuzz(plan, self._knowledge(), self.sandbox, lambda: self.stop() or self.make_way())
+        self.recorder.stream(stream)
+
+    def go_through_items(self, shard: Shard, plan: Plan) -> None:
+        for position in range(shard.first, shard.first + (shard.quota or 0)):
+            if self.stop() or self.make_way():
+                return
+            item, diagnosis = self._item(shard.job_id, position)
+            if item.variant_id and diagnosis:
+                self.recorder.replays(item.variant_id, replay(diagnosis, self.sandbox))
+                continue
+            programs = ((f"programs[{position}]", from_json(item.program)),)
+            judging = replace(plan, programs=programs)
+            self.recorder.hold(fuzz(judging, self._knowledge(), self.sandbox, self.stop))
+            if not self.stop():
+                self.recorder.flush(done=1)
+
+    def _knowledge(self) -> StoredKnowledge:
+        return StoredKnowledge(self.database, self.recorder.causes)
+
+    @patiently
+    def _item(self, job_id: int, position: int) -> tuple[JobItem, Diagnosis | None]:
+        with self.database.read() as session:
+            item = session.get_one(JobItem, (job_id, position))
+            if item.variant_id is None:
+                return item, None
+            variant = session.get_one(Variant, item.variant_id)
+            return item, Diagnosis.model_validate(variant.diagnosis)

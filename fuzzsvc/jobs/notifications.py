@@ -1,0 +1,82 @@
+"""One digest for each job that found something new, or saw something come back."""
+
+import logging
+from datetime import timedelta
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from fuzzsvc.settings import Settings
+from fuzzsvc.store import reports
+from fuzzsvc.store.database import Database, now
+from fuzzsvc.store.errors import Invalid
+from fuzzsvc.store.models import Campaign, Job
+
+RETRY = timedelta(minutes=2)
+GIVE_UP = timedelta(days=1)
+MAX_LINES = 30  # Per heading.
+
+log = logging.getLogger(__name__)
+
+
+def check_destinations(settings: Settings) -> None:
+    if not settings.notify_urls:
+        return
+    from apprise import Apprise  # Slow to import.
+
+    for position, url in enumerate(settings.notify_urls, 1):
+        if Apprise.instantiate(url) is None:  # Not quoted: such addresses hold secrets.
+            raise Invalid("FUZZSVC_NOTIFY_URLS", f"address {position} is none that Apprise knows")
+
+
+def send_due(database: Database, settings: Settings) -> None:
+    with database.read() as session:
+        due = session.scalars(select(Job.id).where(Job.digest_due_at <= now(session))).all()
+    for job_id in sorted(due):
+        with database.write() as session:
+            job = session.get_one(Job, job_id)
+            if not job.digest_due_at or job.digest_due_at > now(session):
+                continue  # Another server has it.
+            too_old = now(session) - (job.finished_at or job.created_at) > GIVE_UP
+            job.digest_due_at = None if too_old else now(session) + RETRY
+        if send(database, settings, job_id):
+            with database.write() as session:
+                session.get_one(Job, job_id).digest_due_at = None
+
+
+def send(database: Database, settings: Settings, job_id: int) -> bool:
+    """False if a destination is still owed it. Those that got it do not get it again."""
+    if not settings.notify_urls:
+        return True
+    from apprise import Apprise, NotifyFormat
+
+    with database.read() as session:
+        job = session.get_one(Job, job_id)
+        title, body = digest(session, job, settings.public_url)
+    delivered = set(job.digest_sent)
+    for position, url in enumerate(settings.notify_urls):
+        if position in delivered:
+            continue
+        if Apprise(url).notify(body, title, body_format=NotifyFormat.TEXT):
+            delivered.add(position)
+            with database.write() as session:
+                session.get_one(Job, job_id).digest_sent = sorted(delivered)
+        else:
+            log.warning("the digest of job %d did not reach destination %d", job_id, position + 1)
+    return delivered >= set(range(len(settings.notify_urls)))
+
+
+def digest(session: Session, job: Job, public_url: str | None) -> tuple[str, str]:
+    campaign = session.get(Campaign, job.campaign_id) if job.campaign_id else None
+    totals, lines = [], []
+    for change in ("regressed", "new", "fixed"):
+        if findings := reports.changed(session, job, change):
+            totals.append(f"{len(findings)} {change}")
+            lines += ["", f"{change.capitalize()}:"]
+        for finding in findings[:MAX_LINES]:
+            link = f" {public_url.rstrip('/')}/findings/{finding.id}" if public_url else ""
+            lines.append(f"#{finding.id} {finding.title}{link}")
+        if len(findings) > MAX_LINES:
+            lines.append(f"and {len(findings) - MAX_LINES} more")
+    source = f"{campaign.name}, job {job.id}" if campaign else f"job {job.id}"
+    return f"fuzzsvc: {', '.join(totals)} on {job.build} ({source})", "\n".join(lines[1:])

@@ -1,0 +1,132 @@
+"""Writes one shard's events to the store, each exactly once."""
+
+import logging
+from collections import Counter
+from collections.abc import Callable, Iterable
+
+from sqlalchemy.orm import Session
+
+from fuzzsvc.search import events
+from fuzzsvc.search.knowledge import CorpusEntry
+from fuzzsvc.store import builds, knowledge, recording, reports, shards, unconfirmed, verdicts
+from fuzzsvc.store.database import Database, patiently
+from fuzzsvc.store.models import Job, Shard
+from fuzzsvc.triage.diagnosis import Replay
+
+Action = Callable[[Session, Shard], None]
+
+log = logging.getLogger(__name__)
+
+
+class Recorder:
+    """Every write raises `shards.Fenced` once the shard is no longer this worker's."""
+
+    def __init__(self, database: Database, shard_id: int, causes: knowledge.Causes) -> None:
+        self.database = database
+        self.shard_id = shard_id
+        self.causes = causes
+        self.writes = 0
+        self.tally: Counter[tuple[str, ...]] = Counter()
+        self.occurrences: list[events.Recognised] = []
+        self.discoveries: list[CorpusEntry] = []
+        self.others: list[events.Started | events.Unconfirmed | events.Notice] = []
+
+    def stream(self, stream: Iterable[events.Event]) -> None:
+        """Write a search as it goes: a diagnosis at once, all else with the next Progress."""
+        for event in stream:
+            self._take(event, count_at_once=True)
+            if isinstance(event, events.Progress):
+                self.flush(self.tally["counts", "checked"])
+        self.flush(0)
+
+    def hold(self, stream: Iterable[events.Event]) -> None:
+        """Save diagnoses, but count nothing until `flush`: work cut short is done over."""
+        for event in stream:
+            self._take(event, count_at_once=False)
+
+    def replays(self, variant_id: int, replays: list[Replay]) -> None:
+        def write(session: Session, shard: Shard) -> None:
+            verdicts.record_replays(session, shard.job, variant_id, replays)
+            results = {replay.result for replay in replays}
+            counts = {"checked": 1, "failed": int("fails" in results)}
+            reports.add_tally(shard.job, {("counts", name): n for name, n in counts.items()})
+            _advance(shard, 1)
+
+        self.write(write)
+
+    def write(self, action: Action) -> None:
+        self.writes += 1
+        self._write_once(action)
+
+    @patiently
+    def _write_once(self, action: Action) -> None:
+        with self.database.write() as session:
+            shard = shards.held(session, self.shard_id)
+            # A connection that broke during a commit leaves open whether the commit happened.
+            if shard.writes < self.writes:
+                shard.writes = self.writes
+                action(session, shard)
+
+    def _take(self, event: events.Event, count_at_once: bool) -> None:
+        match event:
+            case events.Progress():
+                self.tally.update(event.tally)
+            case events.Diagnosed():
+                self._save(event, count_at_once)
+            case events.Recognised():
+                self.occurrences.append(event)
+            case events.Discovered():
+                self.discoveries.append(event.entry)
+            case _:
+                self.others.append(event)
+
+    def _save(self, event: events.Diagnosed, count_at_once: bool) -> None:
+        placed: list[events.Recognised] = []
+
+        def write(session: Session, shard: Shard) -> None:
+            variant_id = recording.place(session, shard.job, event.diagnosis, self.causes)
+            placed[:] = [events.Recognised(variant_id, event.occurrence)]
+            if count_at_once:
+                recording.count(session, shard.job, placed)
+
+        self._read_causes()
+        self.write(write)
+        log.info("diagnosed: %s", event.diagnosis.title)
+        if not count_at_once:
+            self.occurrences += placed
+
+    @patiently
+    def _read_causes(self) -> None:
+        """Parsing thousands of causes is slow, so it is done before the write lock is taken."""
+        with self.database.read() as session:
+            self.causes.update(session)
+
+    def flush(self, done: int) -> None:
+        def write(session: Session, shard: Shard) -> None:
+            for event in self.others:
+                _record(session, shard.job, event)
+            recording.count(session, shard.job, self.occurrences)
+            knowledge.add_to_corpus(session, self.discoveries)
+            reports.add_tally(shard.job, self.tally)
+            _advance(shard, done)
+
+        self.write(write)
+        for pending in (self.tally, self.occurrences, self.discoveries, self.others):
+            pending.clear()
+
+
+def _advance(shard: Shard, done: int) -> None:
+    shard.done += done
+    shard.job.done += done
+
+
+def _record(
+    session: Session, job: Job, event: events.Started | events.Unconfirmed | events.Notice
+) -> None:
+    match event:
+        case events.Started():
+            builds.describe(session, job.build, event)
+        case events.Unconfirmed():
+            unconfirmed.record(session, job, event)
+        case events.Notice():
+            reports.add_notice(job, event)

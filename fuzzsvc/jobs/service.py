@@ -1,0 +1,138 @@
+"""What REST and the command line ask of the job engine."""
+
+import json
+import logging
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from fuzzsvc.ir.errors import InvalidProgram
+from fuzzsvc.jobs.coverage import coverage_of
+from fuzzsvc.jobs.queue import Queue
+from fuzzsvc.ops.validity import admit
+from fuzzsvc.search.coverage_report import CoverageReport
+from fuzzsvc.search.targets import Catalog, TargetError, load_targets
+from fuzzsvc.settings import Settings
+from fuzzsvc.store import builds, campaigns, jobs, retests, workers
+from fuzzsvc.store.database import open_database, require
+from fuzzsvc.store.errors import Conflict, Invalid
+from fuzzsvc.store.models import Job, JobItem
+from fuzzsvc.store.requests import CampaignChange, CampaignRequest, JobRequest, JobTemplate
+from fuzzsvc.store.views import CampaignView, JobDetail, JobSummary
+
+CATALOG_SECONDS = 10  # The operator's new target files show after this long.
+
+log = logging.getLogger(__name__)
+
+
+class Service:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.database = open_database(settings.database_url)
+        self.queue = Queue(self.database)
+        self._catalog: tuple[float, Catalog] | None = None
+
+    def close(self) -> None:
+        self.queue.close()
+        self.database.close()
+
+    @property
+    def catalog(self) -> Catalog:
+        if self._catalog is None or time.monotonic() > self._catalog[0]:
+            fresh = load_targets(self.settings.target_folders)
+            self._catalog = time.monotonic() + CATALOG_SECONDS, fresh
+        return self._catalog[1]
+
+    def target_names(self) -> list[str]:
+        """Ours, and those that only workers have: they share no folder with the server."""
+        with self.database.read() as session:
+            return sorted(workers.target_names(session) | self.catalog.targets.keys())
+
+    def coverage(self, build: str | None = None) -> CoverageReport:
+        return coverage_of(self.database, self.catalog, build)
+
+    def submit(self, request: JobRequest) -> JobDetail:
+        self._check_targets(request, "targets")
+        if request.programs is None:
+            return self._start(lambda session: jobs.create(session, request, "api"))
+        items = _admitted(request.programs)
+        return self._start(lambda session: jobs.create(session, request, "api", "check", items))
+
+    def run_again(self, job_id: int) -> JobDetail:
+        """A search gets a new seed."""
+        with self.database.read() as session:
+            job = require(session, Job, job_id)
+            rows = select(JobItem).filter_by(job_id=job.id).order_by(JobItem.position)
+            items = [
+                {"program": item.program, "variant_id": item.variant_id}
+                for item in session.scalars(rows)
+            ]
+        if job.kind != "fuzz" and not items:
+            raise Conflict("its programs were files given to a command; submit them instead")
+        template = JobTemplate.model_validate(job.request | {"seed": None})
+        self._check_targets(template, "targets")
+        kind: Any = job.kind
+        return self._start(lambda session: jobs.create(session, template, "api", kind, items))
+
+    def cancel(self, job_id: int) -> JobDetail:
+        with self.database.write() as session:
+            jobs.cancel(session, job_id)
+        log.info("job %d is cancelled", job_id)
+        with self.database.read() as session:
+            return jobs.detail(session, job_id)
+
+    def retest(self, finding_ids: Sequence[int], build: str | None = None) -> list[JobSummary]:
+        """One job for the build, or for each that a worker has."""
+        with self.database.write() as session:
+            variants = retests.variants_to_replay(session, finding_ids)
+            names = [build] if build else retests.served_builds(session) or [builds.default_name()]
+            made = [retests.create(session, variants, JobTemplate(build=n), "api") for n in names]
+            self.queue.dispatch(session)
+            return jobs.summaries(session, made)
+
+    def create_campaign(self, request: CampaignRequest) -> CampaignView:
+        self._check_targets(request.job, "job.targets")
+        with self.database.write() as session:
+            return campaigns.view(session, campaigns.create(session, request))
+
+    def change_campaign(self, campaign_id: int, request: CampaignChange) -> CampaignView:
+        if request.job:
+            self._check_targets(request.job, "job.targets")
+        with self.database.write() as session:
+            campaigns.change(session, campaign_id, request)
+            return campaigns.view(session, campaign_id)
+
+    def run_campaign(self, campaign_id: int) -> JobDetail:
+        return self._start(lambda session: campaigns.start_run(session, campaign_id))
+
+    def _start(self, create: Callable[[Session], Job]) -> JobDetail:
+        """One transaction: a job is either accepted and will run, or leaves no trace."""
+        with self.database.write() as session:
+            job = create(session)
+            self.queue.dispatch(session)
+            detail = jobs.detail(session, job.id)
+        log.info("job %d is accepted: %s on %s", job.id, job.kind, job.build)
+        return detail
+
+    def _check_targets(self, template: JobTemplate, field: str) -> None:
+        """Only names get through, never paths."""
+        if not template.targets:
+            return
+        known = set(self.target_names())
+        try:
+            self.catalog.check_names(name for name in template.targets if name not in known)
+        except TargetError as error:
+            raise Invalid(field, str(error)) from None
+
+
+def _admitted(programs: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    for position, program in enumerate(programs):
+        try:
+            admit(program)
+        except InvalidProgram as error:
+            raise Invalid(f"programs.{position}", str(error)) from None
+    distinct = {json.dumps(program, sort_keys=True): program for program in programs}
+    return [{"program": program} for program in distinct.values()]

@@ -1,0 +1,37 @@
+"""What the operator configures, through FUZZSVC_* environment variables."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, DirectoryPath, Field
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+
+def _split_at(separator: str | None) -> BeforeValidator:
+    def split(value: Any) -> Any:
+        return list(filter(None, value.split(separator))) if isinstance(value, str) else value
+
+    return BeforeValidator(split)
+
+
+Folder = Annotated[DirectoryPath, BeforeValidator(lambda path: Path(path).expanduser().absolute())]
+LogLevel = Annotated[Literal["DEBUG", "INFO", "WARNING", "ERROR"], BeforeValidator(str.upper)]
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="FUZZSVC_", env_ignore_empty=True)
+
+    database_url: str = "sqlite:///fuzzsvc.db"
+    target_folders: Annotated[tuple[Folder, ...], NoDecode, _split_at(os.pathsep)] = ()
+    builds_folder: Path = Field(default_factory=lambda: Path.home() / ".local/share/fuzzsvc/builds")
+    # Apprise addresses, which may hold commas, so spaces part them.
+    notify_urls: Annotated[tuple[str, ...], NoDecode, _split_at(None)] = ()
+    public_url: str | None = None  # Where people reach the dashboard, for links in digests.
+    # A worker silent for this many seconds loses its shard. It reports every second.
+    worker_timeout: float = Field(default=20, ge=3)
+    log_level: LogLevel = "INFO"
+
+    # Where the server listens. `serve --host` and `--port` override these.
+    host: str = "127.0.0.1"
+    port: int = Field(default=8000, ge=0, le=65535)

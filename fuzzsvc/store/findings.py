@@ -1,0 +1,137 @@
+"""Reading findings."""
+
+from typing import Any
+
+from sqlalchemy import ColumnElement, Select, and_, func, or_, select
+from sqlalchemy.orm import Session, defer
+
+from fuzzsvc.store.columns import printable
+from fuzzsvc.store.database import require
+from fuzzsvc.store.errors import NotFound
+from fuzzsvc.store.matrix import Matrix
+from fuzzsvc.store.models import Finding, HistoryEntry, Hit, Job, Sample, Tag, Variant
+from fuzzsvc.store.paging import paged
+from fuzzsvc.store.requests import OPEN_STATES, FindingQuery
+from fuzzsvc.store.summaries import variants_of
+from fuzzsvc.store.views import FindingDetail, FindingSummary, Page
+from fuzzsvc.triage.diagnosis import Diagnosis, ProgramJson
+
+TAG_KINDS = ("symptom", "pipeline", "build", "pass", "op", "precision")
+MAX_SHOWN_SAMPLES = 100
+ORDERS: dict[str, Any] = {
+    "rank": Finding.rank,
+    "newest": Finding.first_seen.desc(),
+    "oldest": Finding.first_seen,
+    "last_seen": Finding.last_seen.desc(),
+    "occurrences": Finding.occurrences.desc(),
+    "title": func.lower(Finding.title),
+}
+
+
+def search(session: Session, query: FindingQuery) -> Page[FindingSummary]:
+    return paged(session, _matching(query), query, lambda rows: list(map(summary, rows)))
+
+
+def every(session: Session, query: FindingQuery) -> list[FindingSummary]:
+    return list(map(summary, session.scalars(_matching(query))))
+
+
+def summary(finding: Finding) -> FindingSummary:
+    return FindingSummary.model_validate(summary_fields(finding))
+
+
+def summary_fields(finding: Finding) -> dict[str, Any]:
+    derived = finding.summary
+    stored = FindingSummary.model_fields.keys() - derived.keys()
+    return derived | {name: getattr(finding, name) for name in stored}
+
+
+def detail(session: Session, finding_id: int, variant_id: int | None = None) -> FindingDetail:
+    finding = require(session, Finding, finding_id)
+    shown = _shown(session, finding, variant_id)
+    variants = variants_of(session, finding)
+    samples = select(Sample).where(Sample.variant_id.in_([variant.id for variant in variants]))
+    entries = select(HistoryEntry).where(HistoryEntry.finding_id == finding.id)
+    duplicates = select(Finding.id).where(Finding.duplicate_of == finding.id)
+    fields = {
+        "program": shown.diagnosis["program"],
+        "script": shown.diagnosis["script"],
+        "variant_id": shown.id,
+        "diagnosis": shown.diagnosis,
+        "variants": [variant.diagnosis | vars(variant) for variant in variants],
+        "matrix": Matrix(session, variants or [shown]).rows(),
+        "samples": session.scalars(samples.order_by(Sample.id).limit(MAX_SHOWN_SAMPLES)).all(),
+        "history": session.scalars(entries.order_by(HistoryEntry.id)).all(),
+        "duplicates": session.scalars(duplicates.order_by(Finding.id)).all(),
+    }
+    return FindingDetail.model_validate(summary_fields(finding) | fields)
+
+
+def diagnosis(session: Session, finding_id: int, variant_id: int | None = None) -> Diagnosis:
+    finding = require(session, Finding, finding_id)
+    return Diagnosis.model_validate(_shown(session, finding, variant_id).diagnosis)
+
+
+def sample_program(session: Session, sample_id: int) -> ProgramJson:
+    program = require(session, Sample, sample_id).program
+    if program is None:
+        raise NotFound(f"the program of occurrence {sample_id} was too large to keep")
+    return program
+
+
+def facets(session: Session) -> dict[str, list[str]]:
+    """The values that each filter can take."""
+    values: dict[str, list[str]] = {kind: [] for kind in TAG_KINDS}
+    for kind, value in sorted(session.execute(select(Tag.kind, Tag.value).distinct())):
+        values[kind].append(value)
+    return values
+
+
+def counts_by(session: Session, kind: str) -> dict[str, int]:
+    duplicates = select(Finding.id).where(Finding.state == "duplicate")
+    tags = select(Tag.value, func.count()).where(
+        Tag.kind == kind, Tag.finding_id.not_in(duplicates)
+    )
+    return dict(session.execute(tags.group_by(Tag.value)).all())
+
+
+def _shown(session: Session, finding: Finding, variant_id: int | None) -> Variant:
+    usual = finding.summary["variant_id"]
+    variant = require(session, Variant, usual if variant_id is None else variant_id)
+    if variant.id != usual and variant.finding_id != finding.id:
+        raise NotFound(f"finding {finding.id} has no variant {variant_id}")
+    return variant
+
+
+def _matching(query: FindingQuery) -> Select[Finding]:
+    states = {*query.state, *(OPEN_STATES if "open" in query.state else ())}
+    conditions = [Finding.state.in_(states) if states else Finding.state != "duplicate"]
+    if query.severity:
+        conditions.append(Finding.severity == query.severity)
+    wanted = query.model_dump(by_alias=True)
+    for kind in filter(wanted.get, TAG_KINDS):
+        tagged = select(Tag.finding_id).where(Tag.kind == kind, Tag.value == wanted[kind])
+        conditions.append(Finding.id.in_(tagged))
+    if query.job:
+        conditions.append(_hit_by(Hit.job_id == query.job))
+    if query.campaign:
+        runs = select(Job.id).where(Job.campaign_id == query.campaign)
+        conditions.append(_hit_by(Hit.job_id.in_(runs)))
+    if query.q.strip():
+        conditions.append(_mentions(query.q.strip()))
+    statement = select(Finding).where(*conditions).options(defer(Finding.search_text))
+    return statement.order_by(ORDERS[query.sort], Finding.id)
+
+
+def _hit_by(jobs: ColumnElement[bool]) -> ColumnElement[bool]:
+    variants = select(Hit.variant_id).where(jobs)
+    return Finding.id.in_(select(Variant.finding_id).where(Variant.id.in_(variants)))
+
+
+def _mentions(text: str) -> ColumnElement[bool]:
+    words = printable(text).casefold().split()
+    has_words = and_(*(Finding.search_text.contains(word, autoescape=True) for word in words))
+    number = text.removeprefix("#")
+    if number.isdecimal() and len(number) < 10:
+        return or_(Finding.id == int(number), has_words)
+    return has_words

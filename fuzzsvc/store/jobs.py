@@ -1,0 +1,150 @@
+"""Making, ending and reading jobs."""
+
+import secrets
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import delete, func, select
+from sqlalchemy.orm import Session
+
+from fuzzsvc.ir.case import DEFAULT_PIPELINES, PIPELINES
+from fuzzsvc.store import builds, history, reports, workers
+from fuzzsvc.store.database import now, require
+from fuzzsvc.store.errors import Conflict
+from fuzzsvc.store.models import HistoryEntry, Hit, Job, JobItem, Shard, Variant
+from fuzzsvc.store.paging import paged
+from fuzzsvc.store.requests import (
+    DEFAULT_DURATION,
+    JobKind,
+    JobOrigin,
+    JobQuery,
+    JobState,
+    JobTemplate,
+)
+from fuzzsvc.store.views import JobDetail, JobSummary, Page
+
+OPEN = ("queued", "running")
+
+
+def create(
+    session: Session,
+    template: JobTemplate,
+    origin: JobOrigin,
+    kind: JobKind = "fuzz",
+    items: Sequence[dict[str, Any]] = (),
+) -> Job:
+    """A job, all of it in one waiting shard. Each item gives a `program` or a `variant_id`."""
+    request = _with_defaults(template, kind)
+    job = Job(
+        kind=kind,
+        origin=origin,
+        build=request["build"],
+        priority=template.priority,
+        size=len(items) or template.max_programs,
+        request=request,
+        created_at=now(session),
+    )
+    session.add(job)
+    session.flush()
+    session.add_all(JobItem(job_id=job.id, position=n, **item) for n, item in enumerate(items))
+    session.add(Shard(job_id=job.id, quota=job.size))
+    return job
+
+
+def _with_defaults(template: JobTemplate, kind: JobKind) -> dict[str, Any]:
+    request = template.model_dump(include=set(JobTemplate.model_fields))
+    usual_pipelines = DEFAULT_PIPELINES if kind == "fuzz" else PIPELINES
+    request["pipelines"] = list(dict.fromkeys(template.pipelines or usual_pipelines))
+    request["targets"] = list(dict.fromkeys(template.targets))
+    if template.build in (None, "default"):
+        request["build"] = builds.default_name()
+    if template.seed is None:
+        request["seed"] = secrets.randbits(31) if kind == "fuzz" else 0
+    if kind == "fuzz" and not (template.duration or template.max_programs):
+        request["duration"] = DEFAULT_DURATION
+    return request
+
+
+def cancel(session: Session, job_id: int) -> None:
+    job = require(session, Job, job_id)
+    if job.state in OPEN:
+        finish(session, job, "cancelled")
+    elif job.state != "cancelled":
+        raise Conflict(f"job {job.id} is already {job.state}")
+
+
+def finish(session: Session, job: Job, state: JobState, error: str | None = None) -> None:
+    """End a job. Its shards go, so whatever their workers still write is turned away."""
+    session.execute(delete(Shard).where(Shard.job_id == job.id))
+    job.state, job.error, job.finished_at = state, error, now(session)
+    builds.absorb_coverage(session, job)
+    if job.origin != "command" and job.changes.keys() & {"new", "regressed"}:
+        job.digest_due_at = now(session)
+    if job.campaign_id:
+        _credit_changes_since_last_run(session, job)
+
+
+def _credit_changes_since_last_run(session: Session, job: Job) -> None:
+    """Replays in other jobs show what is fixed or back; a campaign's run reports that too."""
+    earlier = select(func.max(Job.finished_at)).filter_by(campaign_id=job.campaign_id)
+    since = session.scalar(earlier.where(Job.id < job.id)) or job.created_at
+    entries = select(HistoryEntry.kind, HistoryEntry.finding_id).where(
+        HistoryEntry.at > since, HistoryEntry.kind.in_(("fixed", "regressed"))
+    )
+    latest = {finding: kind for kind, finding in session.execute(entries.order_by(HistoryEntry.id))}
+    for finding_id, kind in latest.items():
+        history.credit(job, kind, finding_id)
+
+
+def search(session: Session, query: JobQuery) -> Page[JobSummary]:
+    equal = {"kind": query.kind, "campaign_id": query.campaign, "build": query.build}
+    statement = select(Job).filter_by(**{name: value for name, value in equal.items() if value})
+    statement = statement.where(
+        Job.origin == query.origin if query.origin else Job.origin != "automatic"
+    )
+    if query.state:
+        statement = statement.where(Job.state.in_(query.state))
+    newest_first = statement.order_by(Job.id.desc())
+    return paged(session, newest_first, query, lambda rows: summaries(session, rows))
+
+
+def detail(session: Session, job_id: int) -> JobDetail:
+    job = require(session, Job, job_id)
+    return JobDetail(**dict(summaries(session, [job])[0]), report=reports.report(session, job))
+
+
+def summaries(session: Session, jobs: Sequence[Job]) -> list[JobSummary]:
+    hits = select(Hit.job_id, func.count(Variant.finding_id.distinct())).join(Variant)
+    hits = hits.where(Hit.job_id.in_([job.id for job in jobs])).group_by(Hit.job_id)
+    finding_counts = dict(session.execute(hits).all())
+    at_work = Counter(session.scalars(select(Shard.job_id).where(Shard.worker_id.is_not(None))))
+    served = {build for worker in workers.responsive(session) for build in worker.builds}
+    derived = {"waiting", "items", "progress", "workers"}
+    stored = [name for name in JobSummary.model_fields.keys() - derived if hasattr(Job, name)]
+    return [
+        JobSummary(
+            **{name: getattr(job, name) for name in stored},
+            waiting=None if at_work[job.id] else _why_waiting(job, served),
+            items=0 if job.kind == "fuzz" else job.size or 0,
+            progress=_progress(job),
+            workers=at_work[job.id],
+            finding_count=finding_counts.get(job.id, 0),
+            new_count=len(job.changes.get("new", ())),
+            regressed_count=len(job.changes.get("regressed", ())),
+            fixed_count=len(job.changes.get("fixed", ())),
+        )
+        for job in jobs
+    ]
+
+
+def _why_waiting(job: Job, served: set[str]) -> str | None:
+    if job.state not in OPEN or job.build in served:
+        return None
+    return f"no worker has the build {job.build!r}" if served else "no worker is running"
+
+
+def _progress(job: Job) -> float:
+    duration = job.request["duration"]
+    spent = max(job.seconds / duration if duration else 0, job.done / job.size if job.size else 0)
+    return 1.0 if job.state == "done" else min(float(spent), 1.0)

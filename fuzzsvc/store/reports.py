@@ -1,0 +1,77 @@
+"""A job's report."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+from sqlalchemy.orm.attributes import flag_modified
+
+from fuzzsvc.search.events import Notice
+from fuzzsvc.store import findings, tallies
+from fuzzsvc.store.models import Finding, Hit, Job, Variant
+from fuzzsvc.store.views import FindingSummary, Report, ReportedFinding
+
+MAX_NOTICES = 1_000  # Of each level, so that warnings never crowd out an error.
+MAX_NOTICE_LENGTH = 4_000
+
+
+def add_tally(job: Job, tally: Mapping[tallies.Path, float]) -> None:
+    counts = {path[1]: amount for path, amount in tally.items() if path[0] == "counts"}
+    job.counts = tallies.total(job.counts, counts)
+    tallies.add(job.tally, {path: amount for path, amount in tally.items() if path[0] != "counts"})
+    flag_modified(job, "tally")
+
+
+def add_notice(job: Job, notice: Notice) -> None:
+    """Every shard may say the same; it is shown once."""
+    entry = vars(notice) | {"text": notice.text[:MAX_NOTICE_LENGTH]}
+    alike = sum(each["level"] == notice.level for each in job.notices)
+    if entry not in job.notices and alike < MAX_NOTICES:
+        job.notices = [*job.notices, entry]
+
+
+def report(session: Session, job: Job) -> Report:
+    return Report(
+        **job.tally,
+        job_id=job.id,
+        seed=job.request["seed"],
+        counts=job.counts,  # type: ignore[arg-type]
+        seconds=round(job.seconds, 3),
+        findings=_findings_hit(session, job),
+        regressed=changed(session, job, "regressed"),
+        fixed=changed(session, job, "fixed"),
+        notices=job.notices,
+    )
+
+
+def changed(session: Session, job: Job, change: str) -> list[FindingSummary]:
+    """The findings that the job counts as `new`, `regressed` or `fixed`."""
+    if change not in job.changes:
+        return []
+    rows = select(Finding).where(Finding.id.in_(job.changes[change]))
+    return list(map(findings.summary, session.scalars(rows.order_by(Finding.rank, Finding.id))))
+
+
+def _findings_hit(session: Session, job: Job) -> list[ReportedFinding]:
+    targets: dict[int, Counter[str]] = defaultdict(Counter)
+    hits = select(Variant.finding_id, Hit.targets).join(Hit).where(Hit.job_id == job.id)
+    for finding_id, counts in session.execute(hits):
+        targets[finding_id].update(counts)
+    hit = select(Finding).where(Finding.id.in_(targets)).order_by(Finding.rank, Finding.id)
+    rows = [findings.summary_fields(finding) for finding in session.scalars(hit)]
+    shown = select(Variant.id, Variant.diagnosis).where(
+        Variant.id.in_([row["variant_id"] for row in rows])
+    )
+    diagnoses = dict(session.execute(shown).all())
+    return [
+        ReportedFinding(
+            **row,
+            program=diagnoses[row["variant_id"]]["program"],
+            script=diagnoses[row["variant_id"]]["script"],
+            new=row["id"] in job.changes.get("new", ()),
+            regressed=row["id"] in job.changes.get("regressed", ()),
+            targets=targets[row["id"]],
+        )
+        for row in rows
+    ]

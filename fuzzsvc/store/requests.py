@@ -1,0 +1,152 @@
+"""What users may ask for, over REST and on the command line alike, with the stated limits."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    model_validator,
+)
+
+from fuzzsvc.ir.case import Pipeline
+from fuzzsvc.ir.program import Precision
+from fuzzsvc.ir.schema import LowerCase
+from fuzzsvc.store import cron
+from fuzzsvc.triage.diagnosis import Symptom
+
+DEFAULT_DURATION = 60.0
+MAX_DURATION = 24 * 3600
+MAX_PROGRAMS = 10**9
+MAX_SUBMITTED_PROGRAMS = 1_000
+MAX_TARGETS = 1_000
+MAX_PAGE = 500
+MAX_BULK = 1_000
+
+JobState = Literal["queued", "running", "done", "failed", "cancelled"]
+JobKind = Literal["fuzz", "check", "retest"]
+# `automatic` jobs replay findings on builds that have not seen them.
+JobOrigin = Literal["api", "command", "campaign", "automatic"]
+FindingState = Literal["new", "confirmed", "reported", "ignored", "duplicate", "fixed", "regressed"]
+OPEN_STATES: tuple[FindingState, ...] = ("new", "confirmed", "reported", "regressed")
+Severity = Literal["critical", "high", "medium", "low"]
+FindingSort = Literal["rank", "newest", "oldest", "last_seen", "occurrences", "title"]
+
+Id = Annotated[int, Field(ge=1, lt=2**31)]
+Ids = Annotated[list[Id], Field(min_length=1, max_length=MAX_BULK)]
+Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
+Comment = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=20_000)]
+# Only web addresses, since pages make a link of it.
+Link = Annotated[
+    str,
+    StringConstraints(
+        strip_whitespace=True, max_length=2_000, pattern=r"^[hH][tT][tT][pP][sS]?://\S+$"
+    ),
+]
+Cron = Annotated[Name, AfterValidator(cron.checked_expression), Field(examples=["0 2 * * *"])]
+Timezone = Annotated[Name, AfterValidator(cron.checked_timezone), Field(examples=["UTC"])]
+
+
+class Request(BaseModel):
+    # An unknown field is most often a misspelt one.
+    model_config = ConfigDict(extra="forbid")
+
+
+class JobTemplate(Request):
+    """What to fuzz. With neither `duration` nor `max_programs`, it runs for 60 seconds."""
+
+    targets: list[Name] = Field(
+        default=[], max_length=MAX_TARGETS, description="Names. None means all."
+    )
+    duration: float | None = Field(default=None, gt=0, le=MAX_DURATION, description="Seconds.")
+    max_programs: int | None = Field(default=None, ge=1, le=MAX_PROGRAMS)
+    seed: int | None = Field(
+        default=None, ge=0, lt=2**63, description="Drawn at random if left out."
+    )
+    pipelines: list[Annotated[Pipeline, LowerCase]] = Field(default=[], max_length=10)
+    build: Name | None = Field(
+        default=None, description="Default: the Paddle installed with the service."
+    )
+    priority: int = Field(default=0, ge=-100, le=100, description="Higher goes first.")
+    signed_data: bool = Field(
+        default=False, description="Give test files signed data, not their own."
+    )
+
+
+class JobRequest(JobTemplate):
+    """Either targets to fuzz, or programs to judge."""
+
+    programs: list[dict[str, Any]] | None = Field(
+        default=None, min_length=1, max_length=MAX_SUBMITTED_PROGRAMS
+    )
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if self.programs and (self.targets or self.max_programs):
+            raise ValueError("programs go with neither targets nor max_programs")
+        return self
+
+
+class CampaignRequest(Request):
+    name: Name
+    cron: Cron
+    timezone: Timezone = "UTC"
+    job: JobTemplate = JobTemplate()
+    paused: bool = False
+
+
+class CampaignChange(Request):
+    """Fields left out stay as they are. `job` replaces the whole template."""
+
+    name: Name | None = None
+    cron: Cron | None = None
+    timezone: Timezone | None = None
+    job: JobTemplate | None = None
+    paused: bool | None = None
+
+
+class FindingChange(Request):
+    """Fields left out stay as they are; null clears `severity` or `link`."""
+
+    state: Annotated[FindingState, LowerCase] | None = Field(
+        default=None,
+        description="`reported` needs a link. Only replays set `fixed` and `regressed`.",
+    )
+    severity: Annotated[Severity, LowerCase] | None = None
+    link: Link | None = None
+    duplicate_of: Id | None = Field(default=None, description="Merges this finding into that one.")
+    comment: Comment | None = None
+
+
+class Paging(Request):
+    limit: int = Field(default=50, ge=1, le=MAX_PAGE)
+    offset: int = Field(default=0, ge=0, lt=2**31)
+
+
+class FindingQuery(Paging):
+    q: str = Field(default="", max_length=200, description="Words that must all occur, or an id.")
+    state: list[FindingState | Literal["open"]] = Field(
+        default=[], description="Default: all but duplicate."
+    )
+    severity: Severity | None = None
+    symptom: Symptom | None = None
+    pipeline: Name | None = None
+    build: Name | None = None
+    pass_name: Name | None = Field(default=None, alias="pass")
+    op: Name | None = None
+    precision: Precision | None = None
+    job: Id | None = None
+    campaign: Id | None = None
+    sort: FindingSort = Field(default="rank", description="`rank` puts silent wrong values first.")
+
+    model_config = ConfigDict(populate_by_name=True)
+
+
+class JobQuery(Paging):
+    state: list[JobState] = []
+    kind: JobKind | None = None
+    origin: JobOrigin | None = Field(default=None, description="Default: all but automatic.")
+    campaign: Id | None = None
+    build: Name | None = None

@@ -1,0 +1,53 @@
+"""Jobs that replay findings on builds."""
+
+from collections.abc import Iterable, Sequence
+from datetime import timedelta
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from fuzzsvc.store import jobs, verdicts, workers
+from fuzzsvc.store.database import now, require
+from fuzzsvc.store.models import Finding, Job, Variant
+from fuzzsvc.store.requests import JobOrigin, JobTemplate
+
+BACKGROUND_PRIORITY = -100
+MAX_AUTOMATIC_ITEMS = 1_000
+# After someone cancels an automatic job, or its build proves broken.
+PAUSE = timedelta(hours=1)
+
+
+def variants_to_replay(session: Session, finding_ids: Iterable[int]) -> list[int]:
+    """A duplicate has no variants of its own, so it stands for the one that it shows."""
+    findings = [require(session, Finding, finding_id) for finding_id in finding_ids]
+    held = select(Variant.id).where(Variant.finding_id.in_([each.id for each in findings]))
+    return sorted({*session.scalars(held), *(each.summary["variant_id"] for each in findings)})
+
+
+def create(
+    session: Session, variant_ids: Sequence[int], template: JobTemplate, origin: JobOrigin
+) -> Job:
+    items = [{"variant_id": variant_id} for variant_id in variant_ids]
+    return jobs.create(session, template, origin, "retest", items)
+
+
+def served_builds(session: Session) -> list[str]:
+    return sorted({build for worker in workers.responsive(session) for build in worker.builds})
+
+
+def fill_matrix(session: Session, priority: int = BACKGROUND_PRIORITY) -> None:
+    """See that each variant gets replayed on each build that a worker has."""
+    for build in served_builds(session):
+        automatic = select(Job).filter_by(origin="automatic", build=build)
+        last = session.scalar(automatic.order_by(Job.id.desc()).limit(1))
+        if last and last.finished_at is None:
+            last.priority = max(last.priority, priority)
+        elif (
+            last
+            and last.state != "done"
+            and last.finished_at
+            and now(session) < last.finished_at + PAUSE
+        ):
+            continue
+        elif missing := verdicts.never_replayed(session, build, MAX_AUTOMATIC_ITEMS):
+            create(session, missing, JobTemplate(build=build, priority=priority), "automatic")

@@ -1,0 +1,276 @@
+"""What users are shown, over REST and on the command line alike."""
+
+import json
+from datetime import datetime
+from typing import Any, Generic, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict
+
+from fuzzsvc.store.requests import FindingState, JobKind, JobOrigin, JobState, JobTemplate, Severity
+from fuzzsvc.triage.diagnosis import Blame, Diagnosis, Environment, ProgramJson, Symptom
+
+Item = TypeVar("Item")
+HistoryKind = Literal[
+    "found",
+    "variant",
+    "state",
+    "severity",
+    "link",
+    "comment",
+    "merge",
+    "split",
+    "fixed",
+    "regressed",
+]
+
+
+class View(BaseModel):
+    model_config = ConfigDict(from_attributes=True)
+
+
+def json_text(content: Any, indent: int | None = None) -> str:
+    """Views, or lists of them, as JSON. Pydantic's own writer refuses lone surrogates."""
+
+    def plain(value: BaseModel | datetime) -> Any:
+        return value.isoformat() if isinstance(value, datetime) else value.model_dump()
+
+    return json.dumps(content, default=plain, indent=indent)
+
+
+class Page(View, Generic[Item]):
+    items: list[Item]
+    total: int
+    limit: int
+    offset: int
+
+
+class FindingSummary(View):
+    id: int
+    title: str
+    state: FindingState
+    severity: Severity
+    symptoms: list[Symptom]
+    pipelines: list[str]
+    blame: Blame
+    ops: list[str]  # Every op that it is known to involve.
+    precisions: list[str]
+    builds: list[str]  # Where it fails, oldest first.
+    first_bad: str | None
+    last_good: str | None  # The newest build before `first_bad` on which it passes.
+    fixed_in: str | None
+    workaround: str | None
+    link: str | None
+    duplicate_of: int | None
+    variant_count: int
+    occurrences: int
+    first_seen: datetime
+    last_seen: datetime
+    changed_at: datetime
+
+
+class MatrixCell(View):
+    result: Literal["fails", "passes", "hidden", "unavailable"]
+    symptom: Symptom | None
+    detail: str
+    attempts: int
+    failures: int
+    cpu: str | None
+    checked_at: datetime
+
+
+class MatrixRow(View):
+    build: str
+    version: str
+    cells: dict[str, MatrixCell]  # By pipeline. Empty until it is replayed there.
+
+
+class VariantView(View):
+    id: int
+    title: str
+    symptoms: list[Symptom]
+    pipelines: list[str]
+    trigger: list[str]
+    build: str
+    occurrences: int
+    first_seen: datetime
+    last_seen: datetime
+
+
+class OccurrenceView(View):
+    id: int
+    variant_id: int
+    job_id: int
+    seen_at: datetime
+    build: str
+    target: str
+    pipeline: str
+    symptom: Symptom
+    op_types: list[str]
+
+
+class HistoryView(View):
+    at: datetime
+    actor: str | None
+    kind: HistoryKind
+    text: str
+    job_id: int | None
+
+
+class FindingDetail(FindingSummary):
+    program: ProgramJson
+    script: str
+    variant_id: int  # The variant that `program`, `script` and `diagnosis` are of.
+    diagnosis: Diagnosis
+    variants: list[VariantView]
+    matrix: list[MatrixRow]  # Oldest build first.
+    samples: list[OccurrenceView]
+    history: list[HistoryView]  # Oldest first, comments included.
+    duplicates: list[int]  # Findings merged into this one.
+
+
+class UnconfirmedView(View):
+    id: int
+    job_id: int
+    seen_at: datetime
+    occurrences: int
+    build: str
+    target: str
+    pipeline: str
+    symptom: Symptom
+    op_types: list[str]
+    output: str
+
+
+class Counts(View):
+    model_config = ConfigDict(extra="allow")
+
+    generated: int = 0
+    pruned: int = 0
+    checked: int = 0
+    inconclusive: int = 0
+    failed: int = 0
+    invalid: int = 0
+    steered: int = 0
+    weak: int = 0
+    unsupported: int = 0
+    ignored: int = 0
+    unconfirmed: int = 0
+    untriaged: int = 0
+
+
+class Coverage(View):
+    model_config = ConfigDict(extra="allow")
+
+    ops: dict[str, int] = {}
+    passes: dict[str, dict[str, int]] = {}  # By pipeline.
+    kernels: dict[str, dict[str, int]] = {}
+
+
+class ReportedFinding(FindingSummary):
+    program: ProgramJson
+    script: str
+    new: bool  # This job made it.
+    regressed: bool  # This job saw it come back.
+    targets: dict[str, int]  # This job's occurrences, by target or file.
+
+
+class NoticeView(View):
+    level: Literal["warning", "error"]
+    target: str
+    text: str
+
+
+class Report(View):
+    model_config = ConfigDict(extra="allow")
+
+    job_id: int
+    seed: int
+    counts: Counts = Counts()
+    seconds: float = 0.0
+    coverage: Coverage = Coverage()
+    findings: list[ReportedFinding] = []
+    # Both as this job saw them or, in a campaign, since the run before.
+    regressed: list[FindingSummary] = []
+    fixed: list[FindingSummary] = []
+    pruned_by: dict[str, int] = {}
+    targets: dict[str, dict[str, int]] = {}
+    ignored: dict[str, dict[str, int]] = {}
+    skipped: dict[str, dict[str, int]] = {}
+    missed_fusions: dict[str, dict[str, int]] = {}
+    time: dict[str, float] = {}
+    notices: list[NoticeView] = []
+
+
+class JobSummary(View):
+    id: int
+    kind: JobKind
+    origin: JobOrigin
+    state: JobState
+    error: str | None  # Why it failed.
+    waiting: str | None  # Why no worker takes it.
+    campaign_id: int | None
+    build: str
+    request: JobTemplate  # With its defaults filled in.
+    items: int  # Programs to judge or variants to replay.
+    progress: float  # From 0 to 1.
+    workers: int  # At work on it now.
+    counts: Counts
+    seconds: float
+    finding_count: int
+    new_count: int
+    regressed_count: int
+    fixed_count: int
+    reached: dict[str, int] | None  # The build's ops, passes and kernels so far, when it ended.
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+
+
+class JobDetail(JobSummary):
+    report: Report
+
+
+class CampaignView(View):
+    id: int
+    name: str
+    cron: str
+    timezone: str
+    schedule: str  # In words.
+    paused: bool
+    job: JobTemplate
+    runs: int
+    next_runs: list[datetime]
+    last_run: JobSummary | None
+    created_at: datetime
+
+
+class WorkerView(View):
+    id: str
+    host: str
+    pid: int
+    builds: list[str]
+    job_id: int | None
+    started_at: datetime
+    seen_at: datetime
+
+
+class BuildView(View):
+    name: str
+    version: str
+    environment: Environment | None  # Known once a job has run on it.
+    workers: int
+
+
+class CoverageTotals(View):
+    """What all jobs on one build have reached, and what the build has."""
+
+    build: str
+    coverage: Coverage
+    passes: dict[str, list[str]]
+    kernels: list[str]
+
+
+class TokenView(View):
+    name: str
+    read_only: bool
+    created_at: datetime

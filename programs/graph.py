@@ -14,7 +14,7 @@ JOINS = ("elementwise_add", "elementwise_mul", "elementwise_sub", "sum", "concat
 def graph(builder: Builder) -> None:
     """Branching programs of up to 30 ops, made of single ops and of the passes' patterns."""
     wanted = builder.integer(3, builder.pick((6, 6, 10, 16, MAX_OPS)))
-    tips = [builder.input(builder.shape(4 if builder.chance() else None, empty=0))]
+    tips = [builder.input(builder.shape(4 if builder.chance() else builder.rank(2), empty=0))]
     for _ in range(3 * wanted):
         if len(builder.ops) >= wanted:
             break
@@ -40,7 +40,7 @@ def step(builder: Builder, value: Value, tips: list[Value]) -> Value:
         value = builder.add("scale", {"scale": round(10 / magnitude(value.interval), 9)}, X=value)
     # Nothing that is built on an empty or constant tensor can be told from a wrong result.
     varies = value.size > 1 and value.interval[1] - value.interval[0] > 0.01
-    require(varies or len(tips) == 1, "weak", "the value is constant")
+    require(varies, "weak", "the value is constant")
     affordable = len(builder.ops) <= MAX_OPS and value.size <= 4 * USUAL_ELEMENTS
     require(affordable, "size-limit", "the graph grows too large")
     return value

@@ -29,6 +29,13 @@ def axis_within(axis: int, rank: int, name: str = "axis") -> int:
     return axis % span
 
 
+def axis_from_front(axis: int, rank: int, name: str = "axis") -> int:
+    """For kernels that rely on Paddle's layers to turn a negative axis into a positive one."""
+    if not 0 <= axis < rank:
+        raise InvalidProgram("axis", f"{name} must be 0 to {rank - 1}, not {axis}")
+    return axis
+
+
 def axes_within(axes: Sequence[int], rank: int) -> list[int]:
     found = [axis_within(axis, rank) for axis in axes]
     require(len(set(found)) == len(found), "axis", "an axis is named twice")

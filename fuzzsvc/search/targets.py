@@ -1,6 +1,7 @@
 """Finds targets: ours, and the files in the operator's folders."""
 
 import importlib.util
+import re
 import sys
 import threading
 import zlib
@@ -20,6 +21,11 @@ from fuzzsvc.search.target import MODULE_PREFIX, Target, TargetError, describe, 
 __all__ = ["AnyTarget", "Catalog", "Target", "TargetError", "load_targets", "target"]
 
 AnyTarget = Target | AutoScanFile
+
+# Beside Paddle's test files lie their helpers and other tests. Paddle must stay out of this process.
+TEST_CODE = re.compile(
+    rb"^\s*(import|from) +(paddle|unittest|auto_scan_test|onnxbase)\b", re.MULTILINE
+)
 
 _loading = threading.RLock()  # Loading changes sys.modules, and the server has many threads.
 
@@ -92,7 +98,7 @@ def _is_path(entry: str) -> bool:
 def _targets_at(path: Path) -> Sequence[AnyTarget]:
     try:
         # A file of targets runs in this process, so one that does not look like it is left alone.
-        ours = path.is_file() and path.suffix == ".py" and b"fuzzsvc.search" in path.read_bytes()
+        ours = path.is_file() and path.suffix == ".py" and _uses_us(path)
         if not ours or is_auto_scan_file(path):
             return auto_scan_files(path)
     except (AutoScanError, OSError) as error:
@@ -102,6 +108,10 @@ def _targets_at(path: Path) -> Sequence[AnyTarget]:
     for why in catalog.errors.values():
         raise TargetError(f"{path}: {why}")
     return list(catalog.targets.values())
+
+
+def _uses_us(path: Path) -> bool:
+    return b"fuzzsvc.search" in path.read_bytes()
 
 
 def _python_files(folder: Path) -> list[Path]:
@@ -127,6 +137,8 @@ def _load_files(
             try:
                 if may_hold_tests and is_auto_scan_file(path):
                     found = [AutoScanFile(path)]
+                elif TEST_CODE.search(path.read_bytes()) and not _uses_us(path):
+                    continue
                 else:
                     found = [*_targets_in(_import(package, folder, path), patterns)]
             except (Exception, SystemExit) as error:

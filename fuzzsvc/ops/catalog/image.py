@@ -37,6 +37,8 @@ def margins(node: Node) -> list[tuple[int, int]]:
 
 def infer_pad(node: Node) -> Shape:
     axes = list(zip(node["X"].shape, margins(node), strict=True))
+    fits = node["X"].dtype in FLOATS or abs(filling(node)) < 2**31
+    require(fits, "attribute", f"{node['X'].dtype} cannot hold the value to pad with")
     mode = node.attrs.get("mode", "constant")
     for size, margin in axes:
         if mode != "constant" and max(margin):

@@ -22,6 +22,7 @@ from fuzzsvc.ops.declaration import (
 from fuzzsvc.ops.intervals import Bounds, around_zero, between, hull, magnitude
 from fuzzsvc.ops.known import known_values, require_indices
 from fuzzsvc.ops.shapes import (
+    axis_from_front,
     axis_within,
     require_filled,
     require_one_type,
@@ -151,7 +152,7 @@ declare(
 
 def infer_along_axis(node: Node) -> Shape:
     x, index = node["Input"], node["Index"]
-    axis = axis_within(node.attrs["Axis"], x.rank)
+    axis = axis_from_front(node.attrs["Axis"], x.rank, "Axis")
     require_rank(index, x.rank, "Index")
     require_shape(with_size(index.shape, axis), with_size(x.shape, axis), "same-shape", "Index")
     require_indices(index, x.shape[axis], "the indices")

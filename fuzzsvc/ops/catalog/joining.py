@@ -19,7 +19,13 @@ from fuzzsvc.ops.declaration import (
     require_same,
 )
 from fuzzsvc.ops.known import sizes
-from fuzzsvc.ops.shapes import axis_within, require_one_type, require_shape, with_size
+from fuzzsvc.ops.shapes import (
+    axis_from_front,
+    axis_within,
+    require_one_type,
+    require_shape,
+    with_size,
+)
 
 MAX_PARTS = 1_000
 AXIS = Attribute(0, (1, -1))
@@ -209,7 +215,7 @@ for op_type, outputs, attributes in (
 
 def slices(node: Node) -> tuple[slice, ...]:
     x = node["Input"]
-    axes = [axis_within(axis, x.rank) for axis in node.attrs["axes"]]
+    axes = [axis_from_front(axis, x.rank) for axis in node.attrs["axes"]]
     starts = sizes(node, "starts", "StartsTensor", "StartsTensorList")
     ends = sizes(node, "ends", "EndsTensor", "EndsTensorList")
     steps = [1] * len(axes)
@@ -225,12 +231,14 @@ def infer_slice(node: Node) -> Shape:
     shape = [
         len(range(size)[part]) for size, part in zip(node["Input"].shape, slices(node), strict=True)
     ]
-    dropped = [axis_within(axis, len(shape)) for axis in node.attrs["decrease_axis"]]
+    dropped = [axis_from_front(axis, len(shape)) for axis in node.attrs["decrease_axis"]]
     for axis in dropped:
         require_same(shape[axis], 1, "slice", "a dropped dimension and the size that it must have")
-    flags = len(node.attrs["infer_flags"])
-    require(flags in (0, len(node.attrs["axes"])), "slice", "each axis needs one of infer_flags")
-    return tuple(size for axis, size in enumerate(shape) if axis not in dropped)
+    flags = node.attrs["infer_flags"]
+    fits = len(flags) in (0, len(node.attrs["axes"])) and set(flags) <= {1, -1}
+    require(fits, "slice", "infer_flags must be 1 or -1 for each axis")
+    kept = tuple(size for axis, size in enumerate(shape) if axis not in dropped)
+    return kept if kept or node.type == "slice" else (1,)
 
 
 def grow_slice(builder: Builder, op_type: str, x: Value) -> Value:

@@ -46,6 +46,8 @@ def scalar_bounds(node: Node, bounds: Bounds, slot: str, attribute: str) -> Inte
 
 
 def scaled(x: Any, scale: float, bias: float, node: Node) -> Any:
+    if not is_float(node["X"].dtype):  # The plain kernel computes in the type of X.
+        scale, bias = np.trunc(scale), np.trunc(bias)
     return x * scale + bias if node.attrs["bias_after_scale"] else (x + bias) * scale
 
 
@@ -124,6 +126,12 @@ declare(
 )
 
 
+def infer_pow(node: Node) -> Shape:
+    whole = is_float(node["X"].dtype) or node.attrs["factor"] in range(64)
+    require(whole, "attribute", "on whole numbers, factor must be a whole number from 0 to 63")
+    return node["X"].shape
+
+
 def grow_pow(builder: Builder, op_type: str, x: Value) -> Value:
     factor = builder.pick((2.0, 3.0, 1.0, 0.5, -1.0) if is_float(x.dtype) else (2.0, 3.0))
     domain = (-100.0, 100.0) if factor >= 1 else (0.05, 100.0)
@@ -135,6 +143,7 @@ unary(
     lambda x, attrs: np.float_power(x, attrs["factor"]),
     factor=Attribute(1.0, (2.0,)),
     dtypes=NUMBERS,
+    infer=infer_pow,
     grow=grow_pow,
 )
 unary("assign", lambda x, _: x, dtypes=ANY_TYPE, interval=None, exact=True)
@@ -178,7 +187,10 @@ def infer_cast(node: Node) -> Signature:
 
 def grow_cast(builder: Builder, op_type: str, x: Value) -> Value:
     whole = ("int32", "int64", "int8", "uint8", "bool") if x.exact else ()
-    return builder.cast(x, builder.pick(("float32", "float32", "float64", *whole)))
+    dtype = builder.pick(("float32", "float32", "float64", *whole))
+    if "int" in dtype and builder.is_drawn(x):  # The usual data would all be cut to 0.
+        x = builder.input(x.shape, x.dtype, (0 if dtype == "uint8" else -100, 100))
+    return builder.cast(x, dtype)
 
 
 def cast_interval(node: Node, bounds: Bounds) -> Interval:

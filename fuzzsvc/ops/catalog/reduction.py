@@ -23,7 +23,7 @@ from fuzzsvc.ops.intervals import Bounds, around_zero, magnitude, sum_of_product
 from fuzzsvc.ops.shapes import FLAG, axes_within, axis_within, require_filled, type_named
 
 NAMING_ALL = ("reduce_amax", "reduce_amin")  # Their kernels read reduce_all; their shapes do not.
-SUMS = ("reduce_sum", "reduce_prod", "reduce_all", "reduce_any")  # These have a neutral element.
+SUMS = ("reduce_sum", "reduce_prod")  # These have a neutral element.
 
 
 def reduced_axes(node: Node) -> tuple[int, ...]:

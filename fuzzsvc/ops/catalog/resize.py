@@ -37,6 +37,7 @@ def output_sizes(node: Node) -> list[int]:
     require_filled(node["X"], "X")
     factors = scales(node, len(spatial))
     if "SizeTensor" in node or "OutSize" in node:
+        require(not factors, "resize", "it has both OutSize and a scale; give one")
         found = sizes(node, "", "SizeTensor", "OutSize")
     elif factors:
         found = np.multiply(spatial, factors, dtype=np.float32).astype(int).tolist()

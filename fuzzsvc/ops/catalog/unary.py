@@ -58,17 +58,11 @@ def gelu(x: Array, attrs: Mapping[str, Any]) -> Any:
     return x / 2 * (1 + erf(x / math.sqrt(2)))
 
 
-def nonzero(name: str) -> Callable[[Node], Shape]:
+def provided(holds: Callable[[Mapping[str, Any]], object], reason: str) -> Callable[[Node], Shape]:
+    """The shape rule of an op whose attributes must meet a condition."""
+
     def infer(node: Node) -> Shape:
-        require(node.attrs[name], "attribute", f"{name} divides, so it cannot be 0")
-        return node["X"].shape
-
-    return infer
-
-
-def ordered(low: str, high: str) -> Callable[[Node], Shape]:
-    def infer(node: Node) -> Shape:
-        require(node.attrs[low] <= node.attrs[high], "attribute", f"{low} is above {high}")
+        require(holds(node.attrs), "attribute", reason)
         return node["X"].shape
 
     return infer
@@ -85,7 +79,7 @@ unary(
     lambda x, attrs: np.clip(x, attrs["t_min"], attrs["t_max"]),
     t_min=Attribute(0.0, (-0.5, 0.25)),
     t_max=Attribute(24.0, (0.5, 6.0)),
-    infer=ordered("t_min", "t_max"),
+    infer=provided(lambda attrs: attrs["t_min"] <= attrs["t_max"], "t_min is above t_max"),
 )
 unary(
     "leaky_relu",
@@ -102,7 +96,7 @@ unary(
     "celu",
     lambda x, attrs: np.where(x > 0, x, attrs["alpha"] * np.expm1(x / attrs["alpha"])),
     alpha=Attribute(1.0, (0.5, 2.0)),
-    infer=nonzero("alpha"),
+    infer=provided(lambda attrs: attrs["alpha"], "alpha cannot be 0"),
     approximated=True,
 )
 unary(
@@ -143,7 +137,7 @@ unary(
     lambda x, attrs: softplus(x, attrs["beta"], attrs["threshold"]),
     beta=Attribute(1.0, (0.5, 2.0, 10.0)),
     threshold=Attribute(20.0, (15.0, 1.0)),
-    infer=nonzero("beta"),
+    infer=provided(lambda attrs: attrs["beta"], "beta cannot be 0"),
     approximated=True,
 )
 unary("softsign", lambda x, _: x / (1 + abs(x)))
@@ -159,6 +153,7 @@ unary("tanh_shrink", lambda x, _: x - np.tanh(x), approximated=True)
 unary(
     "softshrink",
     lambda x, attrs: x - np.clip(x, -attrs["lambda"], attrs["lambda"]),
+    infer=provided(lambda attrs: attrs["lambda"] >= 0, "lambda cannot be negative"),
     **{"lambda": Attribute(0.5, (0.1,))},
 )
 unary(
@@ -216,5 +211,6 @@ unary(
     "round",
     lambda x, attrs: np.round(x, attrs["decimals"]),
     decimals=Attribute(0, (1, 2, -1)),
+    infer=provided(lambda attrs: abs(attrs["decimals"]) < 10, "decimals must be -9 to 9"),
     discontinuous=True,
 )

@@ -22,9 +22,9 @@ _DEFINES_CLASS = re.compile(r"^[ \t]*class\b", re.MULTILINE)
 
 
 class AutoScanFile:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, name: str | None = None) -> None:
         self.path = path.resolve()
-        self.name = path.stem
+        self.name = name or path.stem
 
     @cached_property
     def _outline(self) -> Outline:
@@ -70,7 +70,7 @@ class AutoScanFile:
 
 def is_auto_scan_file(path: Path) -> bool:
     """Whether it imports the harness and defines a class. Nothing in it runs."""
-    if path.suffix.lower() != ".py":
+    if path.suffix.lower() != ".py" or not path.is_file():
         return False
     try:
         source = path.read_text(encoding="utf-8-sig", errors="replace")
@@ -83,8 +83,13 @@ def auto_scan_files(path: Path) -> list[AutoScanFile]:
     """The file that the user named, or the test files in a folder and below it."""
     if not path.exists():
         raise AutoScanError(f"{path}: no such file or folder")
-    candidates = sorted(path.rglob("*.py")) if path.is_dir() else [path]
-    files = [AutoScanFile(each) for each in candidates if is_auto_scan_file(each)]
+    folder, candidates = (path, path.rglob("*")) if path.is_dir() else (path.parent, iter([path]))
+    files = [
+        # Two subfolders may each hold a file of the same name.
+        AutoScanFile(each, str(each.relative_to(folder).with_suffix("")))
+        for each in sorted(candidates)
+        if is_auto_scan_file(each)
+    ]
     if not files:
         what = "holds no auto-scan test file" if path.is_dir() else "is no auto-scan test file"
         raise AutoScanError(

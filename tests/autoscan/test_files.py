@@ -25,8 +25,8 @@ def test_a_folder_gives_its_test_files_without_running_any(write, tmp_path):
 
     found = auto_scan_files(tmp_path)
 
-    assert [file.name for file in found] == ["test_a", "test_b"]
-    assert all(file.name in file.description for file in found)
+    assert [file.name for file in found] == ["below/test_a", "test_b"]
+    assert all(file.path.name in file.description for file in found)
     assert not (tmp_path / "ran").exists()
 
 

@@ -1,0 +1,51 @@
+from contextlib import closing
+from datetime import timedelta
+
+import pytest
+
+from fuzzsvc.jobs import queue
+from fuzzsvc.jobs.service import Service
+from fuzzsvc.settings import Settings
+from fuzzsvc.store import jobs
+from fuzzsvc.store.database import now
+from fuzzsvc.store.errors import Invalid
+from fuzzsvc.store.models import Worker
+from fuzzsvc.store.requests import JobQuery, JobRequest
+from tests.fixtures.records import new_job
+
+
+@pytest.fixture
+def service(database_url):
+    with closing(Service(Settings(database_url=database_url))) as service:
+        with service.database.write() as session:
+            moments = {"started_at": now(session), "seen_at": now(session)}
+            session.add(Worker(id="w", host="h", pid=1, builds=["b"], targets=["own"], **moments))
+        yield service
+
+
+def test_a_shard_is_enqueued_with_its_job_or_not_at_all_and_tidied_after(service, monkeypatch):
+    client = service.queue.client
+    with pytest.raises(ZeroDivisionError), service.database.write() as session:
+        new_job(session, "b")
+        service.queue.dispatch(session)
+        raise ZeroDivisionError
+    assert client.list_workflows() == []
+    job = service.submit(JobRequest(build="b", targets=["own", "matmul"]))
+    for name in ("w", "a dead worker"):
+        client.register_queue(name)
+    monkeypatch.setattr(queue, "KEPT", timedelta(seconds=-5))
+    service.queue.tidy()
+    assert [each.queue_name for each in client.list_workflows()] == ["w"]
+    assert [each.name for each in client.list_queues()] == ["w"]
+    service.cancel(job.id)
+    service.queue.tidy()
+    assert client.list_workflows() == []
+
+
+def test_a_request_names_no_path_and_no_undeclared_op(service):
+    program = {"ops": [{"type": "save"}], "outputs": ["x"]}
+    for fields in ({"targets": [__file__]}, {"targets": ["."]}, {"programs": [program]}):
+        with pytest.raises(Invalid):
+            service.submit(JobRequest(**fields))
+    with service.database.read() as session:
+        assert jobs.search(session, JobQuery()).total == 0

@@ -1,0 +1,75 @@
+from collections import Counter
+from contextlib import contextmanager
+
+import psycopg
+import pytest
+from sqlalchemy import select
+from sqlalchemy.exc import DBAPIError
+
+from fuzzsvc.jobs.recorder import Recorder
+from fuzzsvc.search.events import Diagnosed, Notice, Progress, Recognised
+from fuzzsvc.store import jobs, shards
+from fuzzsvc.store.knowledge import Causes
+from fuzzsvc.store.models import Shard
+from tests.fixtures.records import make_diagnosis, new_job, occurrence_of
+
+DIAGNOSED = Diagnosed(make_diagnosis(), occurrence_of(make_diagnosis()))
+RECOGNISED = Recognised(1, DIAGNOSED.occurrence)
+PROGRESS = Progress(Counter({("counts", "checked"): 5, ("coverage", "passes", "pir", "fuse"): 2}))
+
+
+@pytest.fixture
+def recorder(database):
+    with database.write() as session:
+        new_job(session)
+        shard = shards.give(session, session.scalar(select(Shard)), "a worker", None)
+    return Recorder(database, shard.id, Causes())
+
+
+def report(database):
+    with database.read() as session:
+        return jobs.detail(session, 1).report
+
+
+def test_a_diagnosis_is_saved_at_once_and_the_rest_with_progress(database, recorder):
+    def events():
+        yield DIAGNOSED
+        yield RECOGNISED
+        assert report(database).findings[0].occurrences == 1
+        yield PROGRESS
+        assert report(database).findings[0].occurrences == 2
+        yield PROGRESS
+        yield from [Notice("warning", "graph", "mind")] * 2
+
+    recorder.stream(events())
+    final = report(database)
+    assert (final.counts.checked, final.coverage.passes) == (10, {"pir": {"fuse": 4}})
+    assert len(final.notices) == 1 and final.findings[0].new
+
+
+def test_a_program_judged_again_after_a_kill_counts_once(database, recorder):
+    recorder.hold([DIAGNOSED, PROGRESS])
+    with database.write() as session:
+        shards.lose(session, shards.held(session, recorder.shard_id), "killed")
+        shard = shards.give(session, session.scalar(select(Shard)), "another", None)
+    successor = Recorder(database, shard.id, Causes())
+    successor.hold([RECOGNISED, PROGRESS])
+    successor.flush(done=1)
+    with pytest.raises(shards.Fenced):
+        recorder.flush(done=1)
+    assert (report(database).counts.checked, report(database).findings[0].occurrences) == (5, 1)
+
+
+def test_a_commit_whose_answer_is_lost_is_not_repeated(database, recorder, monkeypatch):
+    write, losses = database.write, [True]
+
+    @contextmanager
+    def losing_the_answer():
+        with write() as session:
+            yield session
+        if losses and losses.pop():
+            raise DBAPIError("COMMIT", (), psycopg.OperationalError(), connection_invalidated=True)
+
+    monkeypatch.setattr(database, "write", losing_the_answer)
+    recorder.stream([PROGRESS])
+    assert (losses, report(database).counts.checked) == ([], 5)

@@ -57,5 +57,6 @@ class Guard:
 
 
 def _check_size(size: int, limit: int) -> None:
+    """Starlette's own limiter answers in plain text, and does not say what the limit is."""
     if size > limit:
         raise HTTPException(413, f"the body is over the limit of {limit:,} bytes")

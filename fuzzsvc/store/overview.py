@@ -68,7 +68,7 @@ def jobs_by_state(session: Session) -> dict[str, int]:
 
 def _by_state(session: Session, model: type[Finding] | type[Job]) -> dict[str, int]:
     rows = session.execute(select(model.state, func.count()).group_by(model.state))
-    return {state: count for state, count in rows}
+    return dict(rows.all())
 
 
 def open_retests(session: Session, finding_id: int) -> list[JobSummary]:

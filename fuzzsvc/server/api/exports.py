@@ -4,7 +4,7 @@ import csv
 import io
 from collections.abc import Callable
 from importlib import import_module
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
 
@@ -23,21 +23,12 @@ def _export(name: str) -> Any:
 
 router = APIRouter(prefix="/api/findings", tags=["Exports"], route_class=Route)
 
-Form = Literal["script", "program", "test", "model", "issue"]
-FORMS: dict[Form, tuple[Callable[[Diagnosis], str | bytes], str, str]] = {
-    "script": (lambda diagnosis: diagnosis.script, "text/x-python", "finding_{}.py"),
-    "program": (lambda one: json_text(one.program, 1), "application/json", "finding_{}.json"),
-    "test": (_export("regression_test"), "text/x-python", "test_finding_{}.py"),
-    "model": (_export("saved_model"), "application/zip", "finding_{}_model.zip"),
-    "issue": (_export("issue_markdown"), "text/markdown", "finding_{}.md"),
-}
 COLUMNS = [name for name in FindingSummary.model_fields if name != "blame"]
 BLAME_COLUMNS = ["blamed_passes", "blamed_ops"]
 
 
-def _offering(*media_types: str) -> dict[str, Any]:
-    content: dict[str, Any] = {media_type: {} for media_type in media_types}
-    return {"response_class": Response, "responses": {200: {"content": content}}}
+def _offering(media_type: str) -> dict[str, Any]:
+    return {"response_class": Response, "responses": {200: {"content": {media_type: {}}}}}
 
 
 @router.get("/export.csv", **_offering("text/csv"))
@@ -67,19 +58,27 @@ def export_findings_as_json(
     return download(json_text(matches), "application/json", "findings.json")
 
 
-@router.get("/{id}/{form}", **_offering(*(media_type for _, media_type, _ in FORMS.values())))
-def export_finding(
-    id: RowId, form: Form, service: TheService, variant: VariantId = None
-) -> Response:
-    """The standalone script, program JSON, a pytest test, the saved model, or an issue's text."""
-    with service.database.read() as session:
-        diagnosis = findings.diagnosis(session, id, variant)
-    write, media_type, file_name = FORMS[form]
-    return download(write(diagnosis), media_type, file_name.format(id))
-
-
 def _cell(value: Any) -> str:
     text = " ".join(value) if isinstance(value, list) else "" if value is None else str(value)
     # A spreadsheet would run a cell that starts like this.
     is_formula = text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r"))
     return printable(f"'{text}" if is_formula else text)
+
+
+def _offer(
+    form: str, summary: str, write: Callable[[Diagnosis], str | bytes], media_type: str, name: str
+) -> None:
+    @router.get(f"/{{id}}/{form}", name=f"export_{form}", summary=summary, **_offering(media_type))
+    def export(id: RowId, service: TheService, variant: VariantId = None) -> Response:
+        with service.database.read() as session:
+            diagnosis = findings.diagnosis(session, id, variant)
+        return download(write(diagnosis), media_type, name.format(id))
+
+
+_offer("script", "Standalone script", lambda one: one.script, "text/x-python", "finding_{}.py")
+_offer(
+    "program", "Program", lambda one: json_text(one.program), "application/json", "finding_{}.json"
+)
+_offer("test", "Regression test", _export("regression_test"), "text/x-python", "test_finding_{}.py")
+_offer("model", "Saved model", _export("saved_model"), "application/zip", "finding_{}_model.zip")
+_offer("issue", "Text for an issue", _export("issue_markdown"), "text/markdown", "finding_{}.md")

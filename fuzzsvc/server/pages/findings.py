@@ -11,7 +11,7 @@ from fuzzsvc.server.pictures.graph import Drawing, draw_graph, draw_program
 from fuzzsvc.server.rendering import render
 from fuzzsvc.server.routing import Route, RowId, TheService
 from fuzzsvc.store.requests import MAX_PAGE, FindingQuery, Paging
-from fuzzsvc.triage.diagnosis import ProgramJson
+from fuzzsvc.triage.diagnosis import Evidence, ProgramJson
 
 router = APIRouter(route_class=Route)
 
@@ -45,9 +45,9 @@ def finding_page(
     finding = findings.get_finding(id, service, variant)
     diagnosis = finding.diagnosis
     rewrites = [
-        (evidence, draw_graph(before, after), draw_graph(after, before))
-        for evidence in diagnosis.evidence
-        if (before := evidence.graph_before) and (after := evidence.graph_after)
+        (group, draw_graph(before, after), draw_graph(after, before))
+        for group in _alike(diagnosis.evidence, "passes", "graph_before", "graph_after")
+        if (before := group[0].graph_before) and (after := group[0].graph_after)
     ]
     return render(
         request,
@@ -57,8 +57,18 @@ def finding_page(
         failing=_drawing(finding.program, diagnosis.blame.ops),
         passing=_drawing(diagnosis.nearest_passing),
         rewrites=rewrites,
+        showings=_alike(diagnosis.evidence, "symptom", "comparison", "output", "signal"),
+        culprits=_alike(diagnosis.evidence, "passes", "alternative_passes"),
         retests=findings.list_open_retests(id, service),
     )
+
+
+def _alike(evidence: list[Evidence], *fields: str) -> list[list[Evidence]]:
+    """Pipelines that agree on these fields are shown once."""
+    groups: dict[str, list[Evidence]] = {}
+    for one in evidence:
+        groups.setdefault(repr(one.model_dump(include=set(fields))), []).append(one)
+    return list(groups.values())
 
 
 def _drawing(program: ProgramJson | None, marked: Collection[str] = ()) -> Drawing | None:

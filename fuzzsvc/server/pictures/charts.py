@@ -17,6 +17,7 @@ def chart(
     series: Mapping[str, Sequence[float]],
 ) -> Markup:
     highest = max((value for values in series.values() for value in values), default=0)
+    labelled = (0, len(labels) // 2 if len(labels) > 4 else 0, len(labels) - 1)
     drawn = (pygal.Line if kind == "line" else pygal.Bar)(
         width=380,
         height=150,
@@ -32,12 +33,10 @@ def chart(
         min_scale=2,
         max_scale=4,
         order_min=0,
-        dots_size=2.5 if len(labels) < 20 else 1.5,
+        dots_size=2.5 if len(labels) < 12 else 0.5,
         rounded_bars=1,
         value_formatter=compact,
-        x_labels=list(labels),
-        x_labels_major_count=3,
-        show_minor_x_labels=False,
+        x_labels=[label if place in labelled else "" for place, label in enumerate(labels)],
         truncate_label=-1,
     )
     for name, values in series.items():

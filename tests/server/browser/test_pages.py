@@ -1,0 +1,150 @@
+"""Pages over made-up findings, which need no worker."""
+
+import re
+from contextlib import closing
+
+import pytest
+from playwright.sync_api import expect
+
+from fuzzsvc.search.events import Notice
+from fuzzsvc.store import reports, tokens
+from fuzzsvc.store.database import open_database
+from fuzzsvc.store.models import Job
+from fuzzsvc.triage.diagnosis import Comparison, Graph, GraphOp
+from tests.fixtures.processes import Deployment
+from tests.fixtures.records import make_diagnosis, record
+
+MARKUP = """"'></title></textarea></svg><u class="injected">{{7*7}}</u>"""
+
+
+@pytest.fixture(scope="module")
+def deployment(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("pages")
+    url = f"sqlite:///{folder}/fuzzsvc.db"
+    with closing(Deployment(url, folder)) as deployment, closing(open_database(url)) as database:
+        deployment.database = database
+        deployment.serve()
+        yield deployment
+
+
+def full_of_markup():
+    diagnosis = make_diagnosis(MARKUP, passes=[MARKUP], title=MARKUP, script=MARKUP)
+    diagnosis.trigger, diagnosis.nearest_passing_change = [MARKUP, MARKUP], MARKUP
+    diagnosis.program["inputs"][MARKUP] = {"shape": [1]}
+    diagnosis.program["ops"][0] |= {"inputs": {"X": [MARKUP]}, "attrs": {MARKUP: MARKUP}}
+    diagnosis.program["runs"] = [{"inputs": {MARKUP: {"shape": [1]}}}]
+    diagnosis.nearest_passing = diagnosis.program
+    evidence = diagnosis.evidence[0]
+    evidence.summary = evidence.output = evidence.workaround = MARKUP
+    evidence.primitives = [MARKUP]
+    graph = Graph(ops=[GraphOp(type=MARKUP, inputs=[MARKUP], outputs=["y"])], shapes={})
+    evidence.graph_before = evidence.graph_after = graph
+    shapes = {"right_shape": [1], "actual_shape": [1], "right_dtype": "a", "actual_dtype": "a"}
+    values = {"right": [1], "actual": ["nan"], "allowed": [0]}
+    evidence.comparison = Comparison(output=MARKUP, run=0, start=0, **shapes, **values)
+    return diagnosis
+
+
+class TestEmptyDatabase:
+    @pytest.fixture
+    def deployment(self, sqlite_url, tmp_path):
+        with closing(Deployment(sqlite_url, tmp_path)) as deployment:
+            deployment.serve()
+            yield deployment
+
+    def test_one_button_starts_a_first_job(self, page):
+        page.goto("/")
+        page.get_by_role("button", name="Start a first job").click()
+        expect(page.locator("h1")).to_have_text("Fuzz all targets")
+        expect(page.locator(".notice")).to_contain_text("no worker is running")
+
+
+def test_markup_stays_text_and_every_page_fits_a_phone(page, deployment):
+    finding = record(deployment.database, full_of_markup())
+    post = deployment.api.post
+    post(f"/findings/{finding}/comments", json={"text": MARKUP}).raise_for_status()
+    link = "https://tracker.test/" + MARKUP.replace(" ", "/")
+    deployment.api.patch(f"/findings/{finding}", json={"link": link}).raise_for_status()
+    template = {"name": MARKUP, "cron": "0 2 1 1 *", "job": {"build": MARKUP}}
+    campaign = post("/campaigns", json=template).json()["id"]
+    job = post(f"/campaigns/{campaign}/run").json()["id"]
+    with deployment.database.write() as session:
+        reports.add_notice(session.get_one(Job, job), Notice("warning", MARKUP, MARKUP))
+    quoting = ["/", "/findings", f"/findings?q={MARKUP}&op={MARKUP}", f"/findings/{finding}"]
+    quoting += ["/jobs", f"/jobs/{job}", f"/jobs/new?targets={MARKUP}", "/campaigns"]
+    quoting += [f"/campaigns/{campaign}", f"/campaigns/{campaign}/edit"]
+    page.set_viewport_size({"width": 360, "height": 700})
+    for path in [*quoting, "/jobs/check", "/coverage?kind=ops", "/findings/unconfirmed", "/login"]:
+        page.goto(path)
+        assert page.locator("u").count() == 0, path
+        assert (MARKUP in page.locator("main").text_content()) == (path in quoting), path
+        assert page.evaluate("document.documentElement.scrollWidth") == 360, path
+
+
+def test_a_list_is_triaged_and_merged_from_the_keyboard(page, deployment):
+    ops = ("relu", "tanh", "exp", "abs")
+    ids = [record(deployment.database, make_diagnosis(op, "hang")) for op in ops]
+    titles = page.locator("a.title")
+    page.goto("/findings?state=new")
+    page.keyboard.press("/")
+    page.keyboard.type("hang\n")
+    page.wait_for_url("/findings?state=new&q=hang")
+    for key in "jji":
+        page.keyboard.press(key)
+    expect(titles).to_contain_text(["relu", "exp", "abs"])
+    expect(titles).to_have_count(3)
+    assert deployment.get(f"/findings/{ids[1]}")["state"] == "ignored"
+    expect(titles.nth(1)).to_be_focused()
+    for key in "xjxm":
+        page.keyboard.press(key)
+    expect(titles).to_have_count(2)
+
+    titles.first.click()
+    page.wait_for_url(f"/findings/{ids[0]}")
+    page.keyboard.press("]")
+    page.wait_for_url(f"/findings/{ids[2]}")
+    page.get_by_label(re.compile("Select variant")).last.check()
+    page.get_by_role("button", name="Split selected off").click()
+    expect(page.locator("h1")).to_contain_text("abs")
+    page.go_back()
+    page.keyboard.press("u")
+    page.wait_for_url("/findings?state=new&q=hang")
+    page.get_by_label("Select all").check()
+    page.get_by_label("Set severity").select_option("low")
+    expect(page.locator("#toast")).to_contain_text("low")
+    assert deployment.get("/findings", severity="low")["total"] == 3
+
+
+def test_a_chosen_theme_lasts(page):
+    def background():
+        return page.evaluate("getComputedStyle(document.body).backgroundColor")
+
+    page.goto("/jobs")
+    light = background()
+    page.get_by_label("Switch between light and dark").click()
+    page.reload()
+    assert background() != light
+
+
+def test_a_reader_signs_in_and_is_offered_no_changes(page, deployment):
+    with deployment.database.write() as session:
+        secret = tokens.create(session, MARKUP, read_only=True)
+    page.set_extra_http_headers({"X-Forwarded-For": "127.0.0.1"})  # As a reverse proxy would.
+    page.goto("/jobs")
+    page.get_by_label("Token").fill(secret)
+    page.keyboard.press("Enter")
+    expect(page.locator("h1")).to_contain_text("Jobs")
+    expect(page.get_by_text("New job", exact=True)).to_be_hidden()
+    assert page.locator("u").count() == 0
+    page.get_by_role("button", name="Sign out").click()
+    page.wait_for_url("/login")
+    page.goto("/jobs")
+    expect(page.locator("h1")).to_have_text("Sign in")
+
+
+def test_the_api_documentation_works_with_the_server_alone(page):
+    page.goto("/docs")
+    page.get_by_text("Get Health").click()
+    page.get_by_role("button", name="Try it out").click()
+    page.get_by_role("button", name="Execute").click()
+    expect(page.locator(".live-responses-table")).to_contain_text('"ok"')

@@ -108,4 +108,4 @@ def test_a_net_that_never_builds_is_an_error(write, draw):
 
 
 def outputs(sandbox, case):
-    return sandbox.run(case.program, "reference").outputs[0]
+    return sandbox.run(case.program, "reference").calls[0]

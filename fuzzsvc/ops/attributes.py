@@ -17,6 +17,7 @@ BOOKKEEPING = frozenset(
     op_device with_quant_attr exhaustive_search workspace_size_MB use_addto force_cpu fix_seed
     place_type is_sparse is_distributed remote_prefetch entry entry_config table_class table_names
     trainer_id slot grad_inplace epmap height_sections x_data_format y_data_format seed
+    moving_rate
     """.split()  # noqa: SIM905
 )
 # Passes set these for oneDNN kernels. Plain kernels ignore them, so at any value but the neutral
@@ -27,7 +28,12 @@ NEUTRAL: Mapping[str, Any] = {
     **dict.fromkeys(("Scale_weights", "scale_x", "scale_y", "scale_out", "head_number"), 1.0),
     **dict.fromkeys(("use_quantizer", "force_fp32_output", "fuse_residual_connection"), False),
     **dict.fromkeys(("fuse_relu", "fuse_with_relu", "fuse_relu_before_depthwise_conv"), False),
-    **dict.fromkeys(("fuse_alpha", "fuse_beta"), 0.0),
+    **dict.fromkeys(("fuse_alpha", "fuse_beta", "Shift_data"), 0.0),
+    **dict.fromkeys(("Scale_data", "fused_output_scale"), 1.0),
+    "fused_reshape2_shape": [],
+    "only_observer": False,
+    "qmin": -128,
+    "qmax": 127,
     "fuse_activation": "",
     "data_format": "NCHW",
 }

@@ -22,7 +22,7 @@ __all__ = ["AnyTarget", "Catalog", "Target", "TargetError", "load_targets", "tar
 
 AnyTarget = Target | AutoScanFile
 
-# Beside Paddle's test files lie their helpers and other tests. Paddle must stay out of this process.
+# Beside Paddle's test files lie their helpers. Paddle must stay out of this process.
 TEST_CODE = re.compile(
     rb"^\s*(import|from) +(paddle|unittest|auto_scan_test|onnxbase)\b", re.MULTILINE
 )

@@ -37,8 +37,9 @@ def aligned(node: Node) -> tuple[Shape, Shape]:
         return x, y
     spare = abs(len(x) - len(y))
     axis = node.attrs.get("axis", -1)
+    most = min(spare, max(len(x), len(y)) - 1)
+    require(-1 <= axis <= most, "broadcast-axis", f"axis must be -1 to {most}")
     axis = spare if axis == -1 else axis
-    require(0 <= axis <= spare, "broadcast-axis", f"axis must be -1, or 0 to {spare}")
     before, after = (1,) * axis, (1,) * (spare - axis)
     return (x, before + y + after) if len(x) >= len(y) else (before + x + after, y)
 

@@ -17,6 +17,7 @@ class OwnConfiguration:
     pipeline: Pipeline
     program: ProgramConfig  # The case's program, with the file's passes and settings.
     expected_ops: tuple[str, ...] | None = None  # Op types after the passes, in order.
+    expected_after: str | None = None  # The pass after which they are expected; else the last.
 
 
 @dataclass(frozen=True, slots=True)

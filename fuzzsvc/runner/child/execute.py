@@ -1,0 +1,179 @@
+"""What a sandbox child can be asked to do."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import re
+import runpy
+import signal
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import paddle
+from paddle import inference
+from paddle.base import core
+
+from fuzzsvc.runner.child.model import build, read_graph, to_array
+
+Request = dict[str, Any]
+M_PERTURB = -6
+FATAL_SIGNALS = (signal.SIGSEGV, signal.SIGABRT, signal.SIGFPE, signal.SIGILL, signal.SIGBUS)
+
+
+def handle(request: Request) -> Any:
+    return ACTIONS[request["action"]](request)
+
+
+def run(request: Request) -> dict[str, Any]:
+    """Every call's outputs: run by run, and within a run predictor by predictor."""
+    if not request.get("backtrace"):
+        # Paddle's handler allocates, so after heap damage it hangs where it should die.
+        for number in FATAL_SIGNALS:
+            signal.signal(number, signal.SIG_DFL)
+    if request["instruction_set"]:
+        os.environ["ONEDNN_MAX_CPU_ISA"] = request["instruction_set"]
+    ctypes.CDLL(None).mallopt(M_PERTURB, request["poison"])
+    stage = "build"
+    try:
+        model = build(request["program"])
+        stage = "load"
+        predictors = [
+            inference.create_predictor(configure(request, *model))
+            for _ in range(request["predictors"])
+        ]
+        stage = "run"
+        calls = []
+        for feeds, fresh_thread in request["runs"]:
+            answers = (call(predictor, feeds) for predictor in predictors)  # noqa: B023
+            if fresh_thread:
+                with ThreadPoolExecutor(1) as thread:
+                    calls += thread.submit(list, answers).result()
+            else:
+                calls += answers
+    except Exception as error:
+        return {"stage": stage, "error": f"{type(error).__name__}: {error}"}
+    return {"calls": calls}
+
+
+def configure(request: Request, model: bytes, parameters: bytes) -> Any:
+    """The older `mkldnn` spellings are the ones that every release has."""
+    pipeline = request["pipeline"]
+    config = inference.Config()
+    config.set_model_buffer(model, len(model), parameters, len(parameters))
+    if pipeline in ("legacy", "pir"):
+        config.enable_mkldnn()
+        if request["precision"] == "bf16":
+            config.enable_mkldnn_bfloat16()
+        if request["precision"] == "int8":
+            config.enable_mkldnn_int8()
+        if request["cache_capacity"] is not None:
+            config.set_mkldnn_cache_capacity(request["cache_capacity"])
+    else:
+        config.disable_mkldnn()  # A new Config has it on.
+    if pipeline == "reference":
+        config.switch_ir_optim(False)
+        return config
+    if pipeline.startswith("pir"):
+        config.enable_new_ir(True)
+        config.enable_new_executor(True)
+    config.set_cpu_math_library_num_threads(request["math_threads"])
+    if request["memory_optimization"]:
+        config.enable_memory_optim()
+    if pipeline.startswith("legacy"):
+        if request["passes"] is not None:
+            config.pass_builder().set_passes(request["passes"])
+        for name in request["extra_passes"]:
+            config.pass_builder().append_pass(name)
+    for name in request["deleted"]:
+        config.delete_pass(name)
+    if request["printed"] and pipeline.startswith("pir"):
+        config.switch_ir_debug(True, request["printed"])
+    if request["statement"]:  # A workaround of ours, tried just as it is shown.
+        exec(request["statement"], {"config": config, "paddle": paddle})
+    return config
+
+
+def call(predictor: Any, feeds: dict[str, Any]) -> list[Any]:
+    for name in predictor.get_input_names():
+        packed, lod = feeds[name]
+        handle = predictor.get_input_handle(name)
+        handle.copy_from_cpu(to_array(packed))
+        if lod:
+            handle.set_lod(lod)
+    predictor.run()
+    names = predictor.get_output_names()
+    outputs = [predictor.get_output_handle(name).copy_to_cpu() for name in names]
+    return [(each.dtype.name, each.shape, each.tobytes()) for each in outputs]
+
+
+def legacy_graph(request: Request) -> dict[str, Any] | None:
+    """The graph after the passes, or just before or after the last use of one of them."""
+    try:
+        config = configure(request, *build(request["program"]))
+        passes = config.pass_builder().all_passes()
+        if request["pass"]:
+            position = len(passes) - passes[::-1].index(request["pass"])
+            config.pass_builder().set_passes(passes[: position - request["before"]])
+        with tempfile.TemporaryDirectory(dir=".") as folder:
+            config.set_optim_cache_dir(folder)
+            config.enable_save_optim_model(True)
+            inference.create_predictor(config)
+            return read_graph(Path(folder, "_optimized.pdmodel").read_bytes())
+    except Exception:
+        return None
+
+
+def describe(_: Request) -> dict[str, Any]:
+    registered = core._get_all_register_op_kernels()
+    return {
+        "version": paddle.__version__,
+        "has_onednn": core.is_compiled_with_mkldnn(),
+        "supports_bf16": core.supports_bfloat16(),
+        "kernels": sorted(
+            name
+            for name, keys in registered.items()
+            if not name.endswith("_grad") and any(re.search("MKLDNN|ONEDNN", key) for key in keys)
+        ),
+    }
+
+
+def run_script(request: Request) -> Any:
+    """Run a reproduction script as `python script.py` would, less the wait for Paddle's import."""
+    del os.environ["ONEDNN_VERBOSE"]
+    with tempfile.TemporaryDirectory(dir=".") as folder:
+        path = Path(folder, "reproduce.py")
+        path.write_text(request["script"], encoding="utf-8")
+        try:
+            runpy.run_path(str(path), run_name="__main__")
+        except SystemExit as ending:
+            return ending.code
+    return 0
+
+
+def warm_up() -> None:
+    """Let Paddle fill its registries once, in the template. oneDNN stays untouched."""
+    program = {
+        "inputs": {"x": ((1,), "float32", 0)},
+        "weights": {},
+        "ops": [("relu", {"X": ["x"]}, {"Out": ["y"]}, {})],
+        "dtypes": {},
+        "outputs": ["y"],
+    }
+    for new_ir in (False, True)[: 1 + (not paddle.__version__.startswith("2."))]:
+        config = configure({"pipeline": "reference"}, *build(program))
+        if new_ir:
+            config.enable_new_ir(True)
+            config.enable_new_executor(True)
+        inference.create_predictor(config)
+
+
+ACTIONS = {
+    "run": run,
+    "legacy_graph": legacy_graph,
+    "model": lambda request: build(request["program"]),
+    "describe": describe,
+    "script": run_script,
+}

@@ -1,0 +1,80 @@
+"""A program as the built-in types that a sandbox child takes."""
+
+import re
+from collections.abc import Callable
+from itertools import count
+from typing import Any
+
+from fuzzsvc.ir.names import renamed, tensor_names
+from fuzzsvc.ir.program import OpConfig, ProgramConfig
+from fuzzsvc.ir.tensor import Array
+from fuzzsvc.ops.catalog import DECLARATIONS
+
+ONEDNN_PIPELINES = ("legacy", "pir")
+# On an op, these override the predictor's switch, and would bring oneDNN into the reference.
+ONEDNN_SWITCHES = ("use_mkldnn", "use_onednn")
+# Paddle gives `feed`, `fetch` and names with `@` meanings of their own.
+is_plain_name: Callable[[str], object] = re.compile(
+    r"(?!(feed|fetch)\Z)[A-Za-z][A-Za-z0-9_.]*"
+).fullmatch
+
+
+def with_plain_names(program: ProgramConfig) -> ProgramConfig:
+    names = tensor_names(program)
+    odd = [name for name in names if not is_plain_name(name)]
+    if not odd:
+        return program
+    spare = (name for number in count() if (name := f"tensor_{number}") not in names)
+    return renamed(program, dict(zip(odd, spare, strict=False)))
+
+
+def attributes(op: OpConfig, onednn: bool = True) -> dict[str, Any]:
+    declaration = DECLARATIONS.get(op.type)
+    attrs = {**declaration.defaults, **op.attrs} if declaration else dict(op.attrs)
+    return attrs if onednn else attrs | {name: False for name in ONEDNN_SWITCHES if name in attrs}
+
+
+def encode(program: ProgramConfig, pipeline: str) -> dict[str, Any]:
+    program = with_plain_names(program)
+    onednn, plain = pipeline in ONEDNN_PIPELINES, pipeline == "reference"
+    first = program.run_inputs(program.runs[0])
+    settings = program.settings
+    return {
+        "program": {
+            "inputs": {
+                name: (tensor.shape, tensor.dtype, len(first[name].lod))
+                for name, tensor in program.inputs.items()
+            },
+            "weights": {name: _pack(each.values(name)) for name, each in program.weights.items()},
+            "ops": [
+                (op.type, dict(op.inputs), dict(op.outputs), attributes(op, onednn))
+                for op in program.ops
+            ],
+            "dtypes": {name: each for op in program.ops for name, each in op.output_dtypes.items()},
+            "outputs": program.outputs,
+        },
+        "runs": [
+            (
+                {
+                    name: (_pack(tensor.values(name)), tensor.lod)
+                    for name, tensor in program.run_inputs(run).items()
+                },
+                run.fresh_thread and not plain,
+            )
+            for run in program.runs
+        ],
+        "pipeline": pipeline,
+        "predictors": 1 if plain else program.predictors,
+        "precision": program.precision,
+        "cache_capacity": settings.cache_capacity,
+        "math_threads": settings.math_threads,
+        "memory_optimization": settings.memory_optimization,
+        "instruction_set": settings.instruction_set if onednn else None,
+        "passes": settings.passes,
+        "extra_passes": settings.extra_passes,
+    }
+
+
+def _pack(values: Array) -> tuple[str, tuple[int, ...], bytes]:
+    """Not pickled by NumPy, whose version may differ in the child."""
+    return str(values.dtype), values.shape, values.tobytes()

@@ -1,0 +1,96 @@
+"""What a Paddle build holds, and what this machine lets it use."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from fuzzsvc.ir.program import OpConfig, Precision, ProgramConfig
+from fuzzsvc.ir.tensor import TensorConfig
+from fuzzsvc.runner import logs
+from fuzzsvc.runner.outcome import Outcome
+from fuzzsvc.runner.processes import SandboxError
+
+# From lowest to highest, each with the words in which oneDNN announces it.
+INSTRUCTION_SETS = {
+    "SSE41": "SSE4.1",
+    "AVX": "AVX",
+    "AVX2": "AVX2",
+    "AVX512_CORE": "AVX-512",
+    "AVX512_CORE_VNNI": "AVX-512 with Intel DL Boost",
+    "AVX512_CORE_BF16": "AVX-512 with Intel DL Boost and bfloat16",
+    "AVX512_CORE_FP16": "float16, Intel DL Boost",
+    "AVX512_CORE_AMX": "AMX",
+}
+PROBE = ProgramConfig(
+    ops=(OpConfig("softmax", {"X": ("x",)}, {"Out": ("y",)}),),
+    inputs={"x": TensorConfig((2, 3))},
+    weights={},
+    outputs=("y",),
+)
+
+
+@dataclass(frozen=True)
+class Inventory:
+    environment: dict[str, Any]
+    passes: dict[str, list[str]]  # By each pipeline that the build has, over all precisions.
+    kernels: list[str]
+
+    def obstacle(self, program: ProgramConfig, pipeline: str) -> str | None:
+        """Why this build or CPU cannot run a program as it asks, if it cannot."""
+        order = list(INSTRUCTION_SETS).index
+        best = self.environment["instruction_set"]
+        cap = program.settings.instruction_set or best
+        if pipeline != "reference" and pipeline.replace("pir-cpu", "pir") not in self.passes:
+            return f"Paddle {self.environment['paddle_version']} has no {pipeline} pipeline"
+        if pipeline not in ("legacy", "pir"):
+            return None
+        if order(cap) > order(best):
+            return f"this CPU lacks {cap}"
+        if program.precision == "bf16":
+            able = self.environment["supports_bf16"] and order(cap) >= order("AVX512_CORE")
+            return None if able else "bf16 needs a CPU with AVX-512"
+        if program.precision == "int8" and order(cap) < order("AVX512_CORE_VNNI"):
+            return "without VNNI, oneDNN's int8 sums saturate by design"
+        return None
+
+
+def take_inventory(
+    build: dict[str, Any], run: Callable[[ProgramConfig, str], Outcome]
+) -> Inventory:
+    if not build["has_onednn"]:
+        raise SandboxError(
+            f"Paddle {build['version']} was built without oneDNN, so there is nothing to compare; "
+            "install an x86-64 CPU build"
+        )
+    first = run(PROBE, "legacy")
+    version = re.search(r"oneDNN v([\d.]+)", first.log)
+    announced = re.search(r"cpu,isa:(.*)", first.log)
+    if not (first.primitives and version and announced):
+        raise SandboxError(f"Paddle {build['version']} runs no oneDNN kernel: {first.output}")
+    precisions: dict[str, list[Precision]] = {
+        "legacy": ["fp32", "bf16", "int8"],
+        "pir": ["bf16"],  # Its list starts with the one for fp32.
+        "legacy-cpu": ["fp32"],
+    }
+    if build["version"].startswith("2."):
+        del precisions["pir"]
+    cpu = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    usable = [name for name, words in INSTRUCTION_SETS.items() if words in announced[1]]
+    return Inventory(
+        environment={
+            "paddle_version": build["version"],
+            "onednn_version": version[1],
+            "cpu": cpu[1] if cpu else "unknown",
+            "instruction_set": usable[-1] if usable else "SSE41",
+            "supports_bf16": build["supports_bf16"],
+        },
+        passes={
+            pipeline: logs.listed_passes(
+                "".join(run(replace(PROBE, precision=each), pipeline).log for each in wanted)
+            )
+            for pipeline, wanted in precisions.items()
+        },
+        kernels=build["kernels"],
+    )

@@ -1,0 +1,79 @@
+"""Reads what ran from the logs of a stock Paddle wheel and its oneDNN."""
+
+import re
+from typing import Any
+
+PASS_EVENT = re.compile(
+    r"--- Running (?:IR|PIR) pass \[(\w+)\]"
+    r"|--- +(?:detected \[?|fused |added |quantized |squashed )[1-9]"
+)
+PRIMITIVE = re.compile(r"_verbose,(?:v1,)?(?:primitive,)?exec,cpu,(.*),[\d.e+-]+\n")
+LEGACY_KERNEL = re.compile(r"op type:(\w+), expected_kernel_key:[^\n]*library_type\[(?:MKL|ONE)DNN")
+PIR_KERNEL = re.compile(
+    r'\(onednn[^\n]*?kernel_name:"(\w+)"|"onednn_kernel[^\n]*?kernel_name:"(\w+)"'
+)
+PIR_OP = re.compile(
+    r'^ *\((.*?)\) = "([\w.]+)[^"]*" \((.*?)\) \{(.*)\} : .* -> (.*)$', re.MULTILINE
+)
+PIR_SHAPE = re.compile(r"tensor<((?:-?\d+x)*)")
+ROUTINE = re.compile(
+    r"I\d{4} |\x1b\[|--- |\w+_verbose,|===-| +IRPrinting| +\(%| +\(\) =|[{}]$|WARNING: Logging|$"
+)
+LAST_PIR_PASS = "inplace_pass"
+
+
+def listed_passes(log: str) -> list[str]:
+    return list(
+        dict.fromkeys(_working_name(match) for match in PASS_EVENT.finditer(log) if match[1])
+    )
+
+
+def fired_passes(log: str) -> list[str]:
+    """The passes that say they matched something. A few never say."""
+    fired, running = {}, ""
+    for match in PASS_EVENT.finditer(log):
+        if match[1]:
+            running = _working_name(match)
+        elif running:
+            fired[running] = None
+    return list(fired)
+
+
+def _working_name(match: re.Match[str]) -> str:
+    """Some PIR passes log an older name than the one that `delete_pass` takes."""
+    return match[1].replace("mkldnn", "onednn") if "PIR" in match[0] else match[1]
+
+
+def primitives(log: str) -> list[str]:
+    return PRIMITIVE.findall(log)
+
+
+def kernels(log: str) -> list[str]:
+    """The oneDNN kernels that the legacy executor chose, or that the lowered PIR program holds."""
+    lowered = log.rpartition(f"after {LAST_PIR_PASS} pass")
+    chosen = ["".join(names) for names in PIR_KERNEL.findall(lowered[2])] if lowered[1] else []
+    return list(dict.fromkeys(LEGACY_KERNEL.findall(log) + chosen))
+
+
+def unusual_lines(log: str) -> str:
+    """Warnings, backtraces and whatever kernels print."""
+    return "\n".join(line for line in log.splitlines() if not ROUTINE.match(line))
+
+
+def pir_graph(log: str, moment: str) -> dict[str, Any] | None:
+    """The graph that PIR printed `before` or `after` a pass, the last time that it did."""
+    _, found, rest = log.rpartition(f" {moment} ")
+    if not found:
+        return None
+    ops, shapes, names = [], {}, dict[str, str]()
+    for results, op_type, operands, attrs, types in PIR_OP.findall(rest.partition("\n}")[0]):
+        outputs = re.findall(r"%\d+", results)
+        if named := re.search(r'\b(?:parameter_name|name):"(.*?)"', attrs):
+            names.update(dict.fromkeys(outputs, named[1]))
+        for output, sizes in zip(outputs, PIR_SHAPE.findall(types), strict=False):
+            shapes[names.get(output, output)] = [int(size) for size in sizes.split("x")[:-1]]
+        if op_type.partition(".")[2] not in ("feed", "data", "fetch", "parameter"):
+            inputs = [names.get(name, name) for name in re.findall(r"%\d+", operands)]
+            kind = op_type.removeprefix("pd_op.")
+            ops.append({"type": kind, "inputs": inputs, "outputs": outputs, "attrs": attrs})
+    return {"ops": ops, "shapes": shapes}

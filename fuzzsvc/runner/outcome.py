@@ -1,0 +1,40 @@
+"""What came of running a program on one pipeline."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from fuzzsvc.ir.tensor import Array
+from fuzzsvc.runner import logs
+
+
+@dataclass
+class Outcome:
+    # The outputs of each call: run by run, and within a run predictor by predictor.
+    calls: list[list[Array]] = field(default_factory=list)
+    error: str | None = None
+    stage: str | None = None  # Of an error: build, load or run.
+    signal: str | None = None
+    hung: bool = False
+    log: str = ""
+    seconds: float = 0.0
+
+    @property
+    def completed(self) -> bool:
+        return bool(self.calls)
+
+    @cached_property
+    def passes(self) -> list[str]:
+        return logs.fired_passes(self.log)
+
+    @cached_property
+    def kernels(self) -> list[str]:
+        return logs.kernels(self.log)
+
+    @cached_property
+    def primitives(self) -> list[str]:
+        return logs.primitives(self.log)
+
+    @property
+    def output(self) -> str:
+        """The error, with whatever else was printed out of the ordinary."""
+        return "\n".join(filter(None, [self.error, logs.unusual_lines(self.log)])).strip()

@@ -6,13 +6,14 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from fuzzsvc.ir.limits import MAX_JSON_BYTES
 from fuzzsvc.server import access
 from fuzzsvc.server.errors import answer
 from fuzzsvc.settings import Settings
 from fuzzsvc.store.database import Database
 
 PROGRAM_PATHS = ("/api/jobs", "/api/jobs/files")
+# Parsed JSON takes ten to thirty times its size in memory.
+MAX_PROGRAMS_BYTES = 8 * 2**20
 MAX_OTHER_BYTES = 256 * 2**10
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
@@ -33,7 +34,7 @@ class Guard:
         if scope["type"] != "http":
             return await self.app(scope, receive, send)
         request = Request(scope)
-        limit = MAX_JSON_BYTES if scope["path"] in PROGRAM_PATHS else MAX_OTHER_BYTES
+        limit = MAX_PROGRAMS_BYTES if scope["path"] in PROGRAM_PATHS else MAX_OTHER_BYTES
         received = 0
 
         async def receive_within_limit() -> Message:

@@ -15,6 +15,8 @@ from fuzzsvc.ir.reading import decode
 from fuzzsvc.jobs.service import Service
 from fuzzsvc.store.views import json_text
 
+MOST_FIELDS = 100
+
 
 class JsonResponse(JSONResponse):
     def render(self, content: Any) -> bytes:
@@ -32,13 +34,18 @@ def parsed(content: bytes, *place: str | int) -> Any:
     try:
         return decode(content)
     except InvalidProgram as error:
-        problem = {"loc": ["body", *place], "msg": str(error), "type": error.rule}
+        problem = {"loc": ("body", *place), "msg": str(error), "type": error.rule}
         raise HTTPException(422, [problem]) from None
 
 
 class JsonRequest(Request):
     async def json(self) -> Any:
-        return await run_in_threadpool(parsed, await self.body())
+        body = await run_in_threadpool(parsed, await self.body())
+        # FastAPI would describe each unknown field on the event loop, which can take seconds.
+        if isinstance(body, dict) and len(body) > MOST_FIELDS:
+            reason = f"no request has {len(body):,} fields"
+            raise HTTPException(422, [{"loc": ["body"], "msg": reason, "type": "too_long"}])
+        return body
 
 
 class Route(APIRoute):

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import get_args
 
-from sqlalchemy import exists, func, select
+from sqlalchemy import ColumnElement, exists, func, select
 from sqlalchemy.orm import Session
 
 from fuzzsvc.store import builds, findings, jobs, trends, workers
@@ -36,7 +36,7 @@ def overview(session: Session) -> Overview:
         .order_by(Job.id.desc())
         .limit(1)
     )
-    is_news = [Finding.state.in_(("new", "regressed"))]
+    is_news: list[ColumnElement[bool]] = [Finding.state.in_(("new", "regressed"))]
     if since:
         is_news.append(Finding.changed_at >= since)
     news = (

@@ -5,7 +5,7 @@ import pytest
 
 from fuzzsvc.ir import limits
 from fuzzsvc.server.api.jobs import EXAMPLES, SMALL_PROGRAM
-from fuzzsvc.server.guard import MAX_OTHER_BYTES
+from fuzzsvc.server.guard import MAX_OTHER_BYTES, MAX_PROGRAMS_BYTES
 from fuzzsvc.store.requests import MAX_DURATION
 from tests.fixtures.records import make_diagnosis, record
 
@@ -81,6 +81,7 @@ def test_broken_json_is_refused_with_its_cause(client):
         b'{"duration": NaN}': "Input should be",
         b'{"seed": ' + b"9" * 5000 + b"}": "digits",
         b'{"targets": ["\\ud800"]}': "unicode",
+        json.dumps(dict.fromkeys(range(1000))).encode(): "no request has",
         b"\xff\xff\xff": "not valid JSON",
     }
     for body, cause in causes.items():
@@ -112,7 +113,7 @@ def test_a_limit_is_named_when_passed(client, body):
 
 
 def test_a_body_that_is_too_large_is_refused_whether_or_not_it_says_its_length(client):
-    claimed = {"Content-Length": str(limits.MAX_JSON_BYTES + 1)}
+    claimed = {"Content-Length": str(MAX_PROGRAMS_BYTES + 1)}
     assert client.post("/api/jobs", content=b"{}", headers=claimed).status_code == 413
     chunks = iter([b" " * MAX_OTHER_BYTES, b"{}"])
     assert client.post("/api/campaigns", content=chunks).status_code == 413

@@ -54,8 +54,8 @@ def export_findings_as_json(
 ) -> Response:
     """Every finding that matches; `limit` and `offset` do not apply."""
     with service.database.read() as session:
-        matches = findings.every(session, query)
-    return download(json_text(matches), "application/json", "findings.json")
+        lines = ",\n".join(map(json_text, findings.every(session, query)))
+    return download(f"[{lines}]\n", "application/json", "findings.json")
 
 
 def _cell(value: Any) -> str:

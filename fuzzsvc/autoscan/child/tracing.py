@@ -46,6 +46,7 @@ class Tracer:
         returned = net(
             *(paddle.static.data(name, each.shape, each.dtype) for name, each in inputs.items())
         )
+        framework.process_type_promotion(self.main)  # As exporting a model does.
         results = paddle.utils.flatten(returned)
         outputs = [each.name for each in results if isinstance(each, framework.Variable)]
         ops = self._ops_behind(outputs)

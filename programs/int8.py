@@ -11,7 +11,7 @@ ACTIVATIONS = ("relu", "relu", "relu6", "leaky_relu", "tanh", "abs")
 MOVES = ("pool2d", "pool2d", "transpose2", "transpose2", "reshape2", "slice", "split")
 BIAS = 0.25
 # For states within ±1, over a few steps: several times the rounding that int8 gates show.
-RECURRENT_ERROR = 0.06
+RECURRENT_ERROR = 0.03
 
 
 def finish_layer(model: Calibration, tensor: Bounded, channel_axis: int) -> Bounded:

@@ -44,6 +44,7 @@ def sequence_pool_concat(builder: Builder) -> Value:
     for _ in range(builder.integer(1, 3)):
         width += builder.unusual(0.08)
         features = sequences(builder, count=count, width=width, least=0.0)
+        builder.make_dynamic(features, [0])  # Or Paddle takes the sums to have as many rows.
         pooling = builder.attributes("sequence_pool") if builder.unusual() else {"pooltype": "SUM"}
         pooled = builder.add("sequence_pool", pooling, X=features)
         parts.append(

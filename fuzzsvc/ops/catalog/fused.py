@@ -33,6 +33,8 @@ def _infer(node: Node) -> Shape:
     if "Bias" in node:
         bias = node["Bias"].shape
         require_shape(bias, (1, columns) if len(bias) == 2 else (columns,), "channels", "Bias")
+    else:
+        require(not node.attrs["activation_type"], "attribute", "an activation needs a Bias")
     return (*shape[:kept], columns)
 
 
@@ -41,7 +43,7 @@ def _grow(builder: "Builder", op_type: str, value: "Value") -> "Value":
     columns = builder.dimension()
     weight = builder.operand((math.prod(value.shape[kept:]), columns))
     shape = builder.pick([(columns,), (columns,), (1, columns), None])
-    attrs = builder.attributes(op_type) | {"in_num_col_dims": kept}
+    attrs = {"in_num_col_dims": kept} | (builder.attributes(op_type) if shape else {})
     bias = builder.operand(shape) if shape else None
     return builder.add(op_type, attrs, Input=value, W=weight, Bias=bias)
 

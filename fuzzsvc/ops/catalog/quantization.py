@@ -21,7 +21,7 @@ WEIGHT_SLOTS = {
     "matmul_v2": "Y",
 }
 RULE = "quantization"
-EIGHT_BITS = {"bit_length": Attribute(8, fixed=True)}
+EIGHT_BITS = {"bit_length": Attribute(8, fixed=True), "round_type": Attribute(1, fixed=True)}
 
 
 def _require_scales(scales: Signature, count: int) -> None:
@@ -61,7 +61,7 @@ LINEAR = SHARED | {
     "inputs": "X Scale ZeroPoint",
     "outputs": "Y",
     "infer": _infer_linear,
-    "attributes": EIGHT_BITS | {"quant_axis": Attribute(0)},
+    "attributes": EIGHT_BITS | {"quant_axis": Attribute(0), "round_type": Attribute(0, fixed=True)},
 }
 declare("quantize_linear", **LINEAR)
 declare("dequantize_linear", **LINEAR | {"dtypes": ("float32", "int8")})

@@ -49,7 +49,7 @@ def list_findings(
         filters | {"q": " ".join(words or []), "state": states or []}
     )
     with stored.reading() as session:
-        listed = findings.every(session, query)
+        listed = list(findings.every(session, query))
     if as_json:
         print(json_text(listed, indent=2))
         return
@@ -168,5 +168,6 @@ def table(states: States = None) -> None:
     from fuzzsvc.store.requests import FindingQuery
 
     with stored.reading() as session:
-        listed = findings.every(session, FindingQuery.model_validate({"state": states or []}))
+        query = FindingQuery.model_validate({"state": states or []})
+        listed = list(findings.every(session, query))
     print(finding_text.markdown_table(listed))

@@ -17,6 +17,7 @@ def serve(
     ] = None,
 ) -> None:
     """Migrate, then run the API, the dashboard, the scheduler and local workers."""
+    import gc
     import signal
     import socket
     import sys
@@ -61,6 +62,7 @@ def serve(
         supervising(service.database, settings, count),
         repeating(scheduler.chores(service)),
     ):
+        gc.freeze()  # Or each full collection walks all modules, and holds up a request.
         uvicorn.Server(config).run([listener])
 
 

@@ -71,9 +71,10 @@ def _install(folder: Path, requirement: str, name: str) -> Installation:
     python = environment / "bin/python"
     # Paddle 2 was built against NumPy 1, and every release imports setuptools undeclared.
     numpy = "numpy<2" if re.search(r"paddlepaddle(==|-)2\.", requirement) else "numpy"
+    pip = [sys.executable, "-m", "pip", "--python", str(python)]
     steps = (
-        [sys.executable, "-m", "venv", "--clear", str(environment)],
-        [str(python), "-m", "pip", "install", "--quiet", requirement, numpy, "setuptools"],
+        [sys.executable, "-m", "venv", "--clear", "--without-pip", str(environment)],
+        [*pip, "install", "--quiet", requirement, numpy, "setuptools"],
     )
     try:
         for step in steps:

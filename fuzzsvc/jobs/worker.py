@@ -194,7 +194,7 @@ class WorkerProcess:
             self.queue.dispatch(session)
 
     def _sandbox_for(self, build: str) -> Sandbox:
-        """One is kept between shards. A second would double the worker's memory."""
+        """Only the last one used is kept: each build takes 300 MB."""
         installation = installations.find(self.settings.builds_folder, build)
         if self.sandbox is None or self.sandbox[0] != installation:
             self.sandbox = None

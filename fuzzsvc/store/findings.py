@@ -1,5 +1,6 @@
 """Reading findings."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from sqlalchemy import ColumnElement, Select, and_, func, or_, select
@@ -32,8 +33,9 @@ def search(session: Session, query: FindingQuery) -> Page[FindingSummary]:
     return paged(session, _matching(query), query, lambda rows: list(map(summary, rows)))
 
 
-def every(session: Session, query: FindingQuery) -> list[FindingSummary]:
-    return list(map(summary, session.scalars(_matching(query))))
+def every(session: Session, query: FindingQuery) -> Iterator[FindingSummary]:
+    """Unpaged. Consume it within the session."""
+    return map(summary, session.scalars(_matching(query).execution_options(yield_per=500)))
 
 
 def summary(finding: Finding) -> FindingSummary:

@@ -53,7 +53,7 @@ def write_originals(session):
             SYMPTOMS[n % len(SYMPTOMS)],
             [("legacy",), ("pir",), ("legacy", "pir")][n % 3],
             [f"fuse_pass_{n % 40}"] * (n % 2),
-            title=f"{op} fails when its input has rank {n % 6} and a dimension is {n}, before a relu",
+            title=f"{op} fails when its input has rank {n % 6} and a dimension is {n}, then relu",
             script="print('one line of a script of a usual length, as triage writes it')\n" * 100,
         )
         variant_id = recording.place(session, job, diagnosis, Causes())

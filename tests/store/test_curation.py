@@ -23,7 +23,7 @@ def change(database, finding_id, **fields):
 
 def listed(database):
     with database.read() as session:
-        every = findings.every(session, FindingQuery())
+        every = list(findings.every(session, FindingQuery()))
     return {each.id: (each.ops, each.occurrences) for each in every}
 
 

@@ -83,13 +83,14 @@ def offsets_sum(builder: Builder, weights: Value, bags: int) -> Value:
 
 
 def segments_sum(builder: Builder, weights: Value, bags: int) -> Value:
-    """segment_pool stops at the last segment that it meets; padding adds the empty ones after."""
+    """segment_pool stops at the last segment that it meets; zeros stand for those after it."""
     ids = sorted(builder.integer(0, bags - 1) for _ in range(builder.integer(1, 4 * bags)))
     rows = weighted(builder, rows_of(builder, weights, (len(ids),)))
     segments = builder.input(dtype=builder.pick(INDICES), data=ids)
     sums = builder.add("segment_pool", {"pooltype": "SUM"}, X=rows, SegmentIds=segments)
     missing = bags - 1 - ids[-1]
-    return builder.add("pad", {"paddings": [0, missing, 0, 0]}, X=sums) if missing else sums
+    zeros = builder.weight((missing, weights.shape[1]), range=(0, 0))
+    return builder.add("concat", X=[sums, zeros]) if missing else sums
 
 
 @target(ops="lookup_table_v2 segment_pool reduce_sum matmul_v2", check_with_numpy=True)

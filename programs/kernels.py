@@ -7,6 +7,7 @@ from fuzzsvc.search.targets import Target, target
 
 
 def kernels(description: str, op_types: str) -> Target:
+    """An op that is named several times is drawn that much more often."""
     return target(description=description, ops=op_types)(
         lambda builder: among_neighbours(builder, op_types)
     )
@@ -39,7 +40,7 @@ normalization = kernels(
 softmax = kernels("softmax and log_softmax on any axis.", "softmax log_softmax")
 resize = kernels(
     "Nearest and bilinear resizing, by size or scale, as attributes and as tensors.",
-    "nearest_interp_v2 bilinear_interp_v2 nearest_interp bilinear_interp",
+    "nearest_interp_v2 " * 6 + "bilinear_interp_v2 " * 3 + "nearest_interp bilinear_interp",
 )
 reduction = kernels(
     "Sums, means, maxima and minima over any axes.", "reduce_sum reduce_mean reduce_max reduce_min"

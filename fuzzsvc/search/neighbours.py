@@ -15,12 +15,12 @@ ONEDNN = """
     layer_norm softmax log_softmax relu relu sigmoid tanh gelu leaky_relu abs swish hard_swish
     elementwise_add elementwise_add elementwise_mul elementwise_sub elementwise_div sum scale clip
     prelu cast matmul_v2 matmul mul transpose2 transpose2 transpose2 reshape2 squeeze2
-    flatten_contiguous_range concat split stack slice expand_v2 pad pad3d reduce_sum reduce_mean
+    flatten_contiguous_range concat split stack slice expand_v2 pad3d reduce_sum reduce_mean
     reduce_max nearest_interp_v2 bilinear_interp_v2 shuffle_channel
 """.split()  # noqa: SIM905
 PLAIN = """
     sin square silu hard_sigmoid erf assign dropout elementwise_max elementwise_pow where
-    unsqueeze2 unsqueeze2 flatten2 tile flip roll cumsum gather index_select unstack strided_slice
+    unsqueeze2 unsqueeze2 tile flip roll cumsum gather index_select unstack strided_slice
     reduce_prod p_norm group_norm instance_norm affine_channel pixel_shuffle pool3d bmm
 """.split()  # noqa: SIM905
 

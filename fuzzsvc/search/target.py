@@ -185,7 +185,7 @@ def describe(error: BaseException) -> str:
 
 
 def _words(names: str | Sequence[str]) -> tuple[str, ...]:
-    return tuple(names.split() if isinstance(names, str) else names)
+    return tuple(dict.fromkeys(names.split() if isinstance(names, str) else names))
 
 
 def _attempt(draw: Callable[[], ProgramConfig]) -> Drawn:

@@ -60,7 +60,8 @@ async function call(source, form, button) {
   const { api, then, confirm: question, done, body: fixed } = { ...source.dataset, ...button?.dataset };
   if (question && !confirm(question)) return;
   const [method, url] = api.split(" ");
-  const request = { method };
+  // With keepalive, a shortcut that is followed at once by "next" still arrives.
+  const request = { method, keepalive: !form };
   if (form?.enctype === "multipart/form-data") request.body = multipartBody(form);
   else if (form || fixed) {
     const body = JSON.parse(fixed ?? "{}");
@@ -73,6 +74,7 @@ async function call(source, form, button) {
   const answer = await response.json().catch(() => ({}));
   if (!response.ok) return showProblems(form, answer.detail ?? response.statusText);
   if (then) return location.assign(then.replace("{id}", answer.id));
+  if (method === "POST") form?.reset();
   await redraw("main");
   if (done) toast(done);
 }

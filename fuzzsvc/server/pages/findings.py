@@ -5,6 +5,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
+from fuzzsvc.ir.errors import InvalidProgram
 from fuzzsvc.ir.reading import from_json
 from fuzzsvc.server.api import campaigns, findings
 from fuzzsvc.server.pictures.graph import Drawing, draw_graph, draw_program
@@ -72,4 +73,7 @@ def _alike(evidence: list[Evidence], *fields: str) -> list[list[Evidence]]:
 
 
 def _drawing(program: ProgramJson | None, marked: Collection[str] = ()) -> Drawing | None:
-    return draw_program(from_json(program), marked) if program else None
+    try:
+        return draw_program(from_json(program), marked) if program else None
+    except InvalidProgram:  # A test file's program can be past the limits on submitted ones.
+        return None

@@ -9,6 +9,8 @@ from markupsafe import Markup
 
 from fuzzsvc.server.wording import compact
 
+FEWEST_BARS = 10
+
 
 def chart(
     kind: Literal["line", "bar"],
@@ -17,10 +19,14 @@ def chart(
     series: Mapping[str, Sequence[float]],
 ) -> Markup:
     highest = max((value for values in series.values() for value in values), default=0)
-    labelled = (0, len(labels) // 2 if len(labels) > 4 else 0, len(labels) - 1)
-    drawn = (pygal.Line if kind == "line" else pygal.Bar)(
+    last = len(labels) - 1
+    labelled = (0, last // 2, last) if last > 7 else (0, last) if last > 3 else (last,)
+    # One point makes no line, and a few bars would each fill the chart.
+    is_line = kind == "line" and len(labels) > 1
+    blanks = [""] * (0 if is_line else FEWEST_BARS // len(series) - len(labels))
+    drawn = (pygal.Line if is_line else pygal.Bar)(
         width=380,
-        height=150,
+        height=112,
         margin=6,
         margin_right=34,
         margin_left=10,
@@ -28,7 +34,6 @@ def chart(
         js=[],
         disable_xml_declaration=True,
         show_legend=False,
-        fill=len(series) == 1,
         range=(0, max(highest, 2)),
         min_scale=2,
         max_scale=4,
@@ -36,12 +41,14 @@ def chart(
         dots_size=2.5 if len(labels) < 12 else 0.5,
         rounded_bars=1,
         value_formatter=compact,
-        x_labels=[label if place in labelled else "" for place, label in enumerate(labels)],
+        x_labels=[label if place in labelled else "" for place, label in enumerate(labels)]
+        + blanks,
         truncate_label=-1,
     )
     for name, values in series.items():
         points = zip(labels, values, strict=True)
-        drawn.add(name, [{"value": value, "label": f"{name}, {label}"} for label, value in points])
+        marks = [{"value": value, "label": f"{name}, {label}"} for label, value in points]
+        drawn.add(name, [*marks, *(None for _ in blanks)])
     drawn.add_xml_filter(lambda root: _plain(root, title))
     return Markup(drawn.render())
 

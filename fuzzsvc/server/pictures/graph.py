@@ -99,7 +99,7 @@ def _draw(
     weights: Collection[str],
     fetched: Collection[str],
 ) -> Drawing | None:
-    if not 0 < len(ops) <= MOST_OPS:
+    if len(ops) > MOST_OPS:
         return None
     boxes: list[Box] = []
     edges: list[tuple[int, int]] = []
@@ -123,7 +123,7 @@ def _draw(
             edges.append((sources[name], index))
         sources |= dict.fromkeys(op.outputs, index)
     edges += [(sources[name], tensor("output", name)) for name in fetched if name in sources]
-    return _place(boxes, edges)
+    return _place(boxes or [Box("weight", ["no ops"])], edges)
 
 
 def _place(boxes: list[Box], edges: list[tuple[int, int]]) -> Drawing:

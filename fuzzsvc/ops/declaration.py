@@ -60,6 +60,7 @@ class Node:
     type: str
     operands: Mapping[str, Sequence[Signature]]
     attrs: Mapping[str, Any]
+    result: Array | None = None  # Kept once validation has had to compute it.
 
     def __getitem__(self, slot: str) -> Signature:
         return self.operands[slot][0]

@@ -88,8 +88,8 @@ def _values(tensor: Signature, steps: Iterator[int]) -> Array | None:
     if tensor.source:
         return tensor.source.values(tensor.name)
     node = tensor.producer
-    if not node:
-        return None
+    if not node or node.result is not None:
+        return node.result if node else None
     declaration = DECLARATIONS[node.type]
     if not declaration.reference or (is_float(tensor.dtype) and not declaration.exact):
         return None
@@ -104,4 +104,5 @@ def _values(tensor: Signature, steps: Iterator[int]) -> Array | None:
         result = declaration.reference(operands, node)
         if isinstance(result, list):
             return None
-        return np.asarray(result).astype(tensor.dtype).reshape(tensor.shape)
+        node.result = np.asarray(result).astype(tensor.dtype).reshape(tensor.shape)
+    return node.result

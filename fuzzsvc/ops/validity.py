@@ -20,6 +20,7 @@ from fuzzsvc.ops.inference import check_slots, declaration_of, infer_op, node_of
 
 __all__ = ["admit", "infer_op", "node_of", "validate"]
 
+MAX_OPERANDS = 10_000  # Over all ops. Each is looked at once for each run.
 ITEM_BYTES = {dtype: np.dtype(dtype).itemsize for dtype in DATA_TYPES}
 
 
@@ -89,7 +90,9 @@ def _admitted(program: ProgramConfig) -> ProgramConfig:
 
 
 def _check_counts(program: ProgramConfig) -> None:
+    operands = sum(len(names) for op in program.ops for names in op.inputs.values())
     for what, number, least, most in (
+        ("operands", operands, 0, MAX_OPERANDS),
         ("ops", len(program.ops), 1, limits.MAX_OPS),
         ("outputs", len(program.outputs), 1, limits.MAX_TENSORS),
         ("runs", len(program.runs), 1, limits.MAX_RUNS),

@@ -9,8 +9,9 @@ from typing import get_args
 from fuzzsvc.ir.errors import InvalidProgram
 from fuzzsvc.ir.program import InstructionSet, ProgramConfig, RunConfig
 from fuzzsvc.ir.tensor import Shape, TensorConfig
-from fuzzsvc.ops.builder import MAX_ELEMENTS
+from fuzzsvc.ops.draft import MAX_ELEMENTS
 from fuzzsvc.ops.draws import Draws
+from fuzzsvc.ops.hazards import has_steps
 from fuzzsvc.ops.inference import lacks_yardstick
 from fuzzsvc.ops.validity import validate
 
@@ -33,6 +34,9 @@ def is_generable(program: ProgramConfig) -> bool:
     try:
         runs = validate(program)
     except InvalidProgram:
+        return False
+    # In bf16 even an op that only moves values rounds them.
+    if program.precision == "bf16" and any(map(has_steps, program.ops)):
         return False
     return all(
         math.prod(tensor.shape) <= MAX_ELEMENTS

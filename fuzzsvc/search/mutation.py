@@ -28,13 +28,13 @@ def mutate(program: ProgramConfig, random: Random) -> ProgramConfig | None:
         # Quantisation scales are calibrated for one program and its data.
         if any(DECLARATIONS[op.type].family == "quantization" for op in program.ops):
             return None
-        hazards = count_hazards(program, random)
+        hazards = count_hazards(program)
     except InvalidProgram:
         return None
     for mutation in random.choices(list(MUTATIONS), list(MUTATIONS.values()), k=ATTEMPTS):
         try:
             changed = mutation(program, Builder.resume(program, random))
-            if changed and is_generable(changed) and count_hazards(changed, random) <= hazards:
+            if changed and is_generable(changed) and count_hazards(changed) <= hazards:
                 return changed
         except InvalidProgram:
             continue

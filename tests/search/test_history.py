@@ -55,3 +55,9 @@ def test_varied_programs_stay_valid_through_json(varied):
 
 def test_bf16_never_meets_a_cap_that_rules_it_out(varied):
     assert not any(each.precision == "bf16" and each.settings.instruction_set for each in varied)
+
+
+def test_bf16_never_meets_a_discontinuous_op():
+    builder = Builder(Random(0))
+    builder.add("floor", X=builder.add("relu", X=builder.input((4,))))
+    assert {vary(builder.finish(), Random(seed)).precision for seed in range(40)} == {"fp32"}

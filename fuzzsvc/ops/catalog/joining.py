@@ -12,7 +12,6 @@ from fuzzsvc.ops.declaration import (
     NUMBERS,
     Attribute,
     Node,
-    Operands,
     Signature,
     declare,
     require,
@@ -20,7 +19,6 @@ from fuzzsvc.ops.declaration import (
 )
 from fuzzsvc.ops.known import sizes
 from fuzzsvc.ops.shapes import (
-    axis_from_front,
     axis_within,
     require_one_type,
     require_shape,
@@ -29,7 +27,6 @@ from fuzzsvc.ops.shapes import (
 
 MAX_PARTS = 1_000
 AXIS = Attribute(0, (1, -1))
-INTEGERS = Attribute([], element=int)
 
 
 def axis_of(node: Node) -> int:
@@ -209,98 +206,5 @@ for op_type, outputs, attributes in (
         ranks=(1, 9),
         grow=grow_unstack,
         reference=lambda operands, node: list(np.moveaxis(operands["X"][0], axis_of(node), 0)),
-        exact=True,
-    )
-
-
-def slices(node: Node) -> tuple[slice, ...]:
-    x = node["Input"]
-    axes = [axis_from_front(axis, x.rank) for axis in node.attrs["axes"]]
-    starts = sizes(node, "starts", "StartsTensor", "StartsTensorList")
-    ends = sizes(node, "ends", "EndsTensor", "EndsTensorList")
-    steps = [1] * len(axes)
-    if node.type == "strided_slice":
-        steps = sizes(node, "strides", "StridesTensor", "StridesTensorList")
-    paired = 0 < len(set(axes)) == len(axes) == len(starts) == len(ends) == len(steps)
-    require(paired and 0 not in steps, "slice", "each axis needs one start, end and step")
-    chosen = dict(zip(axes, map(slice, starts, ends, steps), strict=True))
-    return tuple(chosen.get(axis, slice(None)) for axis in range(x.rank))
-
-
-def infer_slice(node: Node) -> Shape:
-    shape = [
-        len(range(size)[part]) for size, part in zip(node["Input"].shape, slices(node), strict=True)
-    ]
-    dropped = [axis_from_front(axis, len(shape)) for axis in node.attrs["decrease_axis"]]
-    for axis in dropped:
-        require_same(shape[axis], 1, "slice", "a dropped dimension and the size that it must have")
-    flags = node.attrs["infer_flags"]
-    fits = len(flags) in (0, len(node.attrs["axes"])) and set(flags) <= {1, -1}
-    require(fits, "slice", "infer_flags must be 1 or -1 for each axis")
-    kept = tuple(size for axis, size in enumerate(shape) if axis not in dropped)
-    return kept if kept or node.type == "slice" else (1,)
-
-
-def grow_slice(builder: Builder, op_type: str, x: Value) -> Value:
-    axes = builder.some(range(x.rank), builder.integer(1, min(x.rank, 3)))
-    attrs: dict[str, list[int]] = {"axes": axes, "starts": [], "ends": [], "decrease_axis": []}
-    for axis in axes:
-        size = x.shape[axis]
-        start = builder.integer(0, max(size - 1, 0))
-        end = start if builder.unusual(0.02) else builder.integer(min(start + 1, size), size)
-        if end == start + 1 and op_type == "slice" and builder.chance(0.4):
-            attrs["decrease_axis"] = sorted([*attrs["decrease_axis"], axis])
-        attrs["starts"].append(start - size * builder.chance(0.25))
-        beyond = builder.pick((size + 3, 2**31 - 1)) if end == size else end - size
-        attrs["ends"].append(beyond if builder.chance(0.3) else end)
-    if op_type == "strided_slice":
-        attrs["strides"] = [builder.integer(1, 3) for _ in axes]
-    slots: dict[str, Operand] = {}
-    if builder.unusual():
-        name = builder.pick(("starts", "ends"))
-        if builder.chance():
-            slots[f"{name.title()}Tensor"] = builder.sizes(attrs.pop(name))
-        else:
-            slots[f"{name.title()}TensorList"] = builder.size_list(attrs[name])
-            attrs[name] = [-1] * len(axes)
-    attrs["infer_flags"] = [-1 if slots else 1] * len(axes)
-    return builder.add(op_type, attrs, Input=x, **slots)
-
-
-def slice_traits(node: Node) -> dict[str, int | bool]:
-    cuts = list(zip(node["Input"].shape, slices(node), strict=True))
-    return {
-        "a start or end is negative": any(
-            min(cut.start or 0, cut.stop or 0) < 0 for _, cut in cuts
-        ),
-        "an end lies beyond its axis": any((cut.stop or 0) > size for size, cut in cuts),
-    }
-
-
-def sliced(operands: Operands, node: Node) -> Any:
-    return operands["Input"][0][slices(node)]
-
-
-for op_type, lists in (
-    ("slice", ("starts", "ends")),
-    ("strided_slice", ("starts", "ends", "strides")),
-):
-    declare(
-        op_type,
-        inputs=" ".join(
-            ["Input", *(f"{name.title()}Tensor? {name.title()}TensorList*?" for name in lists)]
-        ),
-        outputs="Out",
-        infer=infer_slice,
-        attributes={
-            "axes": Attribute([], element=int, required=True),
-            **dict.fromkeys(lists, Attribute([], element=int, holds_sizes=True)),
-            **dict.fromkeys(("infer_flags", "decrease_axis"), INTEGERS),
-        },
-        dtypes=ANY_TYPE,
-        ranks=(1, 6),
-        grow=grow_slice,
-        traits=slice_traits,
-        reference=sliced,
         exact=True,
     )

@@ -1,0 +1,76 @@
+"""Comparisons, logic and tests, element by element."""
+
+from typing import Any
+
+import numpy as np
+
+from fuzzsvc.ops.catalog.elementwise import binary, infer
+from fuzzsvc.ops.declaration import (
+    INDICES,
+    NUMBERS,
+    Attribute,
+    Node,
+    Signature,
+    declare,
+)
+from fuzzsvc.ops.intervals import around_zero, between, hull, magnitude
+from fuzzsvc.ops.shapes import same_shape
+
+
+def infer_truth(node: Node) -> Signature:
+    return Signature(infer(node), "bool")
+
+
+TRUTH: dict[str, Any] = {"infer": infer_truth, "interval": between(0, 1), "exact": True}
+for name, comparison in (
+    ("less_than", np.less),
+    ("less_equal", np.less_equal),
+    ("greater_than", np.greater),
+    ("greater_equal", np.greater_equal),
+    ("equal", np.equal),
+    ("not_equal", np.not_equal),
+):
+    binary(
+        name,
+        comparison,
+        family="comparison",
+        attributes={"axis": Attribute(-1, fixed=True)},
+        dtypes=(*NUMBERS, "bool"),
+        discontinuous=True,
+        **TRUTH,
+    )
+for name in ("and", "or", "xor"):
+    binary(
+        f"logical_{name}",
+        getattr(np, f"logical_{name}"),
+        family="logical",
+        attributes={},
+        dtypes=("bool", *INDICES),
+        **TRUTH,
+    )
+    binary(
+        f"bitwise_{name}",
+        getattr(np, f"bitwise_{name}"),
+        family="bitwise",
+        attributes={},
+        dtypes=(*INDICES, "bool"),
+        interval=lambda node, bounds: around_zero(2 * magnitude(hull(bounds.values()))),
+    )
+
+
+def predicate(op_type: str, function: np.ufunc, dtypes: tuple[str, ...]) -> None:
+    declare(
+        op_type,
+        family="predicate",
+        inputs="X",
+        outputs="Out",
+        dtypes=dtypes,
+        reference=lambda operands, node: function(operands["X"][0]),
+        **TRUTH | {"infer": lambda node: Signature(same_shape(node), "bool")},
+    )
+
+
+predicate("logical_not", np.logical_not, ("bool", *INDICES))
+predicate("isnan_v2", np.isnan, NUMBERS)
+predicate("isinf_v2", np.isinf, NUMBERS)
+predicate("isfinite_v2", np.isfinite, NUMBERS)

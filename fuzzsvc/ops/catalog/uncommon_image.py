@@ -1,0 +1,182 @@
+"""Plain ops on images that submitted programs may hold. None has a oneDNN kernel."""
+
+import math
+from typing import Any
+
+from fuzzsvc.ir.tensor import Shape
+from fuzzsvc.ops.builder import Builder, Value
+from fuzzsvc.ops.declaration import (
+    Attribute,
+    Node,
+    Operands,
+    declare,
+    require,
+)
+from fuzzsvc.ops.shapes import (
+    FLAG,
+    LAYOUT,
+    numbers,
+    require_filled,
+    require_one_type,
+    require_rank,
+    require_shape,
+    with_size,
+)
+from fuzzsvc.ops.windows import Sweep, sweeps
+
+
+def infer_maxout(node: Node) -> Shape:
+    shape, groups = node["X"].shape, node.attrs["groups"]
+    require(node.attrs["axis"] in (1, 3, -1), "axis", "axis must be 1, 3 or -1")
+    axis = node.attrs["axis"] % 4
+    require(groups > 1 and shape[axis] % groups == 0, "channels", "groups must divide channels")
+    return with_size(shape, axis, shape[axis] // groups)
+
+
+def maxout(operands: Operands, node: Node) -> Any:
+    axis, shape = node.attrs["axis"] % 4, infer_maxout(node)
+    grouped = with_size(shape, axis, shape[axis], node.attrs["groups"])
+    return operands["X"][0].reshape(grouped).max(axis + 1)
+
+
+declare(
+    "maxout",
+    inputs="X",
+    outputs="Out",
+    infer=infer_maxout,
+    attributes={"groups": Attribute(2, required=True), "axis": Attribute(1, (3,))},
+    ranks=(4, 4),
+    grow=lambda builder, op_type, x: builder.add(op_type, {"groups": x.shape[1]}, X=x),
+    reference=maxout,
+    exact=True,
+)
+
+
+def positions(axes: list[Sweep]) -> list[int]:
+    require(all(axis.slack >= 0 for axis in axes), "window", "the kernel exceeds the padded image")
+    return [axis.slack // axis.stride + 1 for axis in axes]
+
+
+def infer_indexed_pool(node: Node) -> Shape:
+    x, kernel = node["X"], numbers(node, "ksize", 2)
+    require_filled(x, "X")
+    if node.attrs["adaptive"] or node.attrs["global_pooling"]:
+        require(
+            not node.attrs["adaptive"] or not node.attrs["global_pooling"],
+            "window",
+            "choose adaptive or global_pooling",
+        )
+        return (*x.shape[:2], *(kernel if node.attrs["adaptive"] else (1, 1)))
+    numbers(node, "paddings", 2, least=0)
+    axes = sweeps(node, x.shape[2:], kernel)
+    filled = all(axis.before < axis.kernel for axis in axes)
+    require(filled, "window", "a window lies wholly in the padding")
+    return (*x.shape[:2], *positions(axes))
+
+
+def grow_indexed_pool(builder: Builder, op_type: str, x: Value) -> Value:
+    kernel = [builder.integer(1, max(min(size, 3), 1)) for size in x.shape[2:]]
+    return builder.add(
+        op_type, builder.attributes(op_type, "strides", "adaptive") | {"ksize": kernel}, X=x
+    )
+
+
+PAIR = Attribute([1, 1], required=True)
+declare(
+    "max_pool2d_with_index",
+    inputs="X",
+    outputs="Out Mask?",
+    infer=infer_indexed_pool,
+    attributes={
+        "ksize": Attribute([1, 1], required=True, holds_sizes=True),
+        "strides": Attribute([1, 1], ([2, 2],)),
+        "paddings": Attribute([0, 0]),
+        "global_pooling": FLAG,
+        "adaptive": FLAG,
+        "ceil_mode": Attribute(False, fixed=True),
+    },
+    ranks=(4, 4),
+    grow=grow_indexed_pool,
+    exact=True,
+)
+
+
+def infer_unfold(node: Node) -> Shape:
+    x, kernel = node["X"], numbers(node, "kernel_sizes", 2)
+    require_filled(x, "X")
+    top, left, bottom, right = numbers(node, "paddings", 4, least=0)
+    by_axis = Node(node.type, node.operands, {**node.attrs, "paddings": [top, bottom, left, right]})
+    count = math.prod(positions(sweeps(by_axis, x.shape[2:], kernel)))
+    return x.shape[0], x.shape[1] * math.prod(kernel), count
+
+
+declare(
+    "unfold",
+    inputs="X",
+    outputs="Y",
+    infer=infer_unfold,
+    attributes=dict.fromkeys(("kernel_sizes", "strides", "paddings", "dilations"), PAIR),
+    ranks=(4, 4),
+    grow=lambda builder, op_type, x: builder.add(
+        op_type,
+        {"kernel_sizes": [2, 3], "strides": [2, 1], "paddings": [0, 1, 1, 2], "dilations": [1, 1]},
+        X=x,
+    ),
+)
+
+
+def infer_grid_sampler(node: Node) -> Shape:
+    x, grid = node["X"], node["Grid"]
+    require_one_type(node, "X", "Grid")
+    require_filled(x, "X")
+    require_rank(grid, 4, "Grid")
+    require_shape(grid.shape[::3], (x.shape[0], 2), "same-shape", "Grid")
+    return (*x.shape[:2], *grid.shape[1:3])
+
+
+declare(
+    "grid_sampler",
+    inputs="X Grid",
+    outputs="Output",
+    infer=infer_grid_sampler,
+    attributes={
+        "mode": Attribute("bilinear", ("nearest",)),
+        "padding_mode": Attribute("zeros", ("border", "reflection")),
+        "align_corners": Attribute(True, (False,)),
+    },
+    ranks=(4, 4),
+    grow=lambda builder, op_type, x: builder.add(
+        op_type,
+        builder.attributes(op_type),
+        X=x,
+        Grid=builder.input((x.shape[0], 3, 4, 2), x.dtype),
+    ),
+)
+
+
+def infer_temporal_shift(node: Node) -> Shape:
+    count = node.attrs["seg_num"]
+    require(
+        count > 0 and node["X"].shape[0] % count == 0, "attribute", "seg_num must divide the batch"
+    )
+    require(
+        0 < node.attrs["shift_ratio"] < 0.5, "attribute", "shift_ratio must be within 0 and 0.5"
+    )
+    return node["X"].shape
+
+
+declare(
+    "temporal_shift",
+    inputs="X",
+    outputs="Out",
+    infer=infer_temporal_shift,
+    attributes={
+        "seg_num": Attribute(1, required=True),
+        "shift_ratio": Attribute(0.25),
+        "data_format": LAYOUT,
+    },
+    ranks=(4, 4),
+    grow=lambda builder, op_type, x: builder.add(
+        op_type, {"seg_num": builder.divisor(x.shape[0])}, X=x
+    ),
+)

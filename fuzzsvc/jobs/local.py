@@ -42,6 +42,7 @@ class LocalJob:
         self.began = began
         self.pid = os.getpid()
         self.stopping = multiprocessing.RawValue("b", False)  # Shared with forked workers.
+        self.is_working = self.heard_ctrl_c = False  # Of each process alone.
         self.programs: tuple[tuple[str, ProgramConfig], ...] = ()
 
     def start(
@@ -93,7 +94,11 @@ class LocalJob:
 
     def _work(self, shard: Shard, sandbox: Sandbox | None = None) -> None:
         try:
-            with suppress(shards.Fenced), sandbox or Sandbox(self.installation.python) as sandbox:
+            self.is_working = True
+            with (
+                suppress(shards.Fenced, KeyboardInterrupt),
+                sandbox or Sandbox(self.installation.python) as sandbox,
+            ):
                 recorder = Recorder(self.database, shard.id, Causes())
                 execution = Execution(self.database, sandbox, recorder, self._must_stop)
                 plan = plan_of(shard, self.settings.target_folders)
@@ -107,6 +112,8 @@ class LocalJob:
         except Exception as error:
             log.debug("the job failed", exc_info=True)
             self._fail(one_line(error))
+        finally:
+            self.is_working = False
 
     def _must_stop(self) -> bool:
         return bool(self.stopping.value) or self.pid not in (os.getpid(), os.getppid())
@@ -134,6 +141,9 @@ class LocalJob:
     def _stopping_on_signals(self) -> Iterator[None]:
         def stop(number: int, frame: object) -> None:
             self.stopping.value = True
+            if number == signal.SIGINT and self.heard_ctrl_c and self.is_working:
+                raise KeyboardInterrupt  # A second one does not wait for the program at hand.
+            self.heard_ctrl_c |= number == signal.SIGINT
 
         numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
         earlier = {

@@ -49,7 +49,7 @@ class Slot:
 
     def _start(self) -> None:
         # -P keeps the working directory out of the import path.
-        command = [sys.executable, "-P", "-m", "fuzzsvc.jobs.worker"]
+        command = [sys.executable, "-P", "-m", "fuzzsvc.jobs.worker_main", str(os.getpid())]
         self.process = subprocess.Popen(command, stdin=subprocess.DEVNULL)
         self.started_at = self.running_at = time.monotonic()
 

@@ -8,7 +8,6 @@ import os
 import secrets
 import signal
 import socket
-import sys
 import time
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
@@ -36,7 +35,7 @@ OFFER_SECONDS = 10  # How often it looks for new builds and targets.
 PATIENCE_SECONDS = 90
 LEAVING_SECONDS = 8
 
-log = logging.getLogger("fuzzsvc.jobs.worker")
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -50,14 +49,13 @@ class Stint:
 
 
 class WorkerProcess:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, supervisor: int) -> None:
         self.id = f"worker-{secrets.token_hex(6)}"
         self.settings = settings
-        self.supervisor = os.getppid()
+        self.supervisor = supervisor
         self.leaving = False
         self.sandboxes = ExitStack()
         self.sandbox: tuple[installations.Installation, Sandbox] | None = None
-        self._sandbox_for(installations.default().name)
         self.database = open_database(settings.database_url)
         self.queue = Queue(self.database)
         self.causes = Causes()
@@ -201,23 +199,3 @@ class WorkerProcess:
             self.sandboxes.close()
             self.sandbox = installation, self.sandboxes.enter_context(Sandbox(installation.python))
         return self.sandbox[1]
-
-
-def main() -> None:
-    settings = Settings()
-    logs.configure(settings.log_level)
-    status = 0
-    try:
-        WorkerProcess(settings).run()
-    except DBAPIError as error:
-        log.error("%s", logs.one_line(error))
-        status = 2
-    except Exception:
-        log.exception("the worker failed")
-        status = 2
-    sys.stderr.flush()
-    os._exit(status)  # A thread of DBOS may be stuck in a shard. The sandbox ends with us.
-
-
-if __name__ == "__main__":
-    main()

@@ -10,7 +10,7 @@ from fuzzsvc.store.columns import printable
 from fuzzsvc.store.database import require
 from fuzzsvc.store.errors import NotFound
 from fuzzsvc.store.matrix import Matrix
-from fuzzsvc.store.models import Finding, HistoryEntry, Hit, Job, Sample, Tag, Variant
+from fuzzsvc.store.models import CampaignHit, Finding, HistoryEntry, Hit, Sample, Tag, Variant
 from fuzzsvc.store.paging import paged
 from fuzzsvc.store.requests import OPEN_STATES, FindingQuery
 from fuzzsvc.store.summaries import variants_of
@@ -115,18 +115,17 @@ def _matching(query: FindingQuery) -> Select[Finding]:
         tagged = select(Tag.finding_id).where(Tag.kind == kind, Tag.value == wanted[kind])
         conditions.append(Finding.id.in_(tagged))
     if query.job:
-        conditions.append(_hit_by(Hit.job_id == query.job))
+        conditions.append(_holds(select(Hit.variant_id).filter_by(job_id=query.job)))
     if query.campaign:
-        runs = select(Job.id).where(Job.campaign_id == query.campaign)
-        conditions.append(_hit_by(Hit.job_id.in_(runs)))
+        met = select(CampaignHit.variant_id).filter_by(campaign_id=query.campaign)
+        conditions.append(_holds(met))
     if query.q.strip():
         conditions.append(_mentions(query.q.strip()))
     statement = select(Finding).where(*conditions).options(defer(Finding.search_text))
     return statement.order_by(ORDERS[query.sort], Finding.id)
 
 
-def _hit_by(jobs: ColumnElement[bool]) -> ColumnElement[bool]:
-    variants = select(Hit.variant_id).where(jobs)
+def _holds(variants: Select[int]) -> ColumnElement[bool]:
     return Finding.id.in_(select(Variant.finding_id).where(Variant.id.in_(variants)))
 
 

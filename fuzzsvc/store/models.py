@@ -224,6 +224,17 @@ class Hit(Base):
     targets: Mapped[dict[str, Any]]  # Occurrences by target or file.
 
 
+class CampaignHit(Base):
+    """Some run of a campaign met a variant. Asking its thousands of runs would be slow."""
+
+    __tablename__ = "campaign_hits"
+
+    campaign_id: Mapped[int] = mapped_column(
+        ForeignKey("campaigns.id", ondelete="CASCADE"), primary_key=True
+    )
+    variant_id: Mapped[int] = mapped_column(ForeignKey("variants.id"), primary_key=True)
+
+
 class Shard(Base):
     """A part of a job: waiting, or given to one worker. The row goes when the worker is done."""
 

@@ -12,7 +12,7 @@ from fuzzsvc.store.columns import printable
 from fuzzsvc.store.curation import new_finding
 from fuzzsvc.store.database import now, require
 from fuzzsvc.store.knowledge import Causes
-from fuzzsvc.store.models import Finding, Hit, Job, Sample, Variant, Verdict
+from fuzzsvc.store.models import CampaignHit, Finding, Hit, Job, Sample, Variant, Verdict
 from fuzzsvc.store.summaries import refresh
 from fuzzsvc.triage import grouping
 from fuzzsvc.triage.diagnosis import Diagnosis
@@ -93,6 +93,8 @@ def _count_hits(session: Session, job: Job, met: dict[int, list[Occurrence]]) ->
     hits = {hit.variant_id: hit for hit in session.scalars(earlier)}
     for variant_id, occurrences in met.items():
         hit = hits.get(variant_id) or Hit(job_id=job.id, variant_id=variant_id, targets={})
+        if job.campaign_id and not hit.targets:
+            session.merge(CampaignHit(campaign_id=job.campaign_id, variant_id=variant_id))
         hit.targets = tallies.total(hit.targets, Counter(each.target for each in occurrences))
         session.add(hit)
 

@@ -163,6 +163,21 @@ def upgrade() -> None:
     op.create_index("ix_variants_finding_id", "variants", ["finding_id"])
 
     op.create_table(
+        "campaign_hits",
+        sa.Column("campaign_id", sa.Integer(), nullable=False),
+        sa.Column("variant_id", sa.Integer(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["campaign_id"],
+            ["campaigns.id"],
+            name=op.f("fk_campaign_hits_campaign_id"),
+            ondelete="CASCADE",
+        ),
+        sa.ForeignKeyConstraint(
+            ["variant_id"], ["variants.id"], name=op.f("fk_campaign_hits_variant_id")
+        ),
+        sa.PrimaryKeyConstraint("campaign_id", "variant_id", name=op.f("pk_campaign_hits")),
+    )
+    op.create_table(
         "history",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("finding_id", sa.Integer(), nullable=False),

@@ -14,7 +14,17 @@ from fuzzsvc.search.events import Recognised
 from fuzzsvc.store import campaigns, jobs, recording, reports
 from fuzzsvc.store.database import now, open_database
 from fuzzsvc.store.knowledge import Causes
-from fuzzsvc.store.models import Finding, HistoryEntry, Hit, Job, Sample, Tag, Variant, Verdict
+from fuzzsvc.store.models import (
+    CampaignHit,
+    Finding,
+    HistoryEntry,
+    Hit,
+    Job,
+    Sample,
+    Tag,
+    Variant,
+    Verdict,
+)
 from fuzzsvc.store.requests import CampaignRequest
 from fuzzsvc.triage.diagnosis import SYMPTOMS
 from tests.fixtures.records import make_diagnosis, new_job, occurrence_of
@@ -85,6 +95,7 @@ def copy_findings(session, offset):
         (HistoryEntry, "finding_id"),
         (Sample, "variant_id"),
         (Verdict, "variant_id"),
+        (CampaignHit, "variant_id"),
     ]:
         copies = []
         for row in originals(session, model, key):

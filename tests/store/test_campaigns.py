@@ -6,11 +6,12 @@ import pytest
 from pydantic import ValidationError
 from sqlalchemy import select
 
-from fuzzsvc.store import campaigns, cron, history, jobs
+from fuzzsvc.search.events import Recognised
+from fuzzsvc.store import campaigns, cron, findings, history, jobs, recording
 from fuzzsvc.store.errors import Conflict
 from fuzzsvc.store.models import Finding, Job
-from fuzzsvc.store.requests import CampaignChange, CampaignRequest
-from tests.fixtures.records import make_diagnosis, record
+from fuzzsvc.store.requests import CampaignChange, CampaignRequest, FindingQuery
+from tests.fixtures.records import make_diagnosis, occurrence_of, record
 
 START = datetime(2030, 1, 1, 12, 30, tzinfo=UTC)
 
@@ -107,6 +108,17 @@ def test_a_pause_is_not_caught_up_and_deleting_keeps_the_runs(hourly):
     assert at(hourly, 6, lambda session: campaigns.view(session, 1)).last_run.state == "queued"
     at(hourly, 6, lambda session: campaigns.delete(session, 1))
     assert [run.campaign_id for run in runs(hourly)] == [None]
+
+
+def test_findings_are_filtered_by_campaign_until_it_is_deleted(hourly):
+    for op in ("relu", "tanh"):
+        record(hourly, make_diagnosis(op))
+    with hourly.write() as session:
+        met = [Recognised(2, occurrence_of(make_diagnosis("tanh")))]
+        recording.count(session, campaigns.start_run(session, 1), met)
+        assert [each.id for each in findings.every(session, FindingQuery(campaign=1))] == [2]
+        campaigns.delete(session, 1)
+        assert findings.search(session, FindingQuery(campaign=1)).total == 0
 
 
 def test_a_run_reports_what_was_fixed_since_the_one_before(hourly):

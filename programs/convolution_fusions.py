@@ -92,12 +92,13 @@ def conv_affine_channel(builder: Builder, value: Value | None) -> Value:
 
 @pattern("conv_elementwise_add_onednn_fuse_pass", ops="conv2d fused_conv2d")
 def conv_residual(builder: Builder, value: Value | None) -> Value:
-    """A convolution added to its own input, to a sibling, or to another tensor."""
+    """A convolution added to another tensor, or to its block's input, bare or convolved."""
     value = begin(builder, value, 4)
     if builder.chance():
         result = residual(builder, convolution(builder, value)[0])
     else:
-        result = pointwise_convolution(builder, value, value.shape[1])
+        inner = builder.add("relu", X=value) if builder.chance(0.8) else value
+        result = pointwise_convolution(builder, inner, value.shape[1])
         if builder.chance():
             result = bias(builder, result, 1)
         if builder.chance():

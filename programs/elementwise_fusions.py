@@ -60,7 +60,7 @@ def spelled_out_layer_norm(builder: Builder, value: Value | None) -> Value:
     return value
 
 
-@pattern("simplify_with_basic_ops_pass is_test_pass", ops="dropout")
+@pattern("simplify_with_basic_ops_pass is_test_pass onednn_placement_pass", ops="dropout")
 def inference_dropout(builder: Builder, value: Value | None) -> Value:
     """dropout, which vanishes or becomes a scale, between ops that can then be fused."""
     value = begin(builder, value, (1, 5))
@@ -70,7 +70,7 @@ def inference_dropout(builder: Builder, value: Value | None) -> Value:
     return activation(builder, value) if builder.chance(0.7) else value
 
 
-@pattern("constant_folding_pass dead_code_elimination_pass")
+@pattern("constant_folding_pass dead_code_elimination_pass replace_fetch_with_shadow_output_pass")
 def constant_branch(builder: Builder, value: Value | None) -> Value:
     """Ops on weights alone, which are computed once, when the model loads."""
     foldable = ("scale", "transpose2", "reshape2", "elementwise_add", "concat", "softmax", "tanh")
@@ -79,3 +79,18 @@ def constant_branch(builder: Builder, value: Value | None) -> Value:
         constant = builder.grow(builder.pick(foldable), constant)
     fits = value and (value.shape, value.dtype) == (constant.shape, constant.dtype)
     return combine(builder, value if value and fits else builder.input(constant.shape), constant)
+
+
+@pattern("common_subexpression_elimination_pass inplace_pass")
+def repeated_branch(builder: Builder, value: Value | None) -> Value:
+    """One op twice on one tensor, with the same attributes or others, and more ops on each."""
+    value = begin(builder, value, (1, 5))
+    op_type = builder.pick(("scale", "softmax", "leaky_relu", "clip", "transpose2", "tanh", "exp"))
+    first = builder.grow(op_type, value)
+    twin = builder.ops[-1]
+    if builder.chance() and list(twin.reads()) == [value.name]:
+        second = builder.add(op_type, twin.attrs, X=value)
+    else:
+        second = builder.grow(op_type, value)
+    builder.fetch(activation(builder, first))
+    return builder.pick((scale, residual))(builder, second)

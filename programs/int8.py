@@ -1,6 +1,7 @@
 """Quantised models, run with int8 kernels."""
 
 from fuzzsvc.ops.builder import Builder, Value
+from fuzzsvc.ops.catalog.quantization import QUANTIZATION_OPS
 from fuzzsvc.ops.catalog.recurrent import project, recur
 from fuzzsvc.ops.catalog.sequence import sequences
 from fuzzsvc.search.patterns.calibration import Bounded, Calibration
@@ -90,16 +91,23 @@ def move(model: Calibration, tensor: Bounded) -> Bounded:
     return tensor.through(model.builder.grow(model.builder.pick(MOVES), tensor.value))
 
 
+def head(model: Calibration, tensor: Bounded) -> Bounded:
+    """As in a detector: pooled, reshaped and joined. None of the three can change a scale."""
+    for op_type in ("pool2d", "reshape2"):
+        tensor = model.observe(tensor.through(model.builder.grow(op_type, tensor.value)))
+    return join(model, tensor)
+
+
 def halve(model: Calibration, tensor: Bounded) -> Bounded:
     value = model.builder.add("scale", {"scale": 0.5}, X=tensor.value)
     return Bounded(value, tensor.bound / 2, tensor.error)
 
 
-LAYERS = (convolve, convolve, weigh, weigh, multiply, arithmetic, join, join, move, move, halve)
+LAYERS = (convolve, convolve, weigh, weigh, multiply, arithmetic, join, head, move, move, halve)
 
 
 @target(
-    ops=["quantize", "dequantize", "requantize", "quantize_linear", "dequantize_linear"],
+    ops=["quantize", "dequantize", "requantize", *sorted(QUANTIZATION_OPS)],
     passes=[
         "quant_dequant_onednn_pass",
         "compute_propagate_scales_onednn_pass",
@@ -132,17 +140,20 @@ def int8_recurrent(builder: Builder) -> Value:
     """A recurrent layer, or stacked bidirectional GRUs, on an input with or without a scale."""
     model = Calibration(builder)
     value = sequences(builder, width=builder.integer(1, 6))
-    if builder.chance(0.7):
+    if builder.chance(0.6):
         value = model.observe(Bounded(value, 1.0)).value
         model.allow(Bounded(value, 1.0, RECURRENT_ERROR))
-    builder.appetite = 0  # Other activations would let the states outgrow the input's scale.
+        builder.appetite = 0  # Other activations would let the states outgrow the input's scale.
+    fused = builder.chance()  # As in a model that was saved after its passes had run.
 
     def layer(op_type: str, steps: Value, size: int, reverse: bool) -> Value:
+        options = {"use_peepholes": builder.chance(0.3)} if op_type == "lstm" else {}
+        if fused:
+            return recur(builder, f"fusion_{op_type}", steps, size, is_reverse=reverse, **options)
         gates = project(builder, op_type, steps, size)
         if builder.chance():
             bias = builder.weight(gates.shape[1:], range=(-BIAS, BIAS))
             gates = builder.add("elementwise_add", X=gates, Y=bias)
-        options = {"use_peepholes": builder.chance()} if op_type == "lstm" else {}
         return recur(builder, op_type, gates, size, is_reverse=reverse, **options)
 
     if builder.chance():

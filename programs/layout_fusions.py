@@ -1,6 +1,7 @@
 """Changes of shape that passes fold into their neighbours."""
 
 from fuzzsvc.ops.builder import Builder, Value
+from fuzzsvc.ops.declaration import require
 from fuzzsvc.search.patterns.near_misses import pattern
 from fuzzsvc.search.patterns.pieces import activation, begin, reshape, shaped, transpose
 
@@ -64,3 +65,14 @@ def channel_shuffle(builder: Builder, value: Value | None) -> Value:
     groups = builder.divisor(channels)
     grouped = reshape(builder, value, (batch, groups, channels // groups, height, width))
     return reshape(builder, transpose(builder, grouped, (0, 2, 1, 3, 4)), value.shape)
+
+
+@pattern("add_shadow_output_after_dead_parameter_pass", ops="reshape2")
+def overridden_weight(builder: Builder, value: Value | None) -> Value:
+    """reshape2 with its shape given twice over, which leaves one weight unread."""
+    value = transpose(builder, begin(builder, value, (1, 5)))
+    require(value.size, "empty-tensor", "0 in a new shape copies a dimension")
+    shape = builder.factors(value.size, builder.rank(1, 4))
+    whole = builder.weight(dtype="int32", data=shape)
+    sizes = [builder.weight(dtype="int32", data=[size]) for size in shape]
+    return builder.add("reshape2", {"shape": shape}, X=value, Shape=whole, ShapeTensor=sizes)

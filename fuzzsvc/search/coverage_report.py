@@ -1,12 +1,18 @@
 """What the search has reached, held against what the installed wheel lists."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal, Protocol
 
 from pydantic import BaseModel, Field
 
 from fuzzsvc.ops.catalog import DECLARATIONS
-from fuzzsvc.search.coverage_reasons import UNREACHABLE_KERNELS, UNREACHABLE_PASSES
+from fuzzsvc.search.coverage_reasons import (
+    FROM_PIR_NAMES,
+    KERNEL_ALIASES,
+    UNREACHABLE_KERNELS,
+    UNREACHABLE_PASSES,
+)
 
 Tally = Mapping[tuple[str, ...], float]
 
@@ -58,42 +64,53 @@ def coverage_report(
     targets = list(targets)
     by_pass = {target.name: set(target.passes) for target in targets}
     by_op = {target.name: set(target.ops) for target in targets}
+    distinct = [KERNEL_ALIASES.get(name, name) for name in kernels]
     return CoverageReport(
         pipelines={
             pipeline: PipelineCoverage(
                 passes=_section(
                     names,
-                    tally,
-                    ("passes", pipeline),
+                    _hits(tally, "passes", pipeline),
                     by_pass,
                     UNREACHABLE_PASSES.get(pipeline, {}),
                 ),
                 kernels=_section(
                     # With oneDNN off, its kernels are not there to be reached.
-                    () if pipeline == "legacy-cpu" else kernels,
-                    tally,
-                    ("kernels", pipeline),
+                    () if pipeline == "legacy-cpu" else sorted(distinct),
+                    _kernel_hits(tally, pipeline),
                     by_op,
                     UNREACHABLE_KERNELS.get(pipeline, {}),
                 ),
             )
             for pipeline, names in passes.items()
         },
-        ops=_section(sorted(DECLARATIONS), tally, ("ops",), by_op, {}),
+        ops=_section(sorted(DECLARATIONS), _hits(tally, "ops"), by_op, {}),
     )
+
+
+def _hits(tally: Tally, *path: str) -> Counter[str]:
+    prefix = ("coverage", *path)
+    return Counter({key[-1]: int(count) for key, count in tally.items() if key[:-1] == prefix})
+
+
+def _kernel_hits(tally: Tally, pipeline: str) -> Counter[str]:
+    hits: Counter[str] = Counter()
+    for reported, count in _hits(tally, "kernels", pipeline).items():
+        name = FROM_PIR_NAMES.get(reported, reported) if pipeline == "pir" else reported
+        hits[KERNEL_ALIASES.get(name, name)] += count
+    return hits
 
 
 def _section(
     names: Iterable[str],
-    tally: Tally,
-    path: tuple[str, ...],
+    hits: Counter[str],
     aims: Mapping[str, set[str]],
     unreachable: Mapping[str, str],
 ) -> CoverageSection:
     items = [
         _item(
             name,
-            int(tally.get(("coverage", *path, name), 0)),
+            hits[name],
             sorted(target for target, aimed in aims.items() if name in aimed),
             unreachable.get(name),
         )
@@ -116,5 +133,5 @@ def _item(name: str, hits: int, targets: list[str], excuse: str | None) -> Cover
         return CoverageItem(name=name, hits=hits, status="reached", reason=None, targets=targets)
     if excuse:
         return CoverageItem(name=name, hits=0, status="unreachable", reason=excuse, targets=targets)
-    reason = "not reached yet" if targets else "unexplained: no target aims at it"
+    reason = "not reached yet" if targets else "unexplained: not reached, and no target names it"
     return CoverageItem(name=name, hits=0, status="gap", reason=reason, targets=targets)

@@ -1,0 +1,107 @@
+from collections import Counter
+from itertools import islice
+from types import SimpleNamespace
+
+from fuzzsvc.ir.case import Case
+from fuzzsvc.search import coverage_reasons as reasons
+from fuzzsvc.search.coverage_report import coverage_report
+from fuzzsvc.search.targets import load_targets
+
+AIMING = [SimpleNamespace(name="ours", ops=["relu"], passes=["hit_pass", "aimed_pass"])]
+
+
+def by_name(section):
+    return {item.name: item for item in section.items}
+
+
+def test_each_pass_is_reached_or_has_its_reason():
+    listed = ["hit_pass", "aimed_pass", "new_pass", "attention_lstm_fuse_pass", "hit_pass"]
+    tally = {
+        ("coverage", "passes", "legacy", "hit_pass"): 3,
+        ("coverage", "passes", "legacy", "unlisted_pass"): 1,
+        ("coverage", "passes", "pir", "aimed_pass"): 1,
+    }
+    section = coverage_report({"legacy": listed}, [], tally, AIMING).pipelines["legacy"].passes
+    hit, aimed, new, excused = section.items
+    assert (hit.status, hit.hits, hit.reason, hit.targets) == ("reached", 3, None, ["ours"])
+    assert (aimed.status, aimed.reason) == ("gap", "not reached yet")
+    assert (new.status, new.targets) == ("gap", [])
+    assert new.reason.startswith("unexplained")
+    assert excused.status == "unreachable"
+    assert (section.listed, section.reachable, section.reached, section.percent) == (4, 3, 1, 33.3)
+
+
+def test_a_hit_overrides_a_stated_reason():
+    tally = {("coverage", "kernels", "legacy", "sgd"): 1}
+    kernels = coverage_report({"legacy": []}, ["sgd"], tally, []).pipelines["legacy"].kernels
+    assert (kernels.items[0].status, kernels.reachable, kernels.percent) == ("reached", 1, 100)
+
+
+def test_one_gap_never_rounds_to_all():
+    names = [str(number) for number in range(5000)]
+    tally = {("coverage", "passes", "pir", name): 1 for name in names[1:]}
+    assert coverage_report({"pir": names}, [], tally, []).pipelines["pir"].passes.percent == 99.9
+
+
+def test_a_kernel_counts_once_under_the_name_that_the_wheel_lists():
+    listed = ["add_raw", "elementwise_add", "reduce_sum", "sum"]
+    tally = {
+        ("coverage", "kernels", pipeline, name): 1
+        for pipeline, name in [("pir", "add"), ("pir", "sum"), ("legacy", "sum")]
+    }
+    report = coverage_report({"legacy": [], "pir": [], "legacy-cpu": []}, listed, tally, [])
+    hits = {
+        pipeline: {item.name: item.hits for item in coverage.kernels.items}
+        for pipeline, coverage in report.pipelines.items()
+    }
+    assert hits == {
+        "legacy": {"elementwise_add": 0, "reduce_sum": 0, "sum": 1},
+        "pir": {"elementwise_add": 1, "reduce_sum": 1, "sum": 0},
+        "legacy-cpu": {},
+    }
+    assert report.pipelines["legacy-cpu"].kernels.percent is None
+
+
+def test_declared_ops_are_listed_with_their_targets():
+    ops = by_name(coverage_report({}, [], {("coverage", "ops", "relu"): 2}, AIMING).ops)
+    assert (ops["relu"].hits, ops["relu"].targets, ops["tanh"].status) == (2, ["ours"], "gap")
+
+
+def test_all_that_the_wheel_lists_has_a_target_or_a_reason(sandbox):
+    inventory = sandbox.inventory
+    targets = load_targets().targets.values()
+    report = coverage_report(inventory.passes, inventory.kernels, {}, targets)
+    unexplained = [
+        (pipeline, item.name)
+        for pipeline, coverage in report.pipelines.items()
+        for item in (*coverage.passes.items, *coverage.kernels.items)
+        if item.status == "gap" and not item.targets
+    ]
+    assert not unexplained
+
+
+def test_reasons_and_aliases_name_what_the_wheel_lists(sandbox):
+    inventory = sandbox.inventory
+    for pipeline, excused in reasons.UNREACHABLE_PASSES.items():
+        assert set(excused) <= set(inventory.passes[pipeline])
+    named = {name for excused in reasons.UNREACHABLE_KERNELS.values() for name in excused}
+    named.update(*reasons.KERNEL_ALIASES.items(), reasons.FROM_PIR_NAMES.values())
+    assert named <= set(inventory.kernels)
+
+
+def test_no_kernel_that_runs_is_lost_or_called_unreachable(sandbox):
+    inventory, tally = sandbox.inventory, Counter()
+    graph = load_targets().targets["graph"]
+    for case in islice((each for each in graph.cases(1) if isinstance(each, Case)), 40):
+        for pipeline in ("legacy", "pir"):
+            kernels = sandbox.run(case.program, pipeline, time_limit=3).kernels
+            tally.update(("coverage", "kernels", pipeline, name) for name in kernels)
+    report = coverage_report(inventory.passes, inventory.kernels, tally, [])
+    reached = [
+        (pipeline, item)
+        for pipeline, coverage in report.pipelines.items()
+        for item in coverage.kernels.items
+        if item.hits
+    ]
+    assert sum(item.hits for _, item in reached) == tally.total() > 100
+    assert not [item for name, item in reached if item.name in reasons.UNREACHABLE_KERNELS[name]]

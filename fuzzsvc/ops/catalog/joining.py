@@ -169,7 +169,10 @@ declare(
     grow=grow_split,
     # Paddle's layers count the axis from the front, and the plain kernel relies on it.
     no_yardstick=lambda node: sizes(node, "axis", "AxisTensor")[0] < 0,
-    traits=lambda node: {"the number of parts": len(sections(node))},
+    traits=lambda node: {
+        "the number of parts": len(sections(node)),
+        "a section is -1": -1 in node.attrs["sections"],
+    },
     reference=lambda operands, node: np.split(
         operands["X"][0], list(accumulate(sections(node)))[:-1], axis_of(node)
     ),

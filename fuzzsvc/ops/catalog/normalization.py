@@ -113,6 +113,7 @@ def traits(node: Node) -> dict[str, int | bool]:
     name = "the normalised size" if node.type == "layer_norm" else "the number of channels"
     return {
         name: math.prod(parameter_shape(node)),
+        "several axes are normalised": node.type == "layer_norm" and len(parameter_shape(node)) > 1,
         "Scale is absent": "Scale" not in node,
         "Bias is absent": "Bias" not in node,
     }

@@ -33,6 +33,13 @@ def infer_expand(node: Node) -> Shape:
     return tuple(wanted)
 
 
+def expand_traits(node: Node) -> dict[str, int | bool]:
+    return {
+        "the rank grows": len(infer_expand(node)) > node["X"].rank,
+        "a size is -1": -1 in node.attrs.get("shape", ()),
+    }
+
+
 def grow_expand(builder: Builder, op_type: str, x: Value) -> Value:
     leading = [builder.integer(1, 3)] if x.rank < 6 and builder.chance(0.6) else []
     shape = leading + [builder.integer(1, 4) if size == 1 else size for size in x.shape]
@@ -58,6 +65,7 @@ for op_type, inputs, attribute, dtypes in (
         infer=infer_expand,
         attributes={attribute: Attribute([], element=int, holds_sizes=True)},
         grow=grow_expand,
+        traits=expand_traits,
         reference=lambda operands, node: np.broadcast_to(operands["X"][0], infer_expand(node)),
         **MOVE | {"inputs": inputs, "dtypes": dtypes},
     )

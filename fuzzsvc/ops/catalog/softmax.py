@@ -28,7 +28,11 @@ def log_softmax(operands: Operands, node: Node) -> Any:
 
 
 def axis_traits(node: Node) -> dict[str, int | bool]:
-    return {"the length of the axis": (node["X"].shape or (1,))[node.attrs["axis"]]}
+    shape, axis = node["X"].shape or (1,), node.attrs["axis"]
+    return {
+        "the length of the axis": shape[axis],
+        "the axis is not the last": axis % len(shape) < len(shape) - 1,
+    }
 
 
 ALONG_AXIS: dict[str, Any] = {

@@ -31,6 +31,8 @@ def decode(content: bytes) -> Any:
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(pairs) > limits.MAX_TENSORS:
+        raise InvalidProgram("size-limit", f"an object has over {limits.MAX_TENSORS} members")
     members: dict[str, Any] = {}
     for key, value in pairs:
         if key in members:
@@ -137,7 +139,7 @@ def _typed(data: Any, dtype: str) -> Array:
     try:
         # As objects, null and ragged lists fail the conversion instead of becoming NaN.
         given = np.array(data, dtype=object)
-        numbers = np.array([float(value) for value in given.flat]).reshape(given.shape)
+        numbers = np.fromiter(map(float, given.flat), float, given.size).reshape(given.shape)
         with np.errstate(all="ignore"):
             values = (numbers if is_float(dtype) else given).astype(dtype)
     except (TypeError, ValueError, OverflowError, RuntimeError) as error:

@@ -11,7 +11,10 @@ from fuzzsvc.ir.tensor import DataType
 LowerCase = BeforeValidator(lambda text: text.lower() if isinstance(text, str) else text)
 UpperCase = BeforeValidator(lambda text: text.upper() if isinstance(text, str) else text)
 Name = Annotated[str, Field(max_length=limits.MAX_NAME_LENGTH)]
-Names = Annotated[list[Name], Field(max_length=limits.MAX_TENSORS)]
+# Lists fail fast: only the first error is shown, and a million of them take a gigabyte.
+Names = Annotated[list[Name], Field(max_length=limits.MAX_TENSORS), Field(fail_fast=True)]
+Passes = Annotated[tuple[Name, ...], Field(fail_fast=True)]
+Offsets = Annotated[list[Annotated[int, Field(ge=0)]], Field(fail_fast=True)]
 Dimension = Annotated[int, Field(ge=-1, lt=2**31)]
 
 
@@ -26,7 +29,7 @@ class TensorDocument(Document):
     data: Any = Field(None, description='Row-major, flat or nested; "nan" and "inf" as text')
     range: tuple[FiniteFloat, FiniteFloat] | None = None
     seed: Annotated[int, Field(ge=0, lt=2**63)] | None = None
-    lod: list[list[Annotated[int, Field(ge=0)]]] | None = None
+    lod: Annotated[list[Offsets], Field(fail_fast=True)] | None = None
 
 
 Tensors = Annotated[dict[Name, TensorDocument], Field(max_length=limits.MAX_TENSORS)]
@@ -50,8 +53,8 @@ class SettingsDocument(Document):
     math_threads: int = Field(1, ge=1, le=limits.MAX_MATH_THREADS)
     memory_optimization: bool = False
     instruction_set: Annotated[InstructionSet, UpperCase] | None = None
-    passes: tuple[Name, ...] | None = None
-    extra_passes: tuple[Name, ...] = ()
+    passes: Passes | None = None
+    extra_passes: Passes = ()
 
 
 class ToleranceDocument(Document):
@@ -60,11 +63,11 @@ class ToleranceDocument(Document):
 
 
 class SingleProgramDocument(Document):
-    ops: list[OpDocument] = Field(min_length=1, max_length=limits.MAX_OPS)
+    ops: list[OpDocument] = Field(min_length=1, max_length=limits.MAX_OPS, fail_fast=True)
     inputs: Tensors = {}
     weights: Tensors = {}
     outputs: Names = Field(min_length=1)
-    runs: list[RunDocument] = Field([], max_length=limits.MAX_RUNS)
+    runs: list[RunDocument] = Field([], max_length=limits.MAX_RUNS, fail_fast=True)
     predictors: int = Field(1, ge=1, le=limits.MAX_PREDICTORS)
     precision: Annotated[Precision, LowerCase] = "fp32"
     settings: SettingsDocument = SettingsDocument()
@@ -72,4 +75,6 @@ class SingleProgramDocument(Document):
 
 
 class ProgramDocument(SingleProgramDocument):
-    earlier: list[SingleProgramDocument] = Field([], max_length=limits.MAX_EARLIER_PROGRAMS)
+    earlier: list[SingleProgramDocument] = Field(
+        [], max_length=limits.MAX_EARLIER_PROGRAMS, fail_fast=True
+    )

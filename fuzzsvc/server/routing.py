@@ -15,8 +15,6 @@ from fuzzsvc.ir.reading import decode
 from fuzzsvc.jobs.service import Service
 from fuzzsvc.store.views import json_text
 
-MOST_FIELDS = 100
-
 
 class JsonResponse(JSONResponse):
     def render(self, content: Any) -> bytes:
@@ -40,12 +38,7 @@ def parsed(content: bytes, *place: str | int) -> Any:
 
 class JsonRequest(Request):
     async def json(self) -> Any:
-        body = await run_in_threadpool(parsed, await self.body())
-        # FastAPI would describe each unknown field on the event loop, which can take seconds.
-        if isinstance(body, dict) and len(body) > MOST_FIELDS:
-            reason = f"no request has {len(body):,} fields"
-            raise HTTPException(422, [{"loc": ["body"], "msg": reason, "type": "too_long"}])
-        return body
+        return await run_in_threadpool(parsed, await self.body())
 
 
 class Route(APIRoute):

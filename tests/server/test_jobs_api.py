@@ -81,7 +81,7 @@ def test_broken_json_is_refused_with_its_cause(client):
         b'{"duration": NaN}': "Input should be",
         b'{"seed": ' + b"9" * 5000 + b"}": "digits",
         b'{"targets": ["\\ud800"]}': "unicode",
-        json.dumps(dict.fromkeys(range(1000))).encode(): "no request has",
+        json.dumps(dict.fromkeys(range(3000))).encode(): "members",
         b"\xff\xff\xff": "not valid JSON",
     }
     for body, cause in causes.items():

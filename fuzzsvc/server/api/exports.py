@@ -3,7 +3,6 @@
 import csv
 import io
 from collections.abc import Callable
-from importlib import import_module
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
@@ -14,12 +13,8 @@ from fuzzsvc.store import findings
 from fuzzsvc.store.columns import printable
 from fuzzsvc.store.requests import FindingQuery
 from fuzzsvc.store.views import FindingSummary, json_text
+from fuzzsvc.triage import exports
 from fuzzsvc.triage.diagnosis import Diagnosis
-
-
-def _export(name: str) -> Any:
-    return lambda diagnosis: getattr(import_module("fuzzsvc.triage.exports"), name)(diagnosis)
-
 
 router = APIRouter(prefix="/api/findings", tags=["Exports"], route_class=Route)
 
@@ -79,6 +74,6 @@ _offer("script", "Standalone script", lambda one: one.script, "text/x-python", "
 _offer(
     "program", "Program", lambda one: json_text(one.program), "application/json", "finding_{}.json"
 )
-_offer("test", "Regression test", _export("regression_test"), "text/x-python", "test_finding_{}.py")
-_offer("model", "Saved model", _export("saved_model"), "application/zip", "finding_{}_model.zip")
-_offer("issue", "Text for an issue", _export("issue_markdown"), "text/markdown", "finding_{}.md")
+_offer("test", "Regression test", exports.regression_test, "text/x-python", "test_finding_{}.py")
+_offer("model", "Saved model", exports.saved_model, "application/zip", "finding_{}_model.zip")
+_offer("issue", "Text for an issue", exports.issue_markdown, "text/markdown", "finding_{}.md")

@@ -46,6 +46,7 @@ class Template:
     def __init__(self, python: str | None = None) -> None:
         self._python = python or sys.executable
         self._lock = threading.Lock()
+        self._asked = False
         self._control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self._output = os.memfd_create("template")
         # Our own settings hold database passwords, which no child needs.
@@ -79,6 +80,7 @@ class Template:
 
     def ask(self, message: str, descriptors: list[int]) -> int:
         with self._lock:
+            self._asked = True
             try:
                 socket.send_fds(self._control, [message.encode()], descriptors)
                 return int(self._control.recv(64))
@@ -89,6 +91,8 @@ class Template:
     def close(self) -> None:
         if self._control.fileno() >= 0:
             self._control.close()
+            if not self._asked:  # It may still be importing, and has nothing to clean up.
+                self._process.kill()
             self._process.wait()
             os.close(self._output)
 

@@ -79,9 +79,7 @@ class Sandbox:
         """Programs in one lane share a child for as long as nothing can have spoilt it."""
         if pipeline == "reference":
             lane = "reference"
-        elif _needs_own_process(program):
-            fresh = True
-        if fresh or backtrace:
+        if fresh or backtrace or (lane != "reference" and _needs_own_process(program)):
             lane = "fresh"
         options = _options(deleted, statement, printed) | {"action": "run", "backtrace": backtrace}
         options["poison"] = POISON * poison

@@ -78,6 +78,7 @@ class Diagnosis(BaseModel):
     blame: Blame
     program: ProgramJson
     script: str
+    saved_model: dict[str, str] = {}  # File name to its contents, in base64.
     cause: Cause
     trigger: list[str]  # Each essential condition, in words.
     affected_ops: list[str]  # The program's ops, and the siblings that fail in their place.

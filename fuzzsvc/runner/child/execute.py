@@ -8,6 +8,7 @@ import re
 import runpy
 import signal
 import tempfile
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -47,10 +48,11 @@ def run(request: Request) -> dict[str, Any]:
         stage = "run"
         calls = []
         for feeds, fresh_thread in request["runs"]:
-            answers = (call(predictor, feeds) for predictor in predictors)  # noqa: B023
+            answers = (call(predictor, feeds) for predictor in predictors)
             if fresh_thread:
                 with ThreadPoolExecutor(1) as thread:
                     calls += thread.submit(list, answers).result()
+                time.sleep(0.01)  # Python's join returns before the thread's C++ destructors run.
             else:
                 calls += answers
     except Exception as error:
@@ -113,13 +115,14 @@ def legacy_graph(request: Request) -> dict[str, Any] | None:
     """The graph after the passes, or just before or after the last use of one of them."""
     try:
         config = configure(request, *build(request["program"]))
-        passes = config.pass_builder().all_passes()
+        passes = list(config.pass_builder().all_passes())
         if request["pass"]:
-            position = len(passes) - passes[::-1].index(request["pass"])
-            config.pass_builder().set_passes(passes[: position - request["before"]])
+            passes = passes[: len(passes) - passes[::-1].index(request["pass"]) - request["before"]]
         with tempfile.TemporaryDirectory(dir=".") as folder:
             config.set_optim_cache_dir(folder)
             config.enable_save_optim_model(True)
+            config.switch_ir_optim(True)  # With oneDNN off, the next setter resets the list.
+            config.pass_builder().set_passes(passes)
             inference.create_predictor(config)
             return read_graph(Path(folder, "_optimized.pdmodel").read_bytes())
     except Exception:

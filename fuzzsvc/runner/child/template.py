@@ -124,7 +124,9 @@ if __name__ == "__main__":
     importlib.import_module("fuzzsvc.runner.child.execute").warm_up()
     gc.freeze()  # A collection in a child would copy every page that it inherited.
     gc.enable()
+    control = socket.socket(fileno=int(sys.argv[1]))
+    control.recv(1, socket.MSG_PEEK)  # Until the first request, it may be killed outright.
     with tempfile.TemporaryDirectory(prefix="fuzzsvc-") as folder:
         os.chdir(folder)
-        obey(socket.socket(fileno=int(sys.argv[1])))
+        obey(control)
     os._exit(0)

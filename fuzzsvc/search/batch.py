@@ -1,0 +1,55 @@
+"""Runs many programs on one predictor, since creating it is most of the cost.
+
+A batch only screens: the caller runs alone whatever fails in it or shows something new.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from fuzzsvc.ir.names import renamed, tensor_names
+from fuzzsvc.ir.program import ProgramConfig, Settings
+from fuzzsvc.runner.outcome import Outcome
+from fuzzsvc.search.corpus import size_of
+
+MAX_ELEMENTS = 50_000  # Beyond this, computing costs more than the predictor.
+
+
+def can_share(program: ProgramConfig) -> bool:
+    return (
+        len(program.runs) == program.predictors == 1
+        and not (program.earlier or program.runs[0].fresh_thread)
+        and program.precision == "fp32"
+        and program.settings == Settings()
+        and size_of(program) <= MAX_ELEMENTS
+    )
+
+
+def apart(program: ProgramConfig, position: int) -> ProgramConfig:
+    """With names that no other member has."""
+    names = tensor_names(program)
+    return renamed(program, {name: f"m{position}_{number}" for number, name in enumerate(names)})
+
+
+def merge(members: Sequence[ProgramConfig]) -> ProgramConfig:
+    """One program, from members that are `apart`."""
+    run = {name: each for member in members for name, each in member.runs[0].inputs.items()}
+    return ProgramConfig(
+        ops=tuple(op for member in members for op in member.ops),
+        inputs={name: each for member in members for name, each in member.inputs.items()},
+        weights={name: each for member in members for name, each in member.weights.items()},
+        outputs=tuple(name for member in members for name in member.outputs),
+        runs=(replace(members[0].runs[0], inputs=run),),
+        tolerance=max(
+            (member.tolerance for member in members),
+            key=lambda each: (each.absolute, each.relative),
+        ),
+    )
+
+
+def split(outcome: Outcome, members: Sequence[ProgramConfig]) -> Iterator[Outcome]:
+    """Each member's share of a completed outcome."""
+    start = 0
+    for member in members:
+        stop = start + len(member.outputs)
+        yield Outcome([outcome.calls[0][start:stop]], seconds=outcome.seconds)
+        start = stop

@@ -1,0 +1,215 @@
+"""Takes cases from the screen through triage, and counts what becomes of them."""
+
+import re
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from random import Random
+
+import numpy as np
+
+from fuzzsvc.ir.case import Case
+from fuzzsvc.ir.program import ProgramConfig
+from fuzzsvc.ir.writing import to_json
+from fuzzsvc.runner.sandbox import Sandbox
+from fuzzsvc.search import events
+from fuzzsvc.search.corpus import MAX_KEPT_SIZE, Corpus, size_of
+from fuzzsvc.search.expectations import Expectations
+from fuzzsvc.search.knowledge import Knowledge
+from fuzzsvc.search.screening import Failure, Member, Screen
+from fuzzsvc.search.steering import Route, Steering
+from fuzzsvc.triage.examiner import Examiner, OutOfTime
+from fuzzsvc.triage.investigation import Conclusion, Investigator
+from fuzzsvc.triage.matching import KnownCauses
+
+# Known triggers are visited while they have taken less than this share of the time, or this long.
+KNOWN_SHARE, KNOWN_GRACE = 0.08, 1.0
+# Seconds for one reduction, and variants of one finding. A search has better uses for its time.
+SEARCH_EFFORT, CHECK_EFFORT = (10.0, 4), (60.0, 20)
+
+
+class Checker:
+    def __init__(
+        self,
+        sandbox: Sandbox,
+        knowledge: Knowledge,
+        pipelines: Sequence[str],
+        random: Random,
+        stop: Callable[[], bool],
+        searching: bool,
+    ) -> None:
+        self.tally: Counter[tuple[str, ...]] = Counter()
+        self.corpus = Corpus()
+        self.screen = Screen(sandbox, self.corpus, self.tally, stop)
+        self.expectations = Expectations(sandbox, self.tally)
+        self.members: list[Member] = []  # Of the last call.
+        self._sandbox, self._knowledge, self._pipelines = sandbox, knowledge, pipelines
+        self._known = KnownCauses()
+        self._steering = Steering(self._known, random) if searching else None
+        effort = SEARCH_EFFORT if searching else CHECK_EFFORT
+        self._investigator = Investigator(Examiner(sandbox, stop), self.known, *effort)
+        self._untranslatable: set[str] = set()
+        self._started = time.monotonic()
+
+    def known(self) -> KnownCauses:
+        for each in self._knowledge.new_causes():
+            self._known.add(each.variant_id, each.finding_id, each.cause)
+        return self._known
+
+    def catch_up(self) -> None:
+        self.known()
+        self.corpus.learn(self._knowledge.new_corpus())
+
+    def check(self, cases: Sequence[tuple[str, Case]]) -> Iterator[events.Event]:
+        routed = [(target, case, self._route(case.program)) for target, case in cases]
+        entries = [(case, route, self._member(target, route)) for target, case, route in routed]
+        own = {member: self._own_members(member, case, route) for case, route, member in entries}
+        self.tally["counts", "steered"] += sum(not (each.pipelines or own[each]) for each in own)
+        entries = [entry for entry in entries if entry[2].pipelines or own[entry[2]]]
+        self.members = [member for _, _, member in entries]
+        failures = self.screen.screen(
+            [*self.members, *(extra for each in own.values() for extra in each)]
+        )
+        yield from map(events.Discovered, self.screen.discoveries)
+        self.screen.discoveries.clear()
+        pending = []
+        for case, route, member in entries:
+            if not member.truth.plain.completed:
+                self.tally.update([("counts", "invalid"), ("targets", member.target, "invalid")])
+                continue
+            mine = [
+                each for each in failures if each.member is member or each.member in own[member]
+            ]
+            if (
+                case.check_with_numpy
+                and (verdict := member.truth.judge(member.truth.plain, "reference")).wrong
+            ):
+                mine = [Failure(member, member.program, "reference", verdict)]
+            self._count(case, route, member, own[member])
+            if mine and case.ignore_reason:
+                self.tally.update(
+                    [("counts", "ignored"), ("ignored", member.target, case.ignore_reason)]
+                )
+            elif mine:
+                pending.append(mine)
+        while pending:
+            try:
+                yield from self._triage(pending[0])
+            except OutOfTime:
+                self.tally["counts", "untriaged"] += len(pending)
+                raise
+            pending.pop(0)
+
+    def _route(self, program: ProgramConfig) -> Route:
+        pipelines = [each for each in self._pipelines if self._can_run(program, each)]
+        if not self._steering:
+            return Route(program, pipelines)
+        affordable = KNOWN_GRACE + KNOWN_SHARE * (time.monotonic() - self._started)
+        return self._steering.route(
+            program, pipelines, self._investigator.known_seconds < affordable
+        )
+
+    def _can_run(self, program: ProgramConfig, pipeline: str) -> bool:
+        if pipeline == "pir" and any(op.type in self._untranslatable for op in program.ops):
+            self.tally["counts", "unsupported"] += 1
+            return False
+        return not self._sandbox.inventory.obstacle(program, pipeline)
+
+    def _member(self, target: str, route: Route) -> Member:
+        steering = self._steering
+        risky = {
+            each for each in route.suspects if steering and steering.is_likely_to_fail(route, each)
+        }
+        return Member(route.program, target, route.pipelines, risky)
+
+    def _own_members(self, member: Member, case: Case, route: Route) -> list[Member]:
+        """A test file's own configurations, where they are not among the job's already."""
+        extras = []
+        for own in case.own_configurations:
+            covered = own.program is case.program and own.pipeline in self._pipelines
+            if covered or not self._can_run(own.program, own.pipeline):
+                continue
+            if own.program is route.program:
+                member.pipelines = list(dict.fromkeys((*member.pipelines, own.pipeline)))
+            else:
+                extras.append(Member(own.program, member.target, [own.pipeline]))
+        return extras
+
+    def _count(self, case: Case, route: Route, member: Member, extras: list[Member]) -> None:
+        target = member.target
+        statuses = {
+            verdict.status for each in (member, *extras) for verdict in each.verdicts.values()
+        }
+        self.tally.update([("counts", "checked"), ("targets", target, "checked")])
+        self.tally["counts", "inconclusive"] += (
+            "inconclusive" in statuses and "wrong" not in statuses
+        )
+        self.tally["counts", "weak"] += all(map(_is_weak, member.truth.plain.calls[0]))
+        self.tally["targets", target, "onednn"] += any(
+            each.used_onednn for each in (member, *extras)
+        )
+        self.tally.update(
+            ("coverage", "ops", op_type) for op_type in {op.type for op in member.program.ops}
+        )
+        self.tally.update(("skipped", target, each) for each in case.skipped_configurations)
+        for pipeline, verdict in member.verdicts.items():
+            if self._steering:
+                self._steering.learn(route, pipeline, verdict.wrong)
+        self.expectations.check_fusions(target, case)
+
+    def _triage(self, failures: list[Failure]) -> Iterator[events.Event]:
+        """All the failures of one program. It counts once for each cause and symptom."""
+        counted: set[tuple[int, str | None]] = set()
+        kinds = set()
+        for failure in failures:
+            for conclusion in self._investigator.investigate(
+                failure.program, failure.pipeline, failure.verdict, failure.history
+            ):
+                kinds.add(conclusion.kind)
+                self.tally["time", "known" if conclusion.kind == "known" else "triage"] += (
+                    conclusion.seconds
+                )  # type: ignore[assignment]
+                occurrence, symptom = _occurrence(failure, conclusion), conclusion.verdict.symptom
+                if conclusion.diagnosis:
+                    before = set(self._known.causes)
+                    yield events.Diagnosed(conclusion.diagnosis, occurrence)
+                    counted.update((each, symptom) for each in self.known().causes.keys() - before)
+                elif conclusion.kind == "known" and (conclusion.variant_id, symptom) not in counted:
+                    counted.add((conclusion.variant_id, symptom))
+                    yield events.Recognised(conclusion.variant_id, occurrence)
+                elif conclusion.kind == "unconfirmed":
+                    yield events.Unconfirmed(occurrence, conclusion.verdict.outcome.output[:6_000])
+                elif conclusion.kind == "unsupported":
+                    named = re.findall(
+                        r"\w+", (conclusion.verdict.outcome.error or "").partition("OpInfo")[0]
+                    )
+                    if "OpInfo" in (conclusion.verdict.outcome.error or ""):
+                        self._untranslatable.update(
+                            op.type for op in failure.program.ops if op.type in named
+                        )
+        if kinds & {"diagnosed", "known"}:
+            self.tally.update(
+                [("counts", "failed"), ("targets", failures[0].member.target, "failed")]
+            )
+        else:
+            self.tally.update(("counts", kind.replace("unsound", "inconclusive")) for kind in kinds)
+
+
+def _occurrence(failure: Failure, conclusion: Conclusion) -> events.Occurrence:
+    assert conclusion.verdict.symptom
+    program = failure.program
+    return events.Occurrence(
+        failure.member.target,
+        conclusion.pipeline,
+        conclusion.verdict.symptom,
+        to_json(program) if size_of(program) <= MAX_KEPT_SIZE else None,
+        tuple(op.type for op in program.ops),
+    )
+
+
+def _is_weak(values: np.ndarray) -> bool:
+    """Constant or mostly not finite, so that a wrong kernel could well give the same."""
+    flat = values.ravel()[:256]
+    return flat.size > 1 and bool(
+        (flat == flat[0]).all() or np.isfinite(flat).sum() * 2 < flat.size
+    )

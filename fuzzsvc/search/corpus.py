@@ -1,0 +1,93 @@
+"""Coverage on a stock wheel: what ran, and the smallest program for each behaviour."""
+
+import math
+import re
+from functools import lru_cache
+from random import Random
+
+from fuzzsvc.ir.program import ProgramConfig
+from fuzzsvc.ir.reading import from_json
+from fuzzsvc.ir.writing import to_json
+from fuzzsvc.runner.outcome import Outcome
+from fuzzsvc.search.knowledge import CorpusEntry
+
+OP_SIZE = 100  # An op counts for as much as this many elements.
+MAX_KEPT_SIZE = 20_000
+ARGUMENT = re.compile(r"(?:src|dst)\w*:(\w+):\w*:\w+:(\w*)")
+ALGORITHM = re.compile(
+    r"(?:eltwise|binary|pooling|resampling|reduction|softmax)_[a-z_]+|\bsum\b|scales"
+)
+
+
+def size_of(program: ProgramConfig) -> int:
+    inputs = (each for run in program.runs for each in program.run_inputs(run).values())
+    elements = sum(math.prod(each.shape) for each in (*inputs, *program.weights.values()))
+    return OP_SIZE * len(program.ops) + elements
+
+
+def behaviours_of(outcome: Outcome, pipeline: str) -> set[str]:
+    return {
+        *(f"pass {name} on {pipeline}" for name in outcome.passes),
+        *(f"kernel {name} on {pipeline}" for name in outcome.kernels),
+        *(_primitive(line.rpartition(",")[0]) for line in outcome.primitives),
+    }
+
+
+@lru_cache(maxsize=4096)
+def _primitive(line: str) -> str:
+    """Its implementation, data types, layouts and post-ops, without sizes or coefficients."""
+    kind, implementation, _, arguments, details = line.split(",", 4)
+    found = ARGUMENT.findall(arguments)
+    types = sorted({dtype for dtype, _ in found})
+    # Every order of plain dimensions is a layout of its own. Only its kind tells code paths apart.
+    layouts = sorted(
+        {
+            "blocked"
+            if not tag.islower() and tag
+            else "plain"
+            if list(tag) == sorted(tag)
+            else "permuted"
+            for _, tag in found
+        }
+    )
+    return " ".join(
+        ["primitive", kind, implementation, *types, *layouts, *ALGORITHM.findall(details)]
+    )[:300]
+
+
+class Corpus:
+    def __init__(self) -> None:
+        self._entries: dict[str, CorpusEntry] = {}
+        self._too_large: set[str] = set()
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def learn(self, entries: list[CorpusEntry]) -> None:
+        self._entries.update((entry.behaviour, entry) for entry in entries)
+
+    def unseen(self, behaviours: set[str]) -> set[str]:
+        return {each for each in behaviours if each not in self._entries} - self._too_large
+
+    def offer(self, program: ProgramConfig, target: str, behaviours: set[str]) -> list[CorpusEntry]:
+        """The entries that this program now holds."""
+        size = size_of(program)
+        if size > MAX_KEPT_SIZE:
+            self._too_large |= behaviours
+            return []
+        won = [
+            each
+            for each in behaviours
+            if each not in self._entries or size < self._entries[each].size
+        ]
+        document = to_json(program) if won else {}
+        entries = [CorpusEntry(behaviour, target, size, document) for behaviour in won]
+        self.learn(entries)
+        return entries
+
+    def pick(self, random: Random, targets: set[str]) -> tuple[str, ProgramConfig] | None:
+        entries = [entry for entry in self._entries.values() if entry.target in targets]
+        if not entries:
+            return None
+        entry = random.choice(entries)
+        return entry.target, from_json(entry.program)

@@ -1,0 +1,192 @@
+"""The fuzz loop: draw, filter, check, triage, and report it all as events."""
+
+import math
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
+from functools import partial
+from random import Random
+
+from fuzzsvc.autoscan.files import AutoScanError, NothingToRun
+from fuzzsvc.ir.case import Case, Pruned
+from fuzzsvc.runner.sandbox import Sandbox
+from fuzzsvc.search import events
+from fuzzsvc.search.checking import Checker
+from fuzzsvc.search.knowledge import Knowledge
+from fuzzsvc.search.mutation import mutate
+from fuzzsvc.search.plan import Plan
+from fuzzsvc.search.schedule import Arm, Draws, Schedule
+from fuzzsvc.search.targets import AnyTarget, Target, TargetError, load_targets
+from fuzzsvc.triage.diagnosis import Environment
+from fuzzsvc.triage.examiner import OutOfTime
+from fuzzsvc.triage.oracle import error_line
+
+PROGRESS_SECONDS = 1.0
+DRAW_SECONDS = 0.5  # A slow target hands over what it has by then.
+MAX_FRUITLESS = 200
+MUTATION = "mutation"
+MUTATION_SHARE = 0.15  # Of what all the targets get.
+
+
+def fuzz(
+    plan: Plan, knowledge: Knowledge, sandbox: Sandbox, stop: Callable[[], bool] = lambda: False
+) -> Iterator[events.Event]:
+    deadline = time.monotonic() + (math.inf if plan.duration is None else plan.duration)
+    inventory = sandbox.inventory
+    yield events.Started(Environment(**inventory.environment), inventory.passes, inventory.kernels)
+    loop = Loop(plan, knowledge, sandbox, lambda: time.monotonic() >= deadline or stop())
+    with suppress(OutOfTime):
+        yield from loop.judge_programs() if plan.programs else loop.search()
+    yield loop.progress()
+    yield from loop.closing_notices()
+
+
+class Loop:
+    def __init__(
+        self, plan: Plan, knowledge: Knowledge, sandbox: Sandbox, stop: Callable[[], bool]
+    ):
+        self.plan, self.sandbox, self.stop = plan, sandbox, stop
+        self.random = Random(plan.seed)
+        self.checker = Checker(
+            sandbox, knowledge, plan.pipelines, self.random, stop, not plan.programs
+        )
+        self.tally = self.checker.tally
+        self.reported: Counter[tuple[str, ...]] = Counter()
+        self.last_report = time.monotonic()
+
+    def progress(self) -> events.Progress:
+        now = time.monotonic()
+        spent = self.tally["time", "known"] + self.tally["time", "triage"]
+        self.tally["time", "search"] += max(now - self.last_report - spent, 0)  # type: ignore[assignment]
+        news = +self.tally
+        self.reported.update(news)
+        self.tally.clear()
+        self.last_report = now
+        return events.Progress(news)
+
+    def judge_programs(self) -> Iterator[events.Event]:
+        self.checker.catch_up()
+        for label, program in self.plan.programs:
+            self._count_drawn(label)
+            for pipeline in self.plan.pipelines:
+                if obstacle := self.sandbox.inventory.obstacle(program, pipeline):
+                    yield events.Notice("warning", label, f"not run on {pipeline}: {obstacle}")
+            yield from self.checker.check([(label, Case(program))])
+            for member in self.checker.members:
+                if not (plain := member.truth.plain).completed:
+                    reason = error_line(plain.error or plain.signal or "it hangs")
+                    yield events.Notice("error", label, f"the plain CPU run rejects it: {reason}")
+            yield from self._report_if_due()
+
+    def search(self) -> Iterator[events.Event]:
+        if self.stop():
+            return
+        catalog = load_targets(self.plan.target_folders)
+        for path, reason in catalog.errors.items():
+            yield events.Notice("warning", path, reason)
+        targets = catalog.select(self.plan.targets)
+        arms = [
+            Arm(each.name, partial(self._draws, each), passes=tuple(each.passes))
+            for each in targets
+        ]
+        ours = {each.name for each in targets if isinstance(each, Target)}
+        if ours:
+            arms.append(
+                Arm(MUTATION, partial(self._mutants, ours), MUTATION_SHARE * len(ours), spent=0.1)
+            )
+        self.checker.catch_up()
+        with closing(Schedule(arms, self.random)) as schedule:
+            while any(arm.name != MUTATION for arm in schedule.arms) and self._wanted() > 0:
+                if self.stop():
+                    return
+                yield from self._take_turn(schedule)
+                yield from self._report_if_due()
+
+    def _wanted(self) -> float:
+        checked = self.reported["counts", "checked"] + self.tally["counts", "checked"]
+        return math.inf if self.plan.max_programs is None else self.plan.max_programs - checked
+
+    def _take_turn(self, schedule: Schedule) -> Iterator[events.Event]:
+        started, screen = time.monotonic(), self.checker.screen
+        arm, draws = schedule.next_arm()
+        cases: list[tuple[str, Case]] = []
+        try:
+            self._draw(draws, cases, min(arm.batch_size, self._wanted()))
+        except StopIteration:
+            schedule.retire(arm)
+        except (TargetError, AutoScanError) as error:
+            schedule.retire(arm)
+            level = "warning" if isinstance(error, NothingToRun) else "error"
+            yield events.Notice(level, arm.name, str(error))  # type: ignore[arg-type]
+        screen.novelties = screen.spoilt_batches = causes = 0
+        triage = self.tally["time", "triage"]
+        for event in self.checker.check(cases):
+            causes += isinstance(event, events.Diagnosed)
+            yield event
+        sound = [each for each in self.checker.members if each.truth.plain.completed]
+        for member in sound[:2]:
+            for pipeline in (each for each in member.verdicts if each.startswith("legacy")):
+                self.checker.expectations.look_for_silent_passes(
+                    member.program, pipeline, arm.passes
+                )
+        seconds = time.monotonic() - started - (self.tally["time", "triage"] - triage)
+        arm.charge(max(seconds, 0.01), causes, screen.novelties, screen.spoilt_batches > 0)
+        arm.fruitless = 0 if sound else arm.fruitless + len(self.checker.members)
+        if arm.fruitless >= MAX_FRUITLESS and arm in schedule.arms:
+            schedule.retire(arm)
+            reason = error_line(self.checker.members[-1].truth.plain.output)
+            yield events.Notice(
+                "error", arm.name, f"the plain CPU run rejects its programs: {reason}"
+            )
+
+    def _draw(self, draws: Draws, cases: list[tuple[str, Case]], count: float) -> None:
+        until = time.monotonic() + DRAW_SECONDS
+        while len(cases) < count and time.monotonic() < until:
+            if not (drawn := next(draws)):
+                return
+            target, case = drawn
+            self._count_drawn(target)
+            if isinstance(case, Pruned):
+                self.tally.update([("counts", "pruned"), ("pruned_by", case.rule)])
+            else:
+                cases.append((target, case))
+
+    def _count_drawn(self, target: str) -> None:
+        self.tally.update([("counts", "generated"), ("targets", target, "generated")])
+
+    def _draws(self, target: AnyTarget, seed: int) -> Draws:
+        with closing(target.cases(seed, self.plan.signed_data)) as cases:
+            for case in cases:
+                yield target.name, case
+
+    def _mutants(self, targets: set[str], seed: int) -> Draws:
+        random = Random(seed)
+        while True:
+            picked = self.checker.corpus.pick(random, targets)
+            mutant = picked and mutate(picked[1], random)
+            if mutant and random.random() < 0.4:
+                mutant = mutate(mutant, random) or mutant
+            if picked and mutant:
+                yield picked[0], Case(mutant)
+            elif not picked:
+                yield None
+
+    def _report_if_due(self) -> Iterator[events.Event]:
+        if time.monotonic() - self.last_report >= PROGRESS_SECONDS:
+            yield self.progress()
+            self.checker.catch_up()
+
+    def closing_notices(self) -> Iterator[events.Event]:
+        if self.plan.programs or not {"legacy", "pir"}.intersection(self.plan.pipelines):
+            return
+        for key, count in self.reported.items():
+            if (
+                key[0] == "targets"
+                and key[2] == "checked"
+                and count
+                and not self.reported["targets", key[1], "onednn"]
+            ):
+                yield events.Notice(
+                    "warning", key[1], "no oneDNN kernel ran in any of its programs"
+                )

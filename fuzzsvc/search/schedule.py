@@ -1,0 +1,61 @@
+"""Shares the time among targets, in favour of those that still yield something new."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Generator
+from dataclasses import dataclass
+from random import Random
+
+from fuzzsvc.ir.case import Case, Pruned
+
+# Each draw with its target's name. None: there is nothing to draw just now.
+Draws = Generator[tuple[str, Case | Pruned] | None, None, None]
+
+CAUSE_REWARD, BEHAVIOUR_REWARD = 4.0, 0.3
+MAX_BONUS = 8.0  # No target starves the others.
+HALF_LIFE = 2.0  # Of a reward, in seconds of the target's own time.
+FIRST_BATCH, LARGEST_BATCH = 8, 32
+MAX_OPEN = 8  # An open test file holds a process.
+
+
+@dataclass(eq=False)
+class Arm:
+    name: str
+    open: Callable[[int], Draws]
+    share: float = 1.0
+    passes: tuple[str, ...] = ()
+    spent: float = 0.0  # Seconds, each divided by the weight that the arm had then.
+    bonus: float = 0.0
+    batch_size: int = FIRST_BATCH
+    fruitless: int = 0  # Programs drawn since the last one that the reference took.
+
+    def charge(self, seconds: float, causes: int, behaviours: int, spoilt: bool) -> None:
+        reward = CAUSE_REWARD * causes + BEHAVIOUR_REWARD * behaviours
+        self.bonus = min(self.bonus * 0.5 ** (seconds / HALF_LIFE) + reward, MAX_BONUS)
+        self.spent += seconds / (self.share * (1 + self.bonus))
+        # An error spoils a whole batch, so a target that causes many gets small ones.
+        wanted = self.batch_size * 3 // 4 if spoilt else self.batch_size * 3 // 2
+        self.batch_size = max(FIRST_BATCH, min(wanted, LARGEST_BATCH))
+
+
+class Schedule:
+    def __init__(self, arms: list[Arm], random: Random) -> None:
+        self.arms = random.sample(arms, len(arms))
+        self._random = random
+        self._open: OrderedDict[Arm, Draws] = OrderedDict()
+
+    def next_arm(self) -> tuple[Arm, Draws]:
+        arm = min(self.arms, key=lambda each: each.spent)
+        if arm not in self._open:
+            self._open[arm] = arm.open(self._random.getrandbits(48))
+        self._open.move_to_end(arm)
+        if len(self._open) > MAX_OPEN:
+            self._open.popitem(last=False)[1].close()
+        return arm, self._open[arm]
+
+    def retire(self, arm: Arm) -> None:
+        self.arms.remove(arm)
+        self._open.pop(arm).close()
+
+    def close(self) -> None:
+        for draws in self._open.values():
+            draws.close()

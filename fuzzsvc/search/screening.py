@@ -1,0 +1,171 @@
+"""Runs programs on the reference and on each pipeline, in batches where that is safe."""
+
+import time
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from fuzzsvc.ir.program import ProgramConfig
+from fuzzsvc.runner.outcome import Outcome
+from fuzzsvc.runner.sandbox import Sandbox
+from fuzzsvc.search import batch
+from fuzzsvc.search.corpus import Corpus, behaviours_of, size_of
+from fuzzsvc.search.knowledge import CorpusEntry
+from fuzzsvc.triage.examiner import PATIENCE, SLOWDOWN, OutOfTime, Truth
+from fuzzsvc.triage.oracle import Verdict
+
+HISTORY = 4  # Earlier calls of a process that a failure may be blamed on.
+LOCATING_SHARE = 0.2  # Of the time, at most, for finding which member of a batch did something new.
+
+
+@dataclass(eq=False)
+class Member:
+    program: ProgramConfig
+    target: str
+    pipelines: list[str]
+    alone_on: set[str] = field(default_factory=set)  # Where it would probably spoil a batch.
+    position: int = 0
+    truth: Truth = field(init=False)
+    verdicts: dict[str, Verdict] = field(default_factory=dict)
+    used_onednn: bool = False
+
+    @cached_property
+    def apart(self) -> ProgramConfig:
+        return batch.apart(self.program, self.position)
+
+
+@dataclass
+class Failure:
+    member: Member
+    program: ProgramConfig  # The member's, or a whole batch that fails only together.
+    pipeline: str
+    verdict: Verdict
+    history: tuple[ProgramConfig, ...] = ()
+
+
+class Screen:
+    def __init__(
+        self,
+        sandbox: Sandbox,
+        corpus: Corpus,
+        tally: Counter[tuple[str, ...]],
+        stop: Callable[[], bool],
+    ) -> None:
+        self.sandbox, self.corpus, self.tally, self.stop = sandbox, corpus, tally, stop
+        self.discoveries: list[CorpusEntry] = []
+        self.novelties = 0
+        self.spoilt_batches = 0
+        self._history: dict[str, deque[ProgramConfig]] = defaultdict(lambda: deque(maxlen=HISTORY))
+        self._started, self._locating_seconds = time.monotonic(), 0.0
+
+    def screen(self, members: Sequence[Member]) -> list[Failure]:
+        """Sets each member's truth and verdicts."""
+        sharing = [member for member in members if batch.can_share(member.program)]
+        for position, member in enumerate(members):
+            member.position = position
+            if member not in sharing:
+                self._find_truth([member])
+        self._find_truth(sharing)
+        sound = [member for member in members if member.truth.plain.completed]
+        failures: list[Failure] = []
+        for pipeline in dict.fromkeys(each for member in sound for each in member.pipelines):
+            wanted = [member for member in sound if pipeline in member.pipelines]
+            together = [
+                each for each in wanted if each in sharing and pipeline not in each.alone_on
+            ]
+            failures += self._together(together, pipeline)
+            for member in wanted:
+                if member not in together:
+                    failures += self._alone(member, pipeline)
+        return failures
+
+    def _find_truth(self, members: Sequence[Member]) -> None:
+        if self.stop():
+            raise OutOfTime
+        if len(members) == 1:
+            members[0].truth = Truth(members[0].program, self.sandbox)
+        elif members:
+            programs = [member.apart for member in members]
+            outcome = self.sandbox.run(batch.merge(programs), "reference")
+            if not outcome.completed:
+                self._find_truth(members[: len(members) // 2])
+                self._find_truth(members[len(members) // 2 :])
+                return
+            for member, share in zip(members, batch.split(outcome, programs), strict=True):
+                member.truth = Truth(member.apart, self.sandbox, share)
+
+    def _together(self, members: Sequence[Member], pipeline: str) -> Iterator[Failure]:
+        if len(members) < 2:
+            for member in members:
+                yield from self._alone(member, pipeline)
+            return
+        programs = [member.apart for member in members]
+        merged = batch.merge(programs)
+        outcome, history = self._run(merged, pipeline, members)
+        failures: list[Failure] = []
+        if outcome.completed and len(outcome.calls[0]) == len(merged.outputs):
+            verdicts = [
+                member.truth.judge(share)
+                for member, share in zip(members, batch.split(outcome, programs), strict=True)
+            ]
+            suspects = [
+                each for each, verdict in zip(members, verdicts, strict=True) if verdict.wrong
+            ]
+            for member, verdict in zip(members, verdicts, strict=True):
+                member.verdicts[pipeline] = verdict
+            if suspects:
+                self.sandbox.retire(pipeline)  # A wrong kernel may have written anywhere.
+            for member in suspects:
+                failures += self._alone(member, pipeline)
+            failures += self._locate(behaviours_of(outcome, pipeline), members, pipeline)
+        else:
+            self.spoilt_batches += 1
+            suspects = list(members)
+            failures += self._together(members[: len(members) // 2], pipeline)
+            failures += self._together(members[len(members) // 2 :], pipeline)
+        if suspects and not failures:
+            verdict = Truth(merged, self.sandbox).judge(outcome)
+            failures += [Failure(suspects[0], merged, pipeline, verdict, history)] * verdict.wrong
+        yield from failures
+
+    def _alone(self, member: Member, pipeline: str) -> list[Failure]:
+        outcome, history = self._run(member.program, pipeline, [member])
+        verdict = member.verdicts[pipeline] = member.truth.judge(outcome)
+        if verdict.wrong:
+            self.sandbox.retire(pipeline)
+            return [Failure(member, member.program, pipeline, verdict, history)]
+        behaviours = behaviours_of(outcome, pipeline)
+        self.novelties += len(self.corpus.unseen(behaviours))
+        self.discoveries += self.corpus.offer(member.program, member.target, behaviours)
+        return []
+
+    def _locate(
+        self, behaviours: set[str], members: Sequence[Member], pipeline: str
+    ) -> Iterator[Failure]:
+        """What is skipped for want of time stays unseen, and is located when it next shows."""
+        for member in sorted(members, key=lambda each: size_of(each.program)):
+            started = time.monotonic()
+            affordable = self._locating_seconds < LOCATING_SHARE * (started - self._started)
+            if not (affordable and self.corpus.unseen(behaviours)):
+                return
+            if not member.verdicts[pipeline].wrong:
+                yield from self._alone(member, pipeline)
+            self._locating_seconds += time.monotonic() - started
+
+    def _run(
+        self, program: ProgramConfig, pipeline: str, members: Sequence[Member]
+    ) -> tuple[Outcome, tuple[ProgramConfig, ...]]:
+        if self.stop():
+            raise OutOfTime
+        if not self.sandbox.calls_made(pipeline):
+            self._history[pipeline].clear()
+        history = tuple(self._history[pipeline])
+        self._history[pipeline].append(program)
+        limit = PATIENCE + SLOWDOWN * members[0].truth.plain.seconds * program.predictors
+        outcome = self.sandbox.run(program, pipeline, lane=pipeline, time_limit=limit)
+        for kind, names in (("passes", outcome.passes), ("kernels", outcome.kernels)):
+            self.tally.update(("coverage", kind, pipeline, name) for name in names)
+        for member in members:
+            member.used_onednn |= bool(outcome.kernels)
+        return outcome, history

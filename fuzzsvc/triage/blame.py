@@ -1,0 +1,93 @@
+"""Finds the passes without which a program is right. If there are none, a kernel is wrong."""
+
+import re
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+
+from fuzzsvc.ir.program import ProgramConfig
+from fuzzsvc.triage.examiner import PATIENCE, Examiner
+from fuzzsvc.triage.oracle import Verdict
+from fuzzsvc.triage.variations import shorter
+
+# These choose kernels or wire up inputs and outputs. Deleting one turns oneDNN or the precision
+# off, which cures any fault of a kernel and so blames nobody.
+SWITCH = re.compile(
+    r"placement|shadow|cpu_bfloat16_pass|cpu_special_ops|cpu_quantize_pass|quant_dequant"
+    r"|compute_propagate|delete_weight_dequant"
+)
+MISSES = 6  # A fault that shows half the time then hides from one experiment in 64.
+
+
+@dataclass
+class Fault:
+    """One failure under study, and the test of whether another program has the same."""
+
+    examiner: Examiner
+    pipeline: str
+    verdict: Verdict
+    flaky: bool = False  # Then every experiment is repeated, each time in a fresh process.
+    cure: tuple[str, ...] = ()  # The passes to blame.
+    alternatives: tuple[str, ...] = ()  # Others whose deletion alone also cures it.
+    # Programs that failed in some other way during the study. Each may be a second finding.
+    strays: dict[str, ProgramConfig] = field(default_factory=dict)
+
+    def trial(
+        self, program: ProgramConfig, deleted: Collection[str] = (), statement: str = ""
+    ) -> Verdict:
+        # Every sighting of a hang costs the whole wait, and small programs take milliseconds.
+        patience = 0.5 if self.verdict.symptom == "hang" else PATIENCE
+        options = {"deleted": deleted, "statement": statement, "fresh": self.flaky}
+        for _ in range(MISSES if self.flaky else 1):
+            verdict = self.examiner.trial(program, self.pipeline, patience=patience, **options)
+            if verdict.status != "right":
+                break
+        return verdict
+
+    def optional_passes(self, program: ProgramConfig) -> list[str]:
+        settings = program.settings
+        listed = self.examiner.sandbox.inventory.passes.get(self.pipeline, [])
+        names = dict.fromkeys((*listed, *(settings.passes or ()), *settings.extra_passes))
+        return [name for name in names if not SWITCH.search(name)]
+
+    def blame_holds(self, program: ProgramConfig, verdict: Verdict) -> bool:
+        if self.cure:
+            return not self.trial(program, self.cure).wrong
+        optional = self.optional_passes(program)
+        if verdict.outcome.completed and not set(verdict.outcome.passes).intersection(optional):
+            return True
+        return self.trial(program, optional).wrong
+
+    def shows_in(self, program: ProgramConfig) -> Verdict | None:
+        """The verdict, if the program fails in the same way and with the same blame."""
+        verdict = self.trial(program)
+        if not verdict.wrong:
+            return None
+        if verdict.signature == self.verdict.signature and self.blame_holds(program, verdict):
+            return verdict
+        self.strays.setdefault(verdict.signature, program)
+        return None
+
+    def assign_blame(self, program: ProgramConfig, thorough: bool = True) -> None:
+        def cures(deleted: Collection[str]) -> bool:
+            return self.trial(program, deleted).status in ("right", "inconclusive")
+
+        optional = self.optional_passes(program)
+        # Of two passes that cure it, the earlier usually just prepares the ground for the later.
+        fired = [name for name in self.verdict.outcome.passes[::-1] if name in optional]
+        fired.sort(key=lambda name: "fuse" not in name and "squash" not in name)
+        self.cure = self.alternatives = ()
+        for name in fired:
+            if cures([name]):
+                if self.cure:
+                    self.alternatives += (name,)
+                self.cure = self.cure or (name,)
+                if not thorough:
+                    break
+        if not self.cure and optional and cures(optional):
+            self.cure = _smallest(tuple(optional), cures)
+
+
+def _smallest(passes: tuple[str, ...], cures: Callable[[Collection[str]], bool]) -> tuple[str, ...]:
+    while fewer := next(filter(cures, shorter(passes)), None):
+        passes = fewer
+    return passes

@@ -1,0 +1,208 @@
+"""Changes to a program's graph. Each returns a new program, which may be invalid."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from typing import Any
+
+from fuzzsvc.ir.errors import InvalidProgram
+from fuzzsvc.ir.names import renamed, renamed_slots, tensor_names
+from fuzzsvc.ir.program import OpConfig, ProgramConfig
+from fuzzsvc.ir.tensor import Array, TensorConfig
+from fuzzsvc.ops.catalog import DECLARATIONS
+from fuzzsvc.ops.declaration import Signature
+from fuzzsvc.ops.validity import validate
+
+
+def results_of(program: ProgramConfig) -> list[list[str]]:
+    """For each op, what it writes that another op reads or the program fetches."""
+    wanted = {*program.outputs, *(name for op in program.ops for name in op.reads())}
+    leaves = leaves_of(program)
+    return [
+        [name for name in op.writes() if name in wanted and name not in leaves]
+        for op in program.ops
+    ]
+
+
+def producers_of(program: ProgramConfig) -> list[list[int]]:
+    """For each op, the ops whose results it reads."""
+    writer = {name: index for index, names in enumerate(results_of(program)) for name in names}
+    return [sorted({writer[name] for name in op.reads() if name in writer}) for op in program.ops]
+
+
+def leaves_of(program: ProgramConfig) -> dict[str, TensorConfig]:
+    """Inputs, as the first run gives them, and weights."""
+    return {**program.run_inputs(program.runs[0]), **program.weights}
+
+
+def signatures_of(program: ProgramConfig) -> list[dict[str, Signature]]:
+    """Empty for a program that we cannot vouch for but Paddle may still run."""
+    try:
+        return validate(program, allow_undeclared=True)
+    except InvalidProgram:
+        return [{} for _ in program.runs]
+
+
+def tidied(program: ProgramConfig) -> ProgramConfig:
+    """Without the ops and tensors that no output depends on."""
+    needed = set(program.outputs)
+    ops = []
+    for op in reversed(program.ops):
+        if not needed.isdisjoint(set(op.writes()) - set(op.reads())) or needed >= set(op.writes()):
+            ops.append(op)
+            needed.update(op.reads())
+    return _with_leaves(replace(program, ops=tuple(reversed(ops))), needed)
+
+
+def _with_leaves(program: ProgramConfig, needed: Collection[str]) -> ProgramConfig:
+    def kept(tensors: Mapping[str, TensorConfig]) -> dict[str, TensorConfig]:
+        return {name: tensor for name, tensor in tensors.items() if name in needed}
+
+    runs = tuple(replace(run, inputs=kept(run.inputs)) for run in program.runs)
+    return replace(program, inputs=kept(program.inputs), weights=kept(program.weights), runs=runs)
+
+
+def keep_ops(
+    program: ProgramConfig, kept: Collection[int], values: list[dict[str, Array]]
+) -> ProgramConfig | None:
+    """Only these ops. A cut edge is fed the value that it had, and a loose end is fetched."""
+    ops = tuple(op for index, op in enumerate(program.ops) if index in kept)
+    results = results_of(program)
+    written = [name for index in sorted(kept) for name in results[index]]
+    read = dict.fromkeys(name for op in ops for name in op.reads())
+    outputs = tuple(name for name in written if name in program.outputs or name not in read)
+    leaves = leaves_of(program)
+    cut = [name for name in read if name not in leaves and name not in written]
+    if not outputs or any(name not in values[0] for name in cut):
+        return None
+    constants = set(program.weights)
+    for op in program.ops:
+        if op.inputs and constants.issuperset(op.reads()):
+            constants.update(op.writes())
+    signatures = signatures_of(program) if cut else []
+    inputs, weights = dict(program.inputs), dict(program.weights)
+    runs = [dict(run.inputs) for run in program.runs]
+    for name in cut:
+        tensors = [
+            TensorConfig.of(run[name], known[name].lod if name in known else ())
+            for run, known in zip(values, signatures, strict=True)
+        ]
+        if name in constants:
+            weights[name] = tensors[0]
+        elif len(tensors) == 1:
+            inputs[name] = tensors[0]
+        elif len({len(each.shape) for each in tensors}) > 1:
+            return None
+        else:
+            inputs[name] = declared_for(tensors)
+            for run, tensor in zip(runs, tensors, strict=True):
+                run[name] = tensor
+    new_runs = tuple(replace(run, inputs=own) for run, own in zip(program.runs, runs, strict=True))
+    changed = replace(
+        program, ops=ops, inputs=inputs, weights=weights, outputs=outputs, runs=new_runs
+    )
+    return _with_leaves(changed, read)
+
+
+def declared_for(tensors: list[TensorConfig]) -> TensorConfig:
+    """The input that can take each of these in turn."""
+    axes = zip(*(each.shape for each in tensors), strict=True)
+    shape = tuple(sizes[0] if len(set(sizes)) == 1 else -1 for sizes in axes)
+    return replace(tensors[0], shape=shape, data=None) if -1 in shape else tensors[0]
+
+
+def without_dependants(program: ProgramConfig, removed: Collection[int]) -> ProgramConfig | None:
+    """Without these ops and all that needs them, so that no value has to be known."""
+    gone = set(removed)
+    for index, producers in enumerate(producers_of(program)):
+        if not gone.isdisjoint(producers):
+            gone.add(index)
+    return keep_ops(program, set(range(len(program.ops))) - gone, [{}])
+
+
+def bypass(program: ProgramConfig, index: int, operand: str) -> ProgramConfig:
+    """Without one op: whoever read its result reads this operand instead."""
+    names = dict.fromkeys(results_of(program)[index], operand)
+    ops = tuple(
+        replace(op, inputs=renamed_slots(op.inputs, names))
+        for position, op in enumerate(program.ops)
+        if position != index
+    )
+    outputs = tuple(dict.fromkeys(names.get(name, name) for name in program.outputs))
+    return tidied(replace(program, ops=ops, outputs=outputs))
+
+
+def with_op(program: ProgramConfig, index: int, **changes: Any) -> ProgramConfig:
+    ops = (*program.ops[:index], replace(program.ops[index], **changes), *program.ops[index + 1 :])
+    return replace(program, ops=ops)
+
+
+def with_attribute(program: ProgramConfig, index: int, name: str, value: Any) -> ProgramConfig:
+    return with_op(program, index, attrs={**program.ops[index].attrs, name: value})
+
+
+def with_sibling(program: ProgramConfig, index: int, sibling: str) -> ProgramConfig:
+    """One name may mean different things to two siblings, as alpha does to elu and leaky_relu."""
+    op = program.ops[index]
+    old, new = DECLARATIONS[op.type], DECLARATIONS[sibling]
+    attrs = {
+        name: value
+        for name, value in op.attrs.items()
+        if name in new.attributes and new.attributes[name] == old.attributes.get(name)
+    }
+    outputs = {slot: names for slot, names in op.outputs.items() if slot in new.output_slots}
+    return with_op(program, index, type=sibling, attrs=attrs, outputs=outputs)
+
+
+def with_role(program: ProgramConfig, name: str, weight: bool) -> ProgramConfig:
+    """Turn an input into a weight, or a weight into an input."""
+    moved = {name: leaves_of(program)[name]}
+    rest = _with_leaves(program, leaves_of(program).keys() - moved)
+    if weight:
+        return replace(rest, weights={**rest.weights, **moved})
+    return replace(rest, inputs={**rest.inputs, **moved})
+
+
+def with_own_operand(
+    program: ProgramConfig, index: int, slot: str, position: int, tensor: TensorConfig
+) -> ProgramConfig:
+    """One operand of one op becomes a new input, which nothing else reads."""
+    op = program.ops[index]
+    name = "own_" + "_" * max(map(len, tensor_names(program)))
+    names = (*op.inputs[slot][:position], name, *op.inputs[slot][position + 1 :])
+    changed = with_op(program, index, inputs={**op.inputs, slot: names})
+    changed = replace(changed, inputs={**changed.inputs, name: tensor})
+    changed = with_role(changed, name, op.inputs[slot][position] in program.weights)
+    read = {each for other in changed.ops for each in other.reads()}
+    loose = [each for names in results_of(program) for each in names if each not in read]
+    return _with_leaves(
+        replace(changed, outputs=tuple(dict.fromkeys((*changed.outputs, *loose)))), read
+    )
+
+
+def readable(program: ProgramConfig) -> ProgramConfig:
+    """With short names that tell each tensor's role, and no attribute that is at its default."""
+    read = [name for op in program.ops for name in op.reads()]
+    written = [name for op in program.ops for name in op.writes()]
+    inner = [name for names in results_of(program) for name in names]
+    names: dict[str, str] = {}
+    for stem, members in (
+        ("x", [name for name in read if name in program.inputs]),
+        ("w", [name for name in read if name in program.weights]),
+        ("out", [name for name in written if name in program.outputs]),
+        ("t", inner),
+        ("unused", list(tensor_names(program))),
+    ):
+        fresh = [name for name in dict.fromkeys(members) if name not in names]
+        for number, name in enumerate(fresh, start=1):
+            names[name] = f"{stem}{number}" if len(fresh) > 1 else stem
+    ops = tuple(replace(op, attrs=_unusual_attributes(op)) for op in program.ops)
+    return renamed(replace(program, ops=ops), names)
+
+
+def _unusual_attributes(op: OpConfig) -> dict[str, Any]:
+    declared = DECLARATIONS[op.type].attributes if op.type in DECLARATIONS else {}
+    return {
+        name: value
+        for name, value in op.attrs.items()
+        if name not in declared or declared[name].required or value != declared[name].default
+    }

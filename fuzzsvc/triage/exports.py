@@ -1,0 +1,90 @@
+"""A diagnosis in the forms that leave the service. None of them needs Paddle."""
+
+import base64
+import io
+import json
+import re
+import zipfile
+
+import numpy as np
+
+from fuzzsvc.ir.reading import from_json
+from fuzzsvc.runner.encoding import with_plain_names
+from fuzzsvc.triage.diagnosis import Diagnosis
+
+MAIN_GUARD = 'if __name__ == "__main__":\n'
+TEST = '''def test_the_fault_is_gone():
+    """Runs this file as a script, so that nothing pytest has done to Paddle matters."""
+    import subprocess
+
+    import pytest
+
+    finished = subprocess.run([sys.executable, __file__], capture_output=True, text=True)
+    if finished.returncode == 2:
+        pytest.skip(finished.stdout)
+    assert finished.returncode == 0, finished.stdout + finished.stderr
+
+
+'''
+
+
+def regression_test(diagnosis: Diagnosis) -> str:
+    """A pytest file that fails while the fault shows."""
+    before, guard, after = diagnosis.script.rpartition(MAIN_GUARD)
+    return before + TEST + guard + after
+
+
+def saved_model(diagnosis: Diagnosis) -> bytes:
+    """A zip of the model's two files, and the inputs of each run as .npy files."""
+    program = with_plain_names(from_json(diagnosis.program))
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, encoded in diagnosis.saved_model.items():
+            archive.writestr(name, base64.b64decode(encoded))
+        for run, feeds in enumerate(program.feeds(), start=1):
+            for name, values in feeds.items():
+                with archive.open(f"run{run}/{name}.npy", "w") as file:
+                    np.save(file, values)
+        archive.writestr("program.json", json.dumps(diagnosis.program, indent=1))
+    return content.getvalue()
+
+
+def issue_markdown(diagnosis: Diagnosis) -> str:
+    """Under the two headings of the bug report form in Paddle's tracker."""
+    environment, blame = diagnosis.environment, diagnosis.blame
+    culprit = "Pass" if blame.passes else "Kernel"
+    facts = {
+        "When": "; ".join(map(_text, diagnosis.trigger)),
+        culprit: ", ".join(map(_text, blame.passes or blame.ops)),
+        "oneDNN": "not to blame: it also fails with oneDNN off" * blame.onednn_innocent,
+        "Ops that show it": ", ".join(map(_text, diagnosis.affected_ops)),
+        "Nearest passing program": _text(diagnosis.nearest_passing_change or ""),
+        "Reproduces": f"in {diagnosis.reproductions} of {diagnosis.attempts} fresh processes",
+        "Right with": diagnosis.curing_instruction_set
+        and f"`ONEDNN_MAX_CPU_ISA={diagnosis.curing_instruction_set}`",
+    }
+    parts = [f"# {_text(diagnosis.title)}", "### Describe the Bug"]
+    parts.append("\n".join(f"- **{name}:** {text}" for name, text in facts.items() if text))
+    for evidence in diagnosis.evidence:
+        parts.append(f"**On {evidence.pipeline}:** {_text(evidence.summary)}")
+        if evidence.output:
+            parts.append(_fenced(evidence.output[:2_000], "text"))
+        if evidence.workaround:
+            parts += ["Workaround:", _fenced(evidence.workaround, "python")]
+    parts += ["To reproduce:", _fenced(diagnosis.script, "python")]
+    parts.append("### Additional Supplementary Information")
+    parts.append(
+        f"Paddle {environment.paddle_version}, oneDNN {environment.onednn_version}, "
+        f"{_text(environment.cpu)} ({environment.instruction_set}), "
+        f"math threads: {environment.threads}."
+    )
+    return "\n\n".join(parts) + "\n"
+
+
+def _text(text: str) -> str:
+    return re.sub(r"[\\`*<>\[\]#@|&~]|\b_", r"\\\g<0>", " ".join(text.split()))
+
+
+def _fenced(code: str, language: str) -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", code))])
+    return f"{fence}{language}\n{code.rstrip()}\n{fence}"

@@ -1,0 +1,178 @@
+"""Changes to the shapes in a program, and the repair of whatever they put out of step."""
+
+from collections import deque
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
+from functools import lru_cache
+
+import numpy as np
+
+from fuzzsvc.ir.errors import InvalidProgram
+from fuzzsvc.ir.program import ProgramConfig
+from fuzzsvc.ir.tensor import Shape, TensorConfig
+from fuzzsvc.ops.catalog import DECLARATIONS
+from fuzzsvc.ops.validity import validate
+from fuzzsvc.triage.edits import declared_for, leaves_of, signatures_of, with_attribute
+
+REPAIR_ATTEMPTS = 40
+
+
+def with_tensors(
+    program: ProgramConfig,
+    names: Collection[str],
+    change: Callable[[str, TensorConfig], TensorConfig],
+) -> ProgramConfig:
+    """Change some inputs or weights, in every run."""
+    inputs, weights = dict(program.inputs), dict(program.weights)
+    runs = [dict(run.inputs) for run in program.runs]
+    for name in names:
+        if name in weights:
+            weights[name] = change(name, weights[name])
+            continue
+        old = inputs[name]
+        tensors = [change(name, run.get(name, old)) for run in runs]
+        inputs[name] = declared_for(tensors)
+        if old.dynamic:  # Its dynamic axes stay dynamic, as far as they can be told.
+            same_rank = len(old.shape) == len(tensors[0].shape)
+            shape = tuple(
+                -1 if (old.shape[axis] == -1 if same_rank else axis == 0) else size
+                for axis, size in enumerate(inputs[name].shape)
+            )
+            inputs[name] = replace(inputs[name], shape=shape, data=None) if shape else inputs[name]
+        if inputs[name].dynamic or any(name in run for run in runs):
+            for run, tensor in zip(runs, tensors, strict=True):
+                run[name] = tensor
+    changed = tuple(replace(run, inputs=own) for run, own in zip(program.runs, runs, strict=True))
+    return replace(program, inputs=inputs, weights=weights, runs=changed)
+
+
+def with_shapes(
+    program: ProgramConfig, names: Collection[str], change: Callable[[Shape], Shape]
+) -> ProgramConfig:
+    return with_tensors(program, names, lambda name, old: _resized(name, old, change(old.shape)))
+
+
+def _resized(name: str, tensor: TensorConfig, shape: Shape) -> TensorConfig:
+    """New values come from among the old ones, so they stay in their op's domain."""
+    if shape == tensor.shape:
+        return tensor
+    old = tensor.values(name).ravel()
+    count = int(np.prod(shape))
+    if not old.size:
+        old = TensorConfig((count,), tensor.dtype, range=(0, 1)).values(name)
+    values = old[:count]
+    if count > old.size:
+        more = np.random.default_rng(0).choice(old, count - old.size)
+        # Repeats could hide a misplaced element, so floats are also nudged towards zero.
+        nudge = np.linspace(0.97, 0.6, more.size) if old.dtype.kind == "f" else 1
+        values = np.concatenate([old, more * nudge]).astype(old.dtype)
+    lod = tensor.lod
+    if lod and shape[:1] != tensor.shape[:1]:
+        lod = (
+            ((*(offset for offset in lod[-1][:-1] if offset < shape[0]), shape[0]),)
+            if shape
+            else ()
+        )
+    return TensorConfig.of(values.reshape(shape), lod)
+
+
+def with_size(program: ProgramConfig, name: str, axis: int, size: int) -> ProgramConfig:
+    return with_shapes(program, [name], lambda shape: (*shape[:axis], size, *shape[axis + 1 :]))
+
+
+def with_size_replaced(
+    program: ProgramConfig, old: int, new: int, names: Collection[str] | None = None
+) -> ProgramConfig:
+    """Wherever it stands: in the named tensors, or in all tensors and attributes."""
+
+    def swapped(sizes: Shape) -> Shape:
+        return tuple(new if size == old else size for size in sizes)
+
+    if names is None:
+        for index, op in enumerate(program.ops):
+            for name, value in op.attrs.items():
+                if _holds_sizes(op.type, name):
+                    changed = (
+                        list(swapped(value)) if isinstance(value, list) else swapped((value,))[0]
+                    )
+                    program = with_attribute(program, index, name, changed)
+    return with_shapes(program, leaves_of(program) if names is None else names, swapped)
+
+
+def _holds_sizes(op_type: str, name: str) -> bool:
+    attributes = DECLARATIONS[op_type].attributes if op_type in DECLARATIONS else {}
+    return name in attributes and attributes[name].holds_sizes
+
+
+def repaired(changed: ProgramConfig, original: ProgramConfig) -> ProgramConfig | None:
+    """The nearest valid program that keeps the change, found from the sizes that clash."""
+    lenient = _is_foreign(original)
+    before = _shapes(original)
+    kept = {name: shape for name, shape in _shapes(changed).items() if before.get(name) != shape}
+    pending, seen = deque([changed]), set()
+    for _ in range(REPAIR_ATTEMPTS):
+        if not pending:
+            break
+        candidate = pending.popleft()
+        try:
+            validate(candidate, lenient)
+        except InvalidProgram as error:
+            for repair in _repairs(candidate, error):
+                shapes = _shapes(repair)
+                key = repr((shapes, [op.attrs for op in repair.ops]))
+                if key not in seen and not any(shapes[name] == before.get(name) for name in kept):
+                    seen.add(key)
+                    pending.append(repair)
+        else:
+            return candidate
+    return None
+
+
+@lru_cache(maxsize=4)
+def _is_foreign(program: ProgramConfig) -> bool:
+    """Whether it holds what only test files may: undeclared ops, slots or attributes."""
+    try:
+        validate(program)
+    except InvalidProgram:
+        return True
+    return False
+
+
+def _shapes(program: ProgramConfig) -> dict[str, Shape]:
+    return {name: tensor.shape for name, tensor in leaves_of(program).items()}
+
+
+def _repairs(program: ProgramConfig, error: InvalidProgram) -> Iterator[ProgramConfig]:
+    if error.op_index is None:
+        return
+    index, op = error.op_index, program.ops[error.op_index]
+    leaves = leaves_of(program)
+    # Later operands first: a filter should follow its input, not the other way round.
+    own = [name for name in dict.fromkeys(op.reads()) if name in leaves][::-1]
+    if "index" in error.rule:
+        whole = [name for name in own if leaves[name].dtype.startswith("int")][:1]
+        yield with_tensors(
+            program, whole, lambda name, old: TensorConfig.of(old.values(name) % 2, old.lod)
+        )
+    for old, new in (error.clash, error.clash[::-1]) if error.clash else ():
+        if len(own) > 1:
+            yield with_size_replaced(
+                program, old, new, own[:-1] if own[-1] == next(op.reads()) else own
+            )
+        for name in own:
+            for axis, size in enumerate(leaves[name].shape):
+                if size == old:
+                    yield with_size(program, name, axis, new)
+    earlier = replace(program, ops=program.ops[:index], outputs=tuple(leaves)[:1])
+    known = signatures_of(earlier)[0] if index else leaves
+    shapes = dict.fromkeys(known[name].shape for name in op.reads() if name in known)
+    for name in own:
+        for shape in shapes:
+            yield with_shapes(program, [name], lambda _, shape=shape: shape)  # type: ignore[misc]
+    for name, value in op.attrs.items():
+        if _holds_sizes(op.type, name) and isinstance(value, list) and -1 not in value:
+            for position in range(len(value)):
+                free = [*value[:position], -1, *value[position + 1 :]]
+                yield with_attribute(program, index, name, free)
+        elif error.clash and type(value) is int and value in error.clash:
+            yield with_attribute(program, index, name, sum(error.clash) - value)

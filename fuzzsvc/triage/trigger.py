@@ -1,0 +1,121 @@
+"""Finds, by experiment, what cannot be changed about a reduced program without curing it."""
+
+from dataclasses import dataclass, field
+from itertools import islice
+
+from fuzzsvc.ir.program import ProgramConfig
+from fuzzsvc.ops.catalog import DECLARATIONS
+from fuzzsvc.triage import edits
+from fuzzsvc.triage.blame import Fault
+from fuzzsvc.triage.conditions import NO_YARDSTICK, Condition, conditions_of
+from fuzzsvc.triage.variations import Plainer, valid
+
+TRIES = 3  # Variations for each condition.
+MAX_SIBLINGS = 20
+
+
+@dataclass
+class Trigger:
+    # The program with every inessential oddity taken away, so it may be larger than the reduced.
+    program: ProgramConfig
+    # Each essential condition, with a program that lacks it and is right, if there is one.
+    cures: dict[Condition, ProgramConfig | None] = field(default_factory=dict)
+    siblings: list[list[str]] = field(default_factory=list)  # By op: those that fail in its place.
+    # For a fault without any oddity: ordinary things that matter, with the programs that show it.
+    remarks: dict[Condition, ProgramConfig] = field(default_factory=dict)
+
+
+def find_trigger(fault: Fault, program: ProgramConfig) -> Trigger:
+    cured: dict[Condition, list[tuple[ProgramConfig, set[Condition]]]] = {}
+    unmasked: dict[Condition, set[Condition]] = {}  # Without these it fails in some other way.
+    tried: set[Condition] = set()
+    plainer = Plainer(program)
+    while untried := [each for each in conditions_of(program) if each not in tried]:
+        condition = untried[0]
+        tried.add(condition)
+        for variation, removed in islice(plainer.without(condition), TRIES):
+            added = conditions_of(variation).keys() - conditions_of(program).keys()
+            if any(each.text == NO_YARDSTICK for each in added):
+                continue
+            verdict = fault.trial(variation)
+            if verdict.status == "right":
+                cured.setdefault(condition, []).append((variation, removed))
+            elif not verdict.wrong:
+                continue
+            elif verdict.signature != fault.verdict.signature or not fault.blame_holds(
+                variation, verdict
+            ):
+                unmasked.setdefault(condition, removed)
+            else:
+                for each in removed:
+                    cured.pop(each, None)
+                    unmasked.pop(each, None)
+                if not added:
+                    program, plainer = variation, Plainer(variation)
+                break
+    trigger = Trigger(program)
+    present = conditions_of(program).keys()
+    # A cure that also takes away an essential condition proves nothing about this one.
+    proofs = [
+        (removed & present, condition, variation)
+        for condition, results in cured.items()
+        for variation, removed in results
+    ] or [(removed & present, condition, None) for condition, removed in unmasked.items()]
+    for removed, condition, cure in sorted(proofs, key=lambda proof: len(proof[0])):
+        if condition in present and removed.isdisjoint(trigger.cures):
+            trigger.cures[condition] = cure
+    trigger.cures = {each: trigger.cures[each] for each in present if each in trigger.cures}
+    if not trigger.cures:
+        trigger.remarks = _remarks(fault, program)
+    return trigger
+
+
+def _remarks(fault: Fault, program: ProgramConfig) -> dict[Condition, ProgramConfig]:
+    remarks = {}
+    for index, op in enumerate(program.ops):
+        changes = {
+            f"{slot} is {'a weight' if names[0] in program.weights else 'fed'}": edits.with_role(
+                program, names[0], names[0] not in program.weights
+            )
+            for slot, names in list(op.inputs.items())[1:]
+            if names[0] in edits.leaves_of(program)
+        }
+        for name, attribute in (
+            DECLARATIONS[op.type].attributes.items() if op.type in DECLARATIONS else ()
+        ):
+            value = op.attrs.get(name, attribute.default)
+            if isinstance(value, bool) and not attribute.fixed:
+                text = f"{name} is {'set' if value else 'off'}"
+                changes[text] = edits.with_attribute(program, index, name, not value)
+        for text, changed in changes.items():
+            for variation in valid(program, [changed]):
+                if fault.trial(variation).status == "right":
+                    remarks[Condition(index, text)] = variation
+    return remarks
+
+
+def find_siblings(fault: Fault, trigger: Trigger) -> None:
+    """A sibling shares the fault if it fails in the op's place, and the same change cures it."""
+    program = trigger.program
+    kernels = fault.examiner.sandbox.inventory.kernels
+    cure = next(filter(None, trigger.cures.values()), None)
+    for index, op in enumerate(program.ops):
+        swappable = op.type in DECLARATIONS and "quantize" not in op.type
+        family = DECLARATIONS[op.type].family if swappable else None
+        siblings = [
+            name for name, each in DECLARATIONS.items() if each.family == family and name != op.type
+        ]
+        siblings.sort(key=lambda name: (name in kernels) != (op.type in kernels))
+        sharing = []
+        for sibling in siblings[:MAX_SIBLINGS]:
+            for swapped in valid(program, [edits.with_sibling(program, index, sibling)]):
+                verdict = fault.trial(swapped)
+                if verdict.status == "right":
+                    trigger.remarks.setdefault(Condition(index, f"it is {op.type}"), swapped)
+                elif verdict.wrong and verdict.signature == fault.verdict.signature:
+                    cures = valid(cure, [edits.with_sibling(cure, index, sibling)]) if cure else ()
+                    if fault.blame_holds(swapped, verdict) and not any(
+                        fault.trial(each).wrong for each in cures
+                    ):
+                        sharing.append(sibling)
+        trigger.siblings.append(sharing)

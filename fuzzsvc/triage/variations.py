@@ -1,0 +1,243 @@
+"""Programs that differ a little from a given one, with the same ops in the same order.
+
+None is labelled: which condition a variation removes is read from the result, so reduction,
+triggers and recognition all draw on the same few edits, for any declared op.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import fields, replace
+from functools import partial
+from itertools import count
+from typing import TypeVar
+
+import numpy as np
+
+from fuzzsvc.ir.program import ProgramConfig, RunConfig, Settings
+from fuzzsvc.ir.tensor import Shape, TensorConfig, is_float
+from fuzzsvc.ops.catalog import DECLARATIONS
+from fuzzsvc.triage import edits
+from fuzzsvc.triage.conditions import LARGE, Condition, conditions_of, is_negative_axis
+from fuzzsvc.triage.reshaping import (
+    repaired,
+    with_shapes,
+    with_size,
+    with_size_replaced,
+    with_tensors,
+)
+
+Programs = Iterator[ProgramConfig]
+Item = TypeVar("Item")
+
+
+class Plainer:
+    """The valid variations of a program that take conditions away, found as they are needed."""
+
+    def __init__(self, program: ProgramConfig) -> None:
+        self._conditions = conditions_of(program).keys()
+        self._found: list[tuple[ProgramConfig, set[Condition], int]] = []
+        self._pending = valid(program, _neutralising(program))
+
+    def without(self, condition: Condition) -> Iterator[tuple[ProgramConfig, set[Condition]]]:
+        """Each with all that it removes. Those that change the least else come first."""
+        for position in count():
+            if position == len(self._found) and not self._find_one():
+                break
+            variation, removed, added = self._found[position]
+            if removed == {condition} and not added:
+                yield variation, removed
+        others = [each for each in self._found if condition in each[1]]
+        others.sort(key=lambda each: (each[2], len(each[1])))
+        yield from ((each, gone) for each, gone, added in others if added or len(gone) > 1)
+
+    def _find_one(self) -> bool:
+        for variation in self._pending:
+            now = conditions_of(variation).keys()
+            if removed := self._conditions - now:
+                self._found.append((variation, removed, len(now - self._conditions)))
+                return True
+        return False
+
+
+def valid(program: ProgramConfig, variations: Iterable[ProgramConfig]) -> Programs:
+    return filter(None, (repaired(variation, program) for variation in variations))
+
+
+def _neutralising(program: ProgramConfig) -> Programs:
+    yield from simpler_histories(program)
+    yield from simpler_ops(program)
+    yield from _unshared(program)
+    yield from _ordinary_shapes(program)
+    yield from smaller_shapes(program)
+
+
+def simpler_histories(program: ProgramConfig) -> Programs:
+    runs, earlier = program.runs, program.earlier
+    for kept in shorter(earlier, may_be_empty=True):
+        yield replace(program, earlier=kept)
+    for kept_runs in shorter(runs):
+        yield replace(program, runs=kept_runs)
+    for predictors in range(1, min(program.predictors, 3)):
+        yield replace(program, predictors=predictors)
+    if any(run.fresh_thread for run in runs):
+        yield replace(program, runs=tuple(RunConfig(run.inputs) for run in runs))
+    if len(runs) > 1 and any(run.inputs for run in runs):
+        same = tuple(replace(run, inputs={}) for run in runs)
+        if not any(tensor.dynamic for tensor in program.inputs.values()):
+            yield replace(program, runs=same)
+        else:
+            for model in (runs[0], runs[-1]):
+                if any(run.inputs is not model.inputs for run in runs):
+                    yield replace(
+                        program, runs=tuple(replace(run, inputs=model.inputs) for run in runs)
+                    )
+    for field in fields(Settings):
+        if getattr(program.settings, field.name) != field.default:
+            settings = replace(program.settings, **{field.name: field.default})  # type: ignore[arg-type]
+            yield replace(program, settings=settings)
+    if program.precision != "fp32":
+        yield replace(program, precision="fp32")
+    fixed = {
+        name: edits.declared_for([program.run_inputs(run)[name] for run in runs])
+        for name in program.inputs
+    }
+    if any(fixed[name].shape != tensor.shape for name, tensor in program.inputs.items()):
+        yield replace(program, inputs=fixed)
+    if len(runs) == 1 and runs[0].inputs:
+        yield replace(program, inputs=fixed, runs=(replace(runs[0], inputs={}),))
+
+
+def shorter(items: tuple[Item, ...], may_be_empty: bool = False) -> Iterator[tuple[Item, ...]]:
+    """Without halves, then quarters, down to single items."""
+    size = len(items) if may_be_empty else len(items) // 2
+    while size:
+        for start in range(0, len(items), size):
+            yield items[:start] + items[start + size :]
+        size //= 2
+
+
+def simpler_ops(program: ProgramConfig) -> Programs:
+    leaves = edits.leaves_of(program)
+    read = {name for op in program.ops for name in op.reads()}
+    for name in program.outputs:
+        if name in read:
+            yield replace(program, outputs=tuple(each for each in program.outputs if each != name))
+    for dtype in dict.fromkeys(tensor.dtype for tensor in leaves.values()):
+        names = [name for name, tensor in leaves.items() if tensor.dtype == dtype]
+        wanted = () if dtype == "float32" else ("float32", "int64")[: 1 + (dtype == "int32")]
+        yield from (with_tensors(program, names, partial(_converted, each)) for each in wanted)
+    for index in range(len(program.ops)):
+        yield from _simpler_op(program, index)
+
+
+def _converted(dtype: str, name: str, tensor: TensorConfig) -> TensorConfig:
+    values = (
+        np.clip(tensor.values(name), -1e30, 1e30) if is_float(tensor.dtype) else tensor.values(name)
+    )
+    return TensorConfig.of(np.asarray(values).astype(dtype), tensor.lod)
+
+
+def _simpler_op(program: ProgramConfig, index: int) -> Programs:
+    op = program.ops[index]
+    declaration = DECLARATIONS.get(op.type)
+    declared = declaration.attributes if declaration else {}
+    first = edits.signatures_of(program)[0].get(next(op.reads(), ""))
+    for name, value in op.attrs.items():
+        if name not in declared:
+            rest = {other: each for other, each in op.attrs.items() if other != name}
+            yield edits.with_op(program, index, attrs=rest)
+        elif value != declared[name].default:
+            usual = edits.with_attribute(program, index, name, declared[name].default)
+            if declared[name].layout and first and first.source:
+                yield with_shapes(usual, [first.name], _channels_first)
+            if not declared[name].required or isinstance(value, str | bool):
+                yield usual
+            if first and is_negative_axis(name, value):
+                axes = np.where(np.less(value, 0), np.add(value, first.rank), value).tolist()
+                yield edits.with_attribute(program, index, name, axes)
+    for slot, names in op.inputs.items():
+        marks = declaration.input_slots.get(slot, "") if declaration else ""
+        for kept in shorter(names, may_be_empty="?" in marks) if marks else ():
+            inputs = {each: own for each, own in {**op.inputs, slot: kept}.items() if own}
+            changed = edits.tidied(edits.with_op(program, index, inputs=inputs))
+            if len(changed.ops) == len(program.ops):
+                yield changed
+
+
+def _channels_first(shape: Shape) -> Shape:
+    return (*shape[:1], *shape[-1:], *shape[1:-1]) if len(shape) > 2 else shape
+
+
+def _unshared(program: ProgramConfig) -> Programs:
+    readers = Counter(name for op in program.ops for name in op.reads())
+    signatures = edits.signatures_of(program)[0]
+    for index, op in enumerate(program.ops):
+        for slot, names in op.inputs.items():
+            for position, name in enumerate(names):
+                if readers[name] > 1 and (known := signatures.get(name)):
+                    drawn = TensorConfig(known.shape, known.dtype, range=(0.5, 1), lod=known.lod)
+                    tensor = (known.source or drawn).with_data(name)
+                    yield edits.with_own_operand(program, index, slot, position, tensor)
+
+
+def _ordinary_shapes(program: ProgramConfig) -> Programs:
+    leaves = edits.leaves_of(program)
+    signatures = edits.signatures_of(program)[0]
+    shapes = [tensor.shape for run in program.runs for tensor in program.run_inputs(run).values()]
+    used = {
+        size for shape in (*shapes, *(each.shape for each in leaves.values())) for size in shape
+    }
+    # A size that stands nowhere else cannot agree with another by chance.
+    spare = next((size for size in (3, 2, 5, 4, 6, 7) if size not in used), 3)
+    for small in used & {0, 1}:
+        yield with_size_replaced(program, small, spare)
+    for name, tensor in leaves.items():
+        for axis, size in enumerate(tensor.shape):
+            if size < 2:
+                yield with_size(program, name, axis, spare)
+        if 1 in tensor.shape:
+            yield with_size_replaced(program, 1, spare, [name])
+        for insert in (lambda shape: (spare, *shape), lambda shape: (*shape, spare)):
+            if len(tensor.shape) < 4:
+                yield with_shapes(program, [name], insert)
+    for rank in {len(tensor.shape) for tensor in leaves.values()} & {0, 1}:
+        alike = [name for name, tensor in leaves.items() if len(tensor.shape) == rank]
+        yield with_shapes(
+            program, alike, lambda shape: (spare, 2, *shape)[: 2 - len(shape)] + shape
+        )
+    for index, op in enumerate(program.ops):
+        others = [
+            signatures[name].shape for name in (*op.reads(), *op.writes()) if name in signatures
+        ]
+        for name in (name for name in op.reads() if name in leaves):
+            own = leaves[name].shape
+            for shape in dict.fromkeys((*others, *((*each[:-2], *own[-2:]) for each in others))):
+                if shape != own and len(shape) >= len(own):
+                    changed = with_shapes(program, [name], lambda _, shape=shape: shape)  # type: ignore[misc]
+                    yield changed
+                    if op.attrs.get("axis", -1) != -1:
+                        yield edits.with_attribute(changed, index, "axis", -1)
+
+
+def smaller_shapes(program: ProgramConfig) -> Programs:
+    leaves = edits.leaves_of(program)
+    every_run = [each for run in program.runs for each in program.run_inputs(run).values()]
+    sizes = {size for tensor in (*leaves.values(), *every_run) for size in tensor.shape}
+    for old in sorted(sizes, reverse=True):
+        for new in dict.fromkeys((2, 3, 4, 6, LARGE, LARGE + 1, old // 2, old * 3 // 4)):
+            if 2 <= new < old:
+                yield with_size_replaced(program, old, new)
+    for rank in sorted({len(tensor.shape) for tensor in leaves.values()} - {0}, reverse=True):
+        alike = [name for name, tensor in leaves.items() if len(tensor.shape) == rank]
+        for axis in range(rank):
+            for names in (alike, *([name] for name in alike if len(alike) > 1)):
+                yield with_shapes(program, names, partial(_without_axis, axis))
+    for name, tensor in leaves.items():
+        for axis, size in enumerate(tensor.shape):
+            for new in dict.fromkeys((2, size // 2)):
+                if 2 <= new < size:
+                    yield with_size(program, name, axis, new)
+
+
+def _without_axis(axis: int, shape: Shape) -> Shape:
+    return shape[:axis] + shape[axis + 1 :]

@@ -1,0 +1,81 @@
+"""Says what a fault is, in a sentence."""
+
+from fuzzsvc.ir.program import ProgramConfig
+from fuzzsvc.ir.tensor import Array
+from fuzzsvc.triage.conditions import PROGRAM, Condition
+from fuzzsvc.triage.diagnosis import Symptom
+from fuzzsvc.triage.edits import producers_of
+from fuzzsvc.triage.oracle import Verdict, distance, error_line
+
+VERBS: dict[Symptom, str] = {
+    "wrong-value": "gives wrong values",
+    "wrong-shape": "gives a wrong shape",
+    "wrong-dtype": "gives a wrong data type",
+    "error": "raises an error",
+    "crash": "crashes",
+    "hang": "hangs",
+}
+MAX_OPS_NAMED = 5
+
+
+def title(
+    program: ProgramConfig, symptom: Symptom, passes: tuple[str, ...], clauses: list[str], side: str
+) -> str:
+    ops = _chain(program)
+    what = (
+        f"{' with '.join(passes)} {VERBS[symptom]} for {ops}"
+        if passes
+        else f"{ops} {VERBS[symptom]}"
+    )
+    when = f" when {listing(clauses)}" if clauses else ""
+    return f"{what}{side}{when}"
+
+
+def clause(program: ProgramConfig, condition: Condition) -> str:
+    if condition.op == PROGRAM:
+        return condition.text
+    op, text = program.ops[condition.op], condition.text
+    name, _, rest = text.partition(" ")
+    if rest == "is not the default" and name in op.attrs:
+        value = op.attrs[name]
+        text = f"{name} is {f'{value:.4g}' if isinstance(value, float) else value}"
+    if len(program.ops) == 1:
+        return text
+    if text.startswith("its "):
+        return f"{op.type}'s {text.removeprefix('its ')}"
+    return f"{text} in {op.type}"
+
+
+def listing(items: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def _chain(program: ProgramConfig) -> str:
+    words = program.ops[0].type
+    for op, producers in zip(program.ops[1:MAX_OPS_NAMED], producers_of(program)[1:], strict=False):
+        words += f" {'→' if producers else 'beside'} {op.type}"
+    return words + " …" * (len(program.ops) > MAX_OPS_NAMED)
+
+
+def summary(
+    verdict: Verdict, right: Array | None, actual: Array | None, allowed: Array | None
+) -> str:
+    outcome = verdict.outcome
+    if verdict.symptom == "crash":
+        return f"The process dies of {outcome.signal}."
+    if verdict.symptom == "hang":
+        return f"No answer came in {outcome.seconds:.0f} s."
+    if verdict.symptom == "error":
+        return error_line(outcome.error or "")[:400]
+    if right is None or actual is None or allowed is None:
+        return "The number of outputs differs."
+    if verdict.symptom == "wrong-shape":
+        return f"The shape is {list(actual.shape)}, not {list(right.shape)}."
+    if verdict.symptom == "wrong-dtype":
+        return f"The data type is {actual.dtype}, not {right.dtype}."
+    error = distance(actual, right)
+    worst = (error * (error > allowed)).argmax()
+    return (
+        f"{(error > allowed).sum()} of {right.size} values are wrong; the worst is "
+        f"{actual.flat[worst]:.6g}, not {right.flat[worst]:.6g}."
+    )

@@ -56,7 +56,7 @@ class _GivenUp(Exception):
 
 @functools.cache
 def _file_draws(request: Request) -> Iterator[Case | Pruned | None]:
-    """None stands for a repeat, so that the caller keeps an eye on the time."""
+    """None stands for a draw that gave nothing, so that the caller keeps an eye on the time."""
     tests = deque((test.name, _test_draws(test)) for test in _start_tests(request))
     signs = np.random.default_rng(request.seed % 2**64)
     given_up: dict[str, _GivenUp] = {}
@@ -103,6 +103,7 @@ def _start_tests(request: Request) -> list[RunningTest]:
 
 def _test_draws(test: RunningTest) -> Iterator[Case | Pruned | None]:
     seen: set[int] = set()
+    pruned: list[Pruned] = []
     without_news = unusable = repeats = 0
     start = time.process_time()
     while without_news < MOST_DRAWS_WITHOUT_NEWS and repeats < MOST_REPEATS_IN_A_ROW:
@@ -118,9 +119,9 @@ def _test_draws(test: RunningTest) -> Iterator[Case | Pruned | None]:
                 hopeless = unusable >= MOST_UNUSABLE_AT_START or (slow and draw.rule == NO_CPU)
                 if hopeless and not seen:
                     raise _GivenUp(draw.reason, draw.broken)
-                yield Pruned(draw.rule)
+                pruned.append(Pruned(draw.rule))
             case Pruned():
-                yield draw
+                pruned.append(draw)
             case Case() if (fingerprint := _fingerprint(draw)) not in seen:
                 if len(seen) >= FINGERPRINTS_KEPT:
                     seen.clear()
@@ -129,7 +130,13 @@ def _test_draws(test: RunningTest) -> Iterator[Case | Pruned | None]:
                 yield draw
             case _:
                 repeats += 1
-                yield None
+        # While the test may yet be given up, the caller gets nothing. With many files it would
+        # close this one after a few draws, and never learn that it has nothing to run.
+        if seen or not unusable:
+            yield from pruned
+            pruned.clear()
+        if not isinstance(draw, Case) or repeats:
+            yield None
     if not seen:
         raise _GivenUp(f"all of its first {without_news} programs were pruned")
 

@@ -9,6 +9,7 @@ import sys
 import typer
 
 from fuzzsvc.cli import builds, campaigns, findings, fuzzing, inventory, service, tokens
+from fuzzsvc.cli.errors import FindingsExit, explain
 
 app = typer.Typer(
     help="Find the programs that PaddlePaddle's predictor gets wrong when oneDNN is on.",
@@ -57,11 +58,9 @@ def main() -> None:
     try:
         app()
     except SystemExit as ending:
-        from fuzzsvc.cli.errors import FindingsExit
-
         sys.exit(ending.code if ending.code == 0 or isinstance(ending, FindingsExit) else 2)
     except Exception as error:
-        from fuzzsvc.cli.errors import explain
-
-        explain(error)
-        sys.exit(2)
+        try:
+            explain(error)
+        finally:
+            sys.exit(2)

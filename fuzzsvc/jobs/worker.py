@@ -138,11 +138,16 @@ class WorkerProcess:
         while self.stint and time.monotonic() < deadline:
             time.sleep(0.05)
         with suppress(DBAPIError), self.database.write() as session:
+            shard = session.scalar(select(Shard).where(Shard.worker_id == self.id))
+            if shard and not self.stint:  # It was given at the last moment.
+                shards.release(session, shard)
             if worker := session.get(Worker, self.id):
                 dispatch.bury(session, worker, "was stopped")
                 self.queue.dispatch(session)
 
     def _run_shard(self, shard_id: int) -> None:
+        if self.leaving:
+            return
         self.stint = stint = Stint(shard_id)
         recorder = Recorder(self.database, shard_id, self.causes)
         failure = None

@@ -4,11 +4,11 @@ from datetime import datetime
 from typing import get_args
 
 from sqlalchemy import ColumnElement, exists, func, select
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, aliased
 
 from fuzzsvc.store import builds, findings, jobs, trends, workers
 from fuzzsvc.store.database import require
-from fuzzsvc.store.models import Finding, Job, JobItem, Variant
+from fuzzsvc.store.models import Finding, Job, JobItem, Tag, Variant
 from fuzzsvc.store.requests import FindingState, JobQuery, JobState
 from fuzzsvc.store.views import FindingSummary, JobSummary, View, WorkerView
 
@@ -69,6 +69,22 @@ def jobs_by_state(session: Session) -> dict[str, int]:
 def _by_state(session: Session, model: type[Finding] | type[Job]) -> dict[str, int]:
     rows = session.execute(select(model.state, func.count()).group_by(model.state))
     return dict(rows.all())
+
+
+def findings_by_pipeline(session: Session, kind: str) -> dict[str, dict[str, int]]:
+    """For each pipeline, how many findings on it involve each pass, or each op."""
+    pipeline = aliased(Tag)
+    rows = session.execute(
+        select(pipeline.value, Tag.value, func.count())
+        .join(pipeline, pipeline.finding_id == Tag.finding_id)
+        .where(Tag.kind == kind, pipeline.kind == "pipeline")
+        .where(Tag.finding_id.not_in(select(Finding.id).where(Finding.state == "duplicate")))
+        .group_by(pipeline.value, Tag.value)
+    )
+    counts: dict[str, dict[str, int]] = {}
+    for name, value, count in rows:
+        counts.setdefault(name, {})[value] = count
+    return counts
 
 
 def open_retests(session: Session, finding_id: int) -> list[JobSummary]:

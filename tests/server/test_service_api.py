@@ -61,12 +61,13 @@ def test_the_overview_tells_what_is_new_since_the_last_campaign_run(connect, dat
 
 
 def test_coverage_leads_to_findings_and_targets(client):
-    record(client.database, make_diagnosis("relu"))
+    record(client.database, make_diagnosis("relu", pipelines=["pir"]))
     with client.database.write() as session:
         finish(session, new_job(session))
     coverage = client.get("/api/coverage").json()
     ops = {item["name"]: item for item in coverage["ops"]["items"]}
     assert (ops["relu"]["hits"], coverage["findings_by_op"]) == (7, {"relu": 1})
+    assert coverage["findings_by_kernel"] == {"pir": {"relu": 1}}
     assert ops["matmul_v2"]["status"] == "gap"
     assert "matmul" in ops["matmul_v2"]["targets"]
     assert client.get("/api/coverage?build=unheard-of").status_code == 404

@@ -42,15 +42,17 @@ function multipartBody(form) {
   return body;
 }
 
-function showProblems(form, detail) {
+function showProblems(form, detail, sent) {
   const problems = Array.isArray(detail) ? detail : [{ loc: [], msg: detail }];
   const fields = [...(form?.elements ?? [])].filter((field) => field.name);
   for (const { loc, msg } of problems) {
     const path = `${loc.slice(1).join(".")}.`;
     const field = fields.find((field) => path.startsWith(`${pathOf(field)}.`));
     const place = field?.closest(".field")?.querySelector(".problem") ?? form?.querySelector(".problem.general");
+    const files = sent instanceof FormData ? sent.getAll(loc[1]) : [];
+    const which = files.length > 1 && files[loc[2]]?.name;
     field?.setAttribute("aria-invalid", "true");
-    if (place) place.append(`${msg} `);
+    if (place) place.append(which ? `${which}: ${msg} ` : `${msg} `);
     else toast(msg);
   }
   form?.querySelector("[aria-invalid]")?.focus();
@@ -72,7 +74,7 @@ async function call(source, form, button) {
   for (const field of all("[aria-invalid]")) field.removeAttribute("aria-invalid");
   const response = await fetch(url, request);
   const answer = await response.json().catch(() => ({}));
-  if (!response.ok) return showProblems(form, answer.detail ?? response.statusText);
+  if (!response.ok) return showProblems(form, answer.detail ?? response.statusText, request.body);
   if (then) return location.assign(then.replace("{id}", answer.id));
   if (method === "POST") form?.reset();
   await redraw("main");

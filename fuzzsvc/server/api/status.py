@@ -26,7 +26,8 @@ class Targets(BaseModel):
 
 class BuildCoverage(CoverageReport):
     build: str
-    findings_by_pass: dict[str, int]
+    findings_by_pass: dict[str, dict[str, int]] = Field(description="By pipeline")
+    findings_by_kernel: dict[str, dict[str, int]] = Field(description="By pipeline")
     findings_by_op: dict[str, int]
 
 
@@ -44,7 +45,8 @@ def get_coverage(service: TheService, build: Name | None = None) -> BuildCoverag
         return BuildCoverage(
             **dict(report),
             build=build or builds.default_name(),
-            findings_by_pass=findings.counts_by(session, "pass"),
+            findings_by_pass=overview.findings_by_pipeline(session, "pass"),
+            findings_by_kernel=overview.findings_by_pipeline(session, "op"),
             findings_by_op=findings.counts_by(session, "op"),
         )
 

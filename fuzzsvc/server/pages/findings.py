@@ -45,8 +45,9 @@ def finding_page(
 ) -> Response:
     finding = findings.get_finding(id, service, variant)
     diagnosis = finding.diagnosis
+    weights = finding.program.get("weights", {})
     rewrites = [
-        (group, draw_graph(before, after), draw_graph(after, before))
+        (group, draw_graph(before, after, weights), draw_graph(after, before, weights))
         for group in _alike(diagnosis.evidence, "passes", "graph_before", "graph_after")
         if (before := group[0].graph_before) and (after := group[0].graph_after)
     ]
@@ -58,8 +59,7 @@ def finding_page(
         failing=_drawing(finding.program, diagnosis.blame.ops),
         passing=_drawing(diagnosis.nearest_passing),
         rewrites=rewrites,
-        showings=_alike(diagnosis.evidence, "symptom", "comparison", "output", "signal"),
-        culprits=_alike(diagnosis.evidence, "passes", "alternative_passes"),
+        alike=_alike,
         retests=findings.list_open_retests(id, service),
     )
 

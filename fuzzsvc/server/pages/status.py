@@ -27,16 +27,21 @@ def coverage_page(
 ) -> Response:
     coverage = status.get_coverage(service, build)
     sections = (
-        {"all pipelines": coverage.ops}
+        {"": coverage.ops}
         if kind == "ops"
         else {name: getattr(pipeline, kind) for name, pipeline in coverage.pipelines.items()}
     )
+    findings = {
+        "passes": coverage.findings_by_pass,
+        "kernels": coverage.findings_by_kernel,
+        "ops": {"": coverage.findings_by_op},
+    }
     return render(
         request,
         "coverage.html",
         coverage=coverage,
         sections=sections,
-        findings=coverage.findings_by_pass if kind == "passes" else coverage.findings_by_op,
+        findings=findings[kind],
         builds=status.list_builds(service),
         kind=kind,
         gaps=gaps,

@@ -71,12 +71,12 @@ def draw_program(program: ProgramConfig, marked: Collection[str] = ()) -> Drawin
     return _draw(ops, boxes, labels, program.weights, program.outputs)
 
 
-def draw_graph(graph: Graph, other: Graph) -> Drawing | None:
+def draw_graph(graph: Graph, other: Graph, weights: Collection[str] = ()) -> Drawing | None:
     """Ops of a type that `other` has fewer of stand out: they are what the pass rewrote."""
     changed = Counter(op.type for op in graph.ops) - Counter(op.type for op in other.ops)
     boxes = [Box("marked" if op.type in changed else "op", [op.type]) for op in graph.ops]
     labels = {name: _label(shape) for name, shape in graph.shapes.items()}
-    return _draw(graph.ops, boxes, labels, weights=(), fetched=())
+    return _draw(graph.ops, boxes, labels, weights, fetched=())
 
 
 def _label(shape: Sequence[int], dtype: str = "float32") -> str:

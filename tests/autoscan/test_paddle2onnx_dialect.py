@@ -25,6 +25,7 @@ UNARY = "abs acos asin atanh ceil cos cosh exp expm1 floor sign sin sinh tanh ro
 
 def calls(x):
     y = paddle.flip(x, 1)
+    y[1:] = x[:1] / 2
     return [
         *(getattr(paddle, name)(x) for name in (UNARY + " isnan").split()),
         *(getattr(paddle, name)(x + 2) for name in "acosh log log10 log1p log2 rsqrt sqrt".split()),

@@ -30,6 +30,12 @@ def restore_legacy_calls() -> None:
         for name, member in list(vars(holder).items()):
             if id(member) in replacements:
                 setattr(holder, name, replacements[id(member)])
+    framework.Variable.__setitem__ = _set_item
+
+
+def _set_item(x: Variable, index: Any, values: Any) -> None:
+    """Exporting rewrites `x[i] = v` in the net's source. Here `x` comes to name the result."""
+    x.desc = paddle.static.setitem(x, index, values).desc
 
 
 def _for_static_programs(original: Callable[..., Any], build: Callable[..., Any]) -> Any:

@@ -59,7 +59,7 @@ def _file_draws(request: Request) -> Iterator[Case | Pruned | None]:
     """None stands for a draw that gave nothing, so that the caller keeps an eye on the time."""
     tests = deque((test.name, _test_draws(test)) for test in _start_tests(request))
     signs = np.random.default_rng(request.seed % 2**64)
-    given_up: dict[str, _GivenUp] = {}
+    given_up: list[_GivenUp] = []
     untold: list[str] = []
     has_case = False
     while tests:
@@ -69,7 +69,7 @@ def _file_draws(request: Request) -> Iterator[Case | Pruned | None]:
         except StopIteration:
             continue
         except _GivenUp as reason:
-            given_up[name] = reason
+            given_up.append(reason)
             untold.append(f"{name}: {reason}")
             continue
         tests.append((name, draws))
@@ -81,9 +81,9 @@ def _file_draws(request: Request) -> Iterator[Case | Pruned | None]:
                 draw = with_signed_data(draw, signs)
         yield draw
     if not has_case:
-        reasons = "; ".join(dict.fromkeys(map(str, given_up.values())))
-        if any(reason.broken for reason in given_up.values()):
-            raise AutoScanError(reasons)
+        if broken := [reason for reason in given_up if reason.broken]:
+            raise AutoScanError(str(broken[0]))
+        reasons = "; ".join(dict.fromkeys(map(str, given_up)))
         raise NothingToRun(f"nothing to run: {reasons}")
 
 

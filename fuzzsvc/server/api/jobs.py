@@ -101,5 +101,5 @@ def cancel_job(id: RowId, service: TheService) -> Job:
 
 @router.post("/{id}/again", status_code=201)
 def run_job_again(id: RowId, service: TheService) -> Job:
-    """A new job with the same request."""
+    """A new job with the same request. A search gets a new seed."""
     return Job.of(service.run_again(id))

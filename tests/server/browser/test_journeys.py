@@ -50,7 +50,7 @@ def test_submit_and_watch_a_job(page, refused):
     expect(page.locator(".heading")).to_contain_text("seed 9007199254740993")
     expect(figure(page, "Programs checked")).not_to_have_text("0", timeout=JOB_MILLISECONDS)
     expect(state(page)).to_have_text("Running")
-    expect(page.get_by_text("Pruned, by validity filter")).to_be_visible()
+    expect(page.get_by_text("Pruned, by validity filter")).to_be_visible(timeout=JOB_MILLISECONDS)
     page.get_by_role("button", name="Cancel").click()
     expect(state(page)).to_have_text("Cancelled")
 

@@ -39,6 +39,11 @@ def fired_passes(log: str) -> list[str]:
     return list(fired)
 
 
+def unfinished_pass(log: str) -> list[str]:
+    """The last pass to start. If loading failed, that may be where."""
+    return [_working_name(match) for match in PASS_EVENT.finditer(log) if match[1]][-1:]
+
+
 def _working_name(match: re.Match[str]) -> str:
     """Some PIR passes log an older name than the one that `delete_pass` takes."""
     return match[1].replace("mkldnn", "onednn") if "PIR" in match[0] else match[1]

@@ -61,7 +61,7 @@ class Template:
                     stderr=self._output,
                     pass_fds=[theirs.fileno()],
                     env=inherited | ENVIRONMENT,
-                    start_new_session=True,  # Ctrl-C is ours to handle, and no crash of Paddle's.
+                    process_group=0,  # Ctrl-C is ours to handle, and no crash of Paddle's.
                 )
             except OSError as error:
                 raise SandboxError(f"cannot start {self._python}: {error}") from None

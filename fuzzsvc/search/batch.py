@@ -9,7 +9,7 @@ from dataclasses import replace
 from fuzzsvc.ir.names import renamed, tensor_names
 from fuzzsvc.ir.program import ProgramConfig, Settings
 from fuzzsvc.runner.outcome import Outcome
-from fuzzsvc.search.corpus import size_of
+from fuzzsvc.triage.reshaping import size_of
 
 MAX_ELEMENTS = 50_000  # Beyond this, computing costs more than the predictor.
 

@@ -13,19 +13,18 @@ from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.ir.writing import to_json
 from fuzzsvc.runner.sandbox import Sandbox
 from fuzzsvc.search import events
-from fuzzsvc.search.corpus import MAX_KEPT_SIZE, Corpus, size_of
+from fuzzsvc.search.corpus import MAX_KEPT_SIZE, Corpus
 from fuzzsvc.search.expectations import Expectations
 from fuzzsvc.search.knowledge import Knowledge
 from fuzzsvc.search.screening import Failure, Member, Screen
 from fuzzsvc.search.steering import Route, Steering
-from fuzzsvc.triage.examiner import Examiner, OutOfTime
-from fuzzsvc.triage.investigation import Conclusion, Investigator
+from fuzzsvc.triage.examiner import Examiner
+from fuzzsvc.triage.investigation import CHECKING, SEARCHING, Conclusion, Investigator
 from fuzzsvc.triage.matching import KnownCauses
+from fuzzsvc.triage.reshaping import size_of
 
 # Known triggers are visited while they have taken less than this share of the time, or this long.
 KNOWN_SHARE, KNOWN_GRACE = 0.08, 1.0
-# Seconds for one reduction, and variants of one finding. A search has better uses for its time.
-SEARCH_EFFORT, CHECK_EFFORT = (10.0, 4), (60.0, 20)
 
 
 class Checker:
@@ -43,11 +42,12 @@ class Checker:
         self.screen = Screen(sandbox, self.corpus, self.tally, stop)
         self.expectations = Expectations(sandbox, self.tally)
         self.members: list[Member] = []  # Of the last call.
+        self.backlog: list[list[Failure]] = []  # Each program's failures, awaiting triage.
         self._sandbox, self._knowledge, self._pipelines = sandbox, knowledge, pipelines
         self._known = KnownCauses()
         self._steering = Steering(self._known, random) if searching else None
-        effort = SEARCH_EFFORT if searching else CHECK_EFFORT
-        self._investigator = Investigator(Examiner(sandbox, stop), self.known, *effort)
+        effort = SEARCHING if searching else CHECKING
+        self._investigator = Investigator(Examiner(sandbox, stop), self.known, effort)
         self._untranslatable: set[str] = set()
         self._started = time.monotonic()
 
@@ -62,7 +62,9 @@ class Checker:
 
     def check(self, cases: Sequence[tuple[str, Case]]) -> Iterator[events.Event]:
         routed = [(target, case, self._route(case.program)) for target, case in cases]
-        entries = [(case, route, self._member(target, route)) for target, case, route in routed]
+        entries = [
+            (case, route, self._member(target, case, route)) for target, case, route in routed
+        ]
         own = {member: self._own_members(member, case, route) for case, route, member in entries}
         self.tally["counts", "steered"] += sum(not (each.pipelines or own[each]) for each in own)
         entries = [entry for entry in entries if entry[2].pipelines or own[entry[2]]]
@@ -72,7 +74,6 @@ class Checker:
         )
         yield from map(events.Discovered, self.screen.discoveries)
         self.screen.discoveries.clear()
-        pending = []
         for case, route, member in entries:
             if not member.truth.plain.completed:
                 self.tally.update([("counts", "invalid"), ("targets", member.target, "invalid")])
@@ -91,14 +92,13 @@ class Checker:
                     [("counts", "ignored"), ("ignored", member.target, case.ignore_reason)]
                 )
             elif mine:
-                pending.append(mine)
-        while pending:
-            try:
-                yield from self._triage(pending[0])
-            except OutOfTime:
-                self.tally["counts", "untriaged"] += len(pending)
-                raise
-            pending.pop(0)
+                self.backlog.append(mine)
+
+    def triage_next(self) -> Iterator[events.Event]:
+        """The smallest first: it is the quickest, and its trigger may explain the larger ones."""
+        failures = min(self.backlog, key=lambda each: len(each[0].program.ops))
+        yield from self._triage(failures)
+        self.backlog.remove(failures)
 
     def _route(self, program: ProgramConfig) -> Route:
         pipelines = [each for each in self._pipelines if self._can_run(program, each)]
@@ -115,12 +115,17 @@ class Checker:
             return False
         return not self._sandbox.inventory.obstacle(program, pipeline)
 
-    def _member(self, target: str, route: Route) -> Member:
+    def _member(self, target: str, case: Case, route: Route) -> Member:
         steering = self._steering
         risky = {
             each for each in route.suspects if steering and steering.is_likely_to_fail(route, each)
         }
-        return Member(route.program, target, route.pipelines, risky)
+        return Member(
+            route.program,
+            target,
+            route.pipelines,
+            set(route.pipelines) if case.ignore_reason else risky,
+        )
 
     def _own_members(self, member: Member, case: Case, route: Route) -> list[Member]:
         """A test file's own configurations, where they are not among the job's already."""

@@ -1,6 +1,5 @@
 """Coverage on a stock wheel: what ran, and the smallest program for each behaviour."""
 
-import math
 import re
 from functools import lru_cache
 from random import Random
@@ -10,6 +9,7 @@ from fuzzsvc.ir.reading import from_json
 from fuzzsvc.ir.writing import to_json
 from fuzzsvc.runner.outcome import Outcome
 from fuzzsvc.search.knowledge import CorpusEntry
+from fuzzsvc.triage.reshaping import size_of
 
 OP_SIZE = 100  # An op counts for as much as this many elements.
 MAX_KEPT_SIZE = 20_000
@@ -17,12 +17,6 @@ ARGUMENT = re.compile(r"(?:src|dst)\w*:(\w+):\w*:\w+:(\w*)")
 ALGORITHM = re.compile(
     r"(?:eltwise|binary|pooling|resampling|reduction|softmax)_[a-z_]+|\bsum\b|scales"
 )
-
-
-def size_of(program: ProgramConfig) -> int:
-    inputs = (each for run in program.runs for each in program.run_inputs(run).values())
-    elements = sum(math.prod(each.shape) for each in (*inputs, *program.weights.values()))
-    return OP_SIZE * len(program.ops) + elements
 
 
 def behaviours_of(outcome: Outcome, pipeline: str) -> set[str]:
@@ -71,7 +65,7 @@ class Corpus:
 
     def offer(self, program: ProgramConfig, target: str, behaviours: set[str]) -> list[CorpusEntry]:
         """The entries that this program now holds."""
-        size = size_of(program)
+        size = OP_SIZE * len(program.ops) + size_of(program)
         if size > MAX_KEPT_SIZE:
             self._too_large |= behaviours
             return []

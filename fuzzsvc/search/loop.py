@@ -25,6 +25,9 @@ from fuzzsvc.triage.oracle import error_line
 PROGRESS_SECONDS = 1.0
 DRAW_SECONDS = 0.5  # A slow target hands over what it has by then.
 MAX_FRUITLESS = 200
+TRIAGE_SHARE = 0.7  # Of the time, at most, while there is searching left to do.
+TRIAGE_SECONDS = 2.0  # What a new cause usually takes.
+MAX_BACKLOG = 100
 MUTATION = "mutation"
 MUTATION_SHARE = 0.15  # Of what all the targets get.
 
@@ -38,6 +41,7 @@ def fuzz(
     loop = Loop(plan, knowledge, sandbox, lambda: time.monotonic() >= deadline or stop())
     with suppress(OutOfTime):
         yield from loop.judge_programs() if plan.programs else loop.search()
+    loop.tally["counts", "untriaged"] += len(loop.checker.backlog)
     yield loop.progress()
     yield from loop.closing_notices()
 
@@ -53,7 +57,8 @@ class Loop:
         )
         self.tally = self.checker.tally
         self.reported: Counter[tuple[str, ...]] = Counter()
-        self.last_report = time.monotonic()
+        self.started = self.last_report = time.monotonic()
+        self.triage_seconds = 0.0
 
     def progress(self) -> events.Progress:
         now = time.monotonic()
@@ -73,6 +78,8 @@ class Loop:
                 if obstacle := self.sandbox.inventory.obstacle(program, pipeline):
                     yield events.Notice("warning", label, f"not run on {pipeline}: {obstacle}")
             yield from self.checker.check([(label, Case(program))])
+            while self.checker.backlog:
+                yield from self.checker.triage_next()
             for member in self.checker.members:
                 if not (plain := member.truth.plain).completed:
                     reason = error_line(plain.error or plain.signal or "it hangs")
@@ -100,8 +107,30 @@ class Loop:
             while any(arm.name != MUTATION for arm in schedule.arms) and self._wanted() > 0:
                 if self.stop():
                     return
-                yield from self._take_turn(schedule)
+                yield from (
+                    self._triage(arms) if self._is_triage_due() else self._take_turn(schedule)
+                )
                 yield from self._report_if_due()
+        while self.checker.backlog:
+            yield from self._triage(arms)
+            yield from self._report_if_due()
+
+    def _is_triage_due(self) -> bool:
+        """Failures come faster than triage, which would starve the targets yet to have a turn."""
+        backlog, elapsed = len(self.checker.backlog), time.monotonic() - self.started
+        duration = self.plan.duration or math.inf
+        closing_up = elapsed > max(duration - backlog * TRIAGE_SECONDS, duration * TRIAGE_SHARE)
+        in_credit = self.triage_seconds < TRIAGE_SHARE * elapsed + TRIAGE_SECONDS
+        return backlog > 0 and (in_credit or closing_up or backlog >= MAX_BACKLOG)
+
+    def _triage(self, arms: list[Arm]) -> Iterator[events.Event]:
+        started = time.monotonic()
+        for event in self.checker.triage_next():
+            if isinstance(event, events.Diagnosed):
+                for arm in arms:
+                    arm.reward(causes=arm.name == event.occurrence.target)
+            yield event
+        self.triage_seconds += time.monotonic() - started
 
     def _wanted(self) -> float:
         checked = self.reported["counts", "checked"] + self.tally["counts", "checked"]
@@ -119,19 +148,16 @@ class Loop:
             schedule.retire(arm)
             level = "warning" if isinstance(error, NothingToRun) else "error"
             yield events.Notice(level, arm.name, str(error))  # type: ignore[arg-type]
-        screen.novelties = screen.spoilt_batches = causes = 0
-        triage = self.tally["time", "triage"]
-        for event in self.checker.check(cases):
-            causes += isinstance(event, events.Diagnosed)
-            yield event
+        screen.novelties = screen.spoilt_batches = 0
+        yield from self.checker.check(cases)
         sound = [each for each in self.checker.members if each.truth.plain.completed]
         for member in sound[:2]:
             for pipeline in (each for each in member.verdicts if each.startswith("legacy")):
                 self.checker.expectations.look_for_silent_passes(
                     member.program, pipeline, arm.passes
                 )
-        seconds = time.monotonic() - started - (self.tally["time", "triage"] - triage)
-        arm.charge(max(seconds, 0.01), causes, screen.novelties, screen.spoilt_batches > 0)
+        arm.reward(behaviours=screen.novelties)
+        arm.charge(max(time.monotonic() - started, 0.01), screen.spoilt_batches > 0)
         arm.fruitless = 0 if sound else arm.fruitless + len(self.checker.members)
         if arm.fruitless >= MAX_FRUITLESS and arm in schedule.arms:
             schedule.retire(arm)

@@ -14,7 +14,7 @@ CAUSE_REWARD, BEHAVIOUR_REWARD = 4.0, 0.3
 MAX_BONUS = 8.0  # No target starves the others.
 HALF_LIFE = 2.0  # Of a reward, in seconds of the target's own time.
 FIRST_BATCH, LARGEST_BATCH = 8, 32
-MAX_OPEN = 8  # An open test file holds a process.
+MAX_OPEN = 64  # An open test file holds an idle process.
 
 
 @dataclass(eq=False)
@@ -28,9 +28,13 @@ class Arm:
     batch_size: int = FIRST_BATCH
     fruitless: int = 0  # Programs drawn since the last one that the reference took.
 
-    def charge(self, seconds: float, causes: int, behaviours: int, spoilt: bool) -> None:
-        reward = CAUSE_REWARD * causes + BEHAVIOUR_REWARD * behaviours
-        self.bonus = min(self.bonus * 0.5 ** (seconds / HALF_LIFE) + reward, MAX_BONUS)
+    def reward(self, causes: int = 0, behaviours: int = 0) -> None:
+        self.bonus = min(
+            self.bonus + CAUSE_REWARD * causes + BEHAVIOUR_REWARD * behaviours, MAX_BONUS
+        )
+
+    def charge(self, seconds: float, spoilt: bool) -> None:
+        self.bonus *= 0.5 ** (seconds / HALF_LIFE)
         self.spent += seconds / (self.share * (1 + self.bonus))
         # An error spoils a whole batch, so a target that causes many gets small ones.
         wanted = self.batch_size * 3 // 4 if spoilt else self.batch_size * 3 // 2

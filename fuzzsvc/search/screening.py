@@ -10,10 +10,11 @@ from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.runner.outcome import Outcome
 from fuzzsvc.runner.sandbox import Sandbox
 from fuzzsvc.search import batch
-from fuzzsvc.search.corpus import Corpus, behaviours_of, size_of
+from fuzzsvc.search.corpus import Corpus, behaviours_of
 from fuzzsvc.search.knowledge import CorpusEntry
 from fuzzsvc.triage.examiner import PATIENCE, SLOWDOWN, OutOfTime, Truth
 from fuzzsvc.triage.oracle import Verdict
+from fuzzsvc.triage.reshaping import size_of
 
 HISTORY = 4  # Earlier calls of a process that a failure may be blamed on.
 LOCATING_SHARE = 0.2  # Of the time, at most, for finding which member of a batch did something new.
@@ -35,7 +36,7 @@ class Member:
         return batch.apart(self.program, self.position)
 
 
-@dataclass
+@dataclass(eq=False)
 class Failure:
     member: Member
     program: ProgramConfig  # The member's, or a whole batch that fails only together.

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
 from fuzzsvc.ir.program import ProgramConfig
+from fuzzsvc.runner.logs import unfinished_pass
 from fuzzsvc.triage.examiner import PATIENCE, Examiner
 from fuzzsvc.triage.oracle import Verdict
 from fuzzsvc.triage.variations import shorter
@@ -15,6 +16,7 @@ SWITCH = re.compile(
     r"placement|shadow|cpu_bfloat16_pass|cpu_special_ops|cpu_quantize_pass|quant_dequant"
     r"|compute_propagate|delete_weight_dequant"
 )
+CONVERSIONS = ("cpu_bfloat16_pass", "cpu_quantize_pass")
 MISSES = 6  # A fault that shows half the time then hides from one experiment in 64.
 
 
@@ -73,7 +75,9 @@ class Fault:
 
         optional = self.optional_passes(program)
         # Of two passes that cure it, the earlier usually just prepares the ground for the later.
-        fired = [name for name in self.verdict.outcome.passes[::-1] if name in optional]
+        outcome = self.verdict.outcome
+        suspects = outcome.passes + ([] if outcome.completed else unfinished_pass(outcome.log))
+        fired = [name for name in dict.fromkeys(suspects[::-1]) if name in optional]
         fired.sort(key=lambda name: "fuse" not in name and "squash" not in name)
         self.cure = self.alternatives = ()
         for name in fired:
@@ -85,6 +89,11 @@ class Fault:
                     break
         if not self.cure and optional and cures(optional):
             self.cure = _smallest(tuple(optional), cures)
+        # In a reduced program each op is right alone, so the conversions between them are wrong.
+        if thorough and not self.cure and len(program.ops) > 1:
+            self.cure = tuple(
+                name for name in CONVERSIONS if name in outcome.passes and cures([name])
+            )
 
 
 def _smallest(passes: tuple[str, ...], cures: Callable[[Collection[str]], bool]) -> tuple[str, ...]:

@@ -8,7 +8,12 @@ class TriggerOp(BaseModel):
 
     types: list[str]  # Its type first, then the siblings that fail in its place.
     conditions: list[str] = []  # What cannot change about it without curing the failure.
+    implied: list[str] = []  # What cannot be taken away without also taking one of those.
     producers: list[int] = []  # The trigger's ops that feed it.
+    incidental: bool = False  # It still fails with a harmless op in this place.
+
+    def accepts(self, op_type: str) -> bool:
+        return self.incidental or op_type in self.types
 
 
 class Culprit(BaseModel):

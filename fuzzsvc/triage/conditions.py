@@ -17,8 +17,7 @@ LARGE = 8  # Below a vector's width, kernels take one path whatever the size.
 CHANNELS_LAST = "the channels come last"
 EMPTY = "a tensor is empty"
 NO_YARDSTICK = "the plain kernel does not implement it"
-ALSO_FETCHED = "its result is also fetched"
-USED_TWICE = "its result is used twice"
+NEEDED_ELSEWHERE = "its result is also needed elsewhere"
 SHARED_OPERAND = "an operand is used twice"
 RUN_AGAIN = "the predictor runs again"
 NEW_SHAPE = "an input changes shape between runs"
@@ -143,9 +142,7 @@ def _shape_conditions(
 def wiring_conditions(op: OpConfig, program: ProgramConfig, readers: Counter[str]) -> Iterator[str]:
     operands = set(op.reads())
     for name in set(op.writes()) - operands:
-        if name in program.outputs and readers[name]:
-            yield ALSO_FETCHED
-        if readers[name] > 1:
-            yield USED_TWICE
+        if readers[name] + (name in program.outputs) > 1:
+            yield NEEDED_ELSEWHERE
     if any(readers[name] > 1 for name in operands & {*program.inputs, *program.weights}):
         yield SHARED_OPERAND

@@ -153,6 +153,22 @@ def with_sibling(program: ProgramConfig, index: int, sibling: str) -> ProgramCon
     return with_op(program, index, type=sibling, attrs=attrs, outputs=outputs)
 
 
+def with_stand_in(
+    program: ProgramConfig, index: int, values: dict[str, Array]
+) -> ProgramConfig | None:
+    """With a relu in one op's place, which any pass or kernel should be able to live with."""
+    op, results = program.ops[index], results_of(program)[index]
+    if len(results) != 1 or results[0] not in values:
+        return None
+    inner = [name for name in op.reads() if name in values]
+    relu = {"type": "relu", "outputs": {"Out": (results[0],)}, "attrs": {}}
+    changed = with_op(program, index, inputs={"X": (*inner, results[0])[:1]}, **relu)
+    if not inner:
+        changed = with_own_operand(changed, index, "X", 0, TensorConfig.of(values[results[0]]))
+    changed = tidied(changed)
+    return changed if len(changed.ops) == len(program.ops) else None
+
+
 def with_role(program: ProgramConfig, name: str, weight: bool) -> ProgramConfig:
     """Turn an input into a weight, or a weight into an input."""
     moved = {name: leaves_of(program)[name]}

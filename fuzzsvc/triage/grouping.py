@@ -1,9 +1,12 @@
-"""Whether two diagnoses have one cause."""
+"""Whether two diagnoses have one cause. docs/triage.md gives the reasons for each rule."""
 
+import re
 from itertools import product
 
 from fuzzsvc.triage.cause import Cause, Culprit, TriggerOp
 from fuzzsvc.triage.conditions import CHANNELS_LAST, PROCESS_WIDE
+
+SOURCE_LINE = re.compile(r"error: [\w.]+:\d+")
 
 
 def same_variant(first: Cause, second: Cause) -> bool:
@@ -14,27 +17,32 @@ def same_variant(first: Cause, second: Cause) -> bool:
         and first.conditions == second.conditions
         and len(first.ops) == len(second.ops)
         and all(
-            new.types[0] in old.types and old.conditions == new.conditions
+            old.accepts(new.types[0]) and old.conditions == new.conditions
             for old, new in zip(first.ops, second.ops, strict=True)
         )
-        and (_has_conditions(first) or _same_signature(first, second))
+        and bool(first.conditions or _oddities(first) or _signatures(first) & _signatures(second))
     )
 
 
 def same_cause(first: Cause, second: Cause) -> bool:
     """They belong in one finding, as its variants."""
+    ours, theirs = set(first.conditions), set(second.conditions)
     if not same_blame(first, second):
         return False
-    if PROCESS_WIDE.intersection(first.conditions, second.conditions):
-        return _nested(set(first.conditions), set(second.conditions))
-    if not _nested(set(first.conditions), set(second.conditions)):
-        return False
-    if any(_same_anchor(*pair, first, second) for pair in product(first.ops, second.ops)):
+    if PROCESS_WIDE & ours & theirs:
         return True
-    # Nothing about the ops themselves is odd in one of them, so no change to them cures both.
-    plain = not all(any(op.conditions for op in each.ops) for each in (first, second))
-    shared = set(first.conditions) & set(second.conditions)
-    return plain and _same_ops(first, second) and (bool(shared) or _same_signature(first, second))
+    if _same_source_line(first, second):
+        return True
+    if not (ours <= theirs or theirs <= ours):
+        return False
+    if any(_same_anchor(*pair) for pair in product(first.ops, second.ops)):
+        return True
+    if _blames_pass(first):
+        if _oddities(first) and _oddities(first) == _oddities(second):
+            return True
+    elif len(first.ops) > 1 and len(second.ops) > 1 and _same_handover(first, second):
+        return True
+    return _subsumes(first, second) or _subsumes(second, first)
 
 
 def same_blame(first: Cause, second: Cause) -> bool:
@@ -44,51 +52,79 @@ def same_blame(first: Cause, second: Cause) -> bool:
         return False
     shared = first.culprits.keys() & second.culprits.keys()
     if not shared:  # One kernel serves both pipelines, but their passes are separate code.
-        return not any(each.cure for cause in (first, second) for each in cause.culprits.values())
+        return not (_blames_pass(first) or _blames_pass(second))
     return any(_same_culprit(first.culprits[name], second.culprits[name]) for name in shared)
 
 
 def _same_culprit(first: Culprit, second: Culprit) -> bool:
-    if not (first.cure and second.cure):
-        return not (first.cure or second.cure)
-    return bool(_passes(first.cure) & _passes(second.cure))
-
-
-def _passes(names: list[str]) -> set[str]:
-    return {name.replace("mkldnn", "onednn") for name in names}
-
-
-def _same_anchor(first: TriggerOp, second: TriggerOp, *causes: Cause) -> bool:
-    """Two ops that the same change cures. Their neighbours may differ."""
-    ours, theirs = set(first.conditions), set(second.conditions)
-    if not (ours and theirs and _nested(ours, theirs)):
-        return False
-    if not set(first.types).isdisjoint(second.types):
-        return True
-    # A layout is handed from op to op by the executor, whichever kernel brought it in.
-    between_kernels = all(
-        len(cause.ops) > 1 and not any(each.cure for each in cause.culprits.values())
-        for cause in causes
+    ours, theirs = (
+        {name.replace("mkldnn", "onednn") for name in each.cure} for each in (first, second)
     )
-    return between_kernels and CHANNELS_LAST in ours & theirs
+    return bool(ours & theirs) or not (ours or theirs)
 
 
-def _same_ops(first: Cause, second: Cause) -> bool:
-    fewer, more = sorted((first.ops, second.ops), key=len)
-    return all(any(set(op.types) & set(other.types) for other in more) for op in fewer)
+def _same_anchor(first: TriggerOp, second: TriggerOp) -> bool:
+    """One op, which the same change cures. Its neighbours may differ."""
+    return bool(first.conditions and second.conditions) and _alike(first, second)
 
 
-def _same_signature(first: Cause, second: Cause) -> bool:
-    signatures = [
-        {(name, each.signature) for name, each in cause.culprits.items()}
-        for cause in (first, second)
-    ]
-    return not signatures[0].isdisjoint(signatures[1])
+def _alike(first: TriggerOp, second: TriggerOp) -> bool:
+    ours, theirs = set(first.conditions), set(second.conditions)
+    contained = ours <= theirs.union(second.implied) or theirs <= ours.union(first.implied)
+    return contained and _same_kind(first, second)
 
 
-def _has_conditions(cause: Cause) -> bool:
-    return bool(cause.conditions or any(op.conditions for op in cause.ops))
+def _same_kind(first: TriggerOp, second: TriggerOp) -> bool:
+    return not (first.incidental or second.incidental or set(first.types).isdisjoint(second.types))
 
 
-def _nested(first: set[str], second: set[str]) -> bool:
-    return first <= second or second <= first
+def _same_handover(first: Cause, second: Cause) -> bool:
+    """Each kernel is right alone, so the fault lies in how a tensor gets from one to the next."""
+    layouts = [CHANNELS_LAST in _oddities(each) for each in (first, second)]
+    if any(layouts):  # The executor keeps the layout, whichever kernel brought it in.
+        return all(layouts)
+    last = first.ops[-1], second.ops[-1]
+    return all(op.producers for op in last) and _alike(*last)
+
+
+def _same_source_line(first: Cause, second: Cause) -> bool:
+    """One check in Paddle fails for both, and a pass, a kernel or the trigger links them too."""
+    if not any(SOURCE_LINE.match(text) for _, text in _signatures(first) & _signatures(second)):
+        return False
+    conditions = [_oddities(each).union(each.conditions) for each in (first, second)]
+    single = len(first.ops) == len(second.ops) == 1
+    return (
+        _blames_pass(first)
+        or (single and _same_kind(first.ops[0], second.ops[0]))
+        or (bool(conditions[0]) and conditions[0] == conditions[1])
+    )
+
+
+def _subsumes(plain: Cause, other: Cause) -> bool:
+    """Nothing is odd about the first one's ops, and the other holds them and fails alike."""
+    if _oddities(plain) or not set(plain.conditions) <= set(other.conditions):
+        return False
+    core = [op for op in plain.ops if not op.incidental]
+    if not all(any(_same_kind(op, each) for each in other.ops) for op in core):
+        return False
+    shared = _signatures(plain) & _signatures(other)
+    # Wrong values all look alike, so they say nothing against a condition that only one needs.
+    equally_plain = plain.conditions == other.conditions and not _oddities(other)
+    if equally_plain:
+        return bool(
+            plain.conditions
+            or {text for _, text in _signatures(plain)} & {text for _, text in _signatures(other)}
+        )
+    return any(text != "wrong" for _, text in shared)
+
+
+def _oddities(cause: Cause) -> set[str]:
+    return {text for op in cause.ops for text in op.conditions}
+
+
+def _signatures(cause: Cause) -> set[tuple[str, str]]:
+    return {(pipeline, culprit.signature) for pipeline, culprit in cause.culprits.items()}
+
+
+def _blames_pass(cause: Cause) -> bool:
+    return any(culprit.cure for culprit in cause.culprits.values())

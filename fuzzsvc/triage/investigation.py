@@ -1,9 +1,9 @@
 """The way of one failure through triage: recognise it, or confirm, reduce and diagnose it."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -26,6 +26,16 @@ HANG_PATIENCE = 5.0  # A busy machine must not pass for a hang.
 MAX_CAUSES = 6  # Pursued in one program.
 
 
+class Effort(NamedTuple):
+    reduction_seconds: float
+    variants: int  # Of one finding. Beyond this, a new form counts as an occurrence.
+    # Whether to follow failures of altered programs too, or only of parts of the one given.
+    explores: bool
+
+
+SEARCHING, CHECKING = Effort(10.0, 3, True), Effort(60.0, 20, False)
+
+
 @dataclass
 class Conclusion:
     # `unsupported`: the pipeline cannot load it even with oneDNN off. `unsound`: it proves nothing.
@@ -41,8 +51,7 @@ class Conclusion:
 class Investigator:
     examiner: Examiner
     known: Callable[[], KnownCauses]  # Up to date, with what other workers have found.
-    reduction_seconds: float
-    max_variants: int  # Of one finding. Beyond this, a new form counts as an occurrence.
+    effort: Effort
     known_seconds: float = 0.0  # Spent so far on failures whose cause was known.
 
     def investigate(
@@ -80,7 +89,9 @@ class Investigator:
         if self._is_unsupported(fault, program):
             return replace(met, kind="unsupported"), []
         if found := recognise(fault, program, self.known()):
-            return replace(met, variant_id=found.variant_id), found.leftovers
+            return replace(met, variant_id=found.variant_id), found.rest + self._explored(
+                found.hidden
+            )
         self.examiner.sandbox.retire(TRIAGE_LANE)
         if not self._confirm(fault, program, 1)[1]:
             program = replace(program, earlier=tuple(history[-MAX_EARLIER_PROGRAMS:]))
@@ -100,9 +111,10 @@ class Investigator:
         self, fault: Fault, program: ProgramConfig, met: Conclusion
     ) -> tuple[Conclusion, list[ProgramConfig]]:
         fault.assign_blame(program, thorough=False)
-        reducer = Reducer(fault, program, self.reduction_seconds)
+        reducer = Reducer(fault, program, self.effort.reduction_seconds)
         reducer.reduce_ops()
-        rest = self._rest(program, reducer.program)
+        rest = [*self._rest(program, reducer.program), *fault.strays.values()]
+        fault.strays.clear()
         if self._plain_kernel_is_wrong(fault, reducer.program):
             fault.pipeline, fault.cure = "reference", ()
             fault.verdict = fault.trial(reducer.program)
@@ -112,10 +124,12 @@ class Investigator:
             reducer.reduce_details()
             found = recognise(fault, reducer.program, self.known())
         if found:
-            return replace(met, variant_id=found.variant_id), rest + found.leftovers
+            return replace(met, variant_id=found.variant_id), rest + found.rest + self._explored(
+                found.hidden
+            )
         reducer.reduce_data()
         small = reducer.program
-        rest += fault.strays.values()
+        rest += self._explored(fault.strays.values())
         if self._is_unsupported(fault, small):
             return replace(met, kind="unsupported"), rest
         if not self._reference_is_steady(small):
@@ -129,8 +143,12 @@ class Investigator:
         study.widen()
         diagnosis = study.diagnose(attempts, reproductions)
         if not diagnosis:
+            fault.flaky = True  # So that it is not all done over.
             return replace(met, kind="unconfirmed"), []
         return replace(met, kind="diagnosed", diagnosis=diagnosis), rest
+
+    def _explored(self, altered: Iterable[ProgramConfig]) -> list[ProgramConfig]:
+        return list(altered) if self.effort.explores else []
 
     def _confirm(self, fault: Fault, program: ProgramConfig, wanted: int) -> tuple[int, int]:
         """How many fresh processes ran it, and in how many it failed."""
@@ -183,7 +201,7 @@ class Investigator:
                 return variant_id
         findings = list(known.findings.values())
         for variant_id, other in known.causes.items():
-            full = findings.count(known.findings[variant_id]) >= self.max_variants
+            full = findings.count(known.findings[variant_id]) >= self.effort.variants
             if (
                 full
                 and study.fault.pipeline in other.culprits

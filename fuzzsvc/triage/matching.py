@@ -2,6 +2,8 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from functools import cached_property
+from itertools import islice
 
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.triage.cause import Cause
@@ -11,27 +13,34 @@ from fuzzsvc.triage.edits import producers_of, signatures_of
 Match = tuple[int, tuple[int, ...]]  # A variant's id, and the index of each of its trigger's ops.
 
 
+MAX_PLACES = 3  # For one trigger in one program.
+
+
 class KnownCauses:
     def __init__(self) -> None:
         self.causes: dict[int, Cause] = {}
         self.findings: dict[int, int] = {}  # By variant.
-        self._by_first_op: dict[str, list[int]] = defaultdict(list)
+        self._by_op: dict[str, list[int]] = defaultdict(list)
 
     def add(self, variant_id: int, finding_id: int, cause: Cause) -> None:
         if variant_id not in self.causes:
-            for op_type in cause.ops[0].types:
-                self._by_first_op[op_type].append(variant_id)
+            core = next((op for op in cause.ops if not op.incidental), cause.ops[0])
+            for op_type in core.types:
+                self._by_op[op_type].append(variant_id)
         self.causes[variant_id], self.findings[variant_id] = cause, finding_id
 
     def matches(self, program: ProgramConfig) -> Iterator[Match]:
         view = _View(program)
-        for index, op in enumerate(program.ops):
-            for variant_id in self._by_first_op.get(op.type, ()):
-                cause = self.causes[variant_id]
-                if view.general.issuperset(cause.conditions) and (
-                    found := next(view.embeddings(cause, (), index), None)
-                ):
-                    yield variant_id, found
+        for variant_id in sorted(
+            {each for name in view.types for each in self._by_op.get(name, ())}
+        ):
+            cause = self.causes[variant_id]
+            if view.general.issuperset(cause.conditions) and all(
+                op.incidental or not view.types.isdisjoint(op.types) for op in cause.ops
+            ):
+                yield from (
+                    (variant_id, each) for each in islice(view.embeddings(cause, ()), MAX_PLACES)
+                )
 
 
 class _View:
@@ -40,30 +49,26 @@ class _View:
     def __init__(self, program: ProgramConfig) -> None:
         self.general = set(program_conditions(program))
         self._program = program
-        self._types = {op.type for op in program.ops}
+        self.types = {op.type for op in program.ops}
         self._conditions: dict[int, set[str]] = {}
-        self._producers: list[list[int]] = []
 
-    def embeddings(
-        self, cause: Cause, placed: tuple[int, ...], index: int
-    ) -> Iterator[tuple[int, ...]]:
-        """The ways to go on, with the trigger's next op at this index."""
+    def embeddings(self, cause: Cause, placed: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
+        """The ways to place the rest of the trigger's ops."""
+        if len(placed) == len(cause.ops):
+            yield placed
+            return
         wanted = cause.ops[len(placed)]
-        if index in placed or self._program.ops[index].type not in wanted.types:
-            return
-        if not placed and any(self._types.isdisjoint(op.types) for op in cause.ops):
-            return
-        if wanted.producers:
-            self._producers = self._producers or producers_of(self._program)
+        for index, op in enumerate(self._program.ops):
+            if index in placed or not wanted.accepts(op.type):
+                continue
             if any(placed[each] not in self._producers[index] for each in wanted.producers):
-                return
-        if wanted.conditions and not self._conditions_at(index).issuperset(wanted.conditions):
-            return
-        if len(placed) + 1 == len(cause.ops):
-            yield (*placed, index)
-            return
-        for following in range(len(self._program.ops)):
-            yield from self.embeddings(cause, (*placed, index), following)
+                continue
+            if not wanted.conditions or self._conditions_at(index).issuperset(wanted.conditions):
+                yield from self.embeddings(cause, (*placed, index))
+
+    @cached_property
+    def _producers(self) -> list[list[int]]:
+        return producers_of(self._program)
 
     def _conditions_at(self, index: int) -> set[str]:
         if not self._conditions:

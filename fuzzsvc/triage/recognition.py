@@ -18,8 +18,8 @@ MAX_SUSPECTS = 6
 @dataclass
 class Recognition:
     variant_id: int
-    # What is left once the cause is taken away. A second cause may be hiding in these.
-    leftovers: list[ProgramConfig]
+    rest: list[ProgramConfig]  # The other ops, which may fail for a second cause.
+    hidden: list[ProgramConfig]  # The same ops without the trigger, if they do.
 
 
 def recognise(fault: Fault, program: ProgramConfig, known: KnownCauses) -> Recognition | None:
@@ -46,7 +46,7 @@ def recognise(fault: Fault, program: ProgramConfig, known: KnownCauses) -> Recog
         )
         if leftovers is not None:
             rest = _part(fault, program, set(range(len(program.ops))) - set(indices))
-            return Recognition(variant_id, leftovers + ([rest] if rest else []))
+            return Recognition(variant_id, [rest] if rest else [], leftovers)
     return None
 
 

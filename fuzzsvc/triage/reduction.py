@@ -13,11 +13,14 @@ from fuzzsvc.ir.tensor import TensorConfig, is_float
 from fuzzsvc.triage import edits, variations
 from fuzzsvc.triage.blame import Fault
 from fuzzsvc.triage.conditions import conditions_of
-from fuzzsvc.triage.reshaping import repaired, with_tensors
+from fuzzsvc.triage.reshaping import repaired, size_of, with_tensors
 from fuzzsvc.triage.rounding import is_quantised
 from fuzzsvc.triage.variations import Programs
 
 Step = Callable[[ProgramConfig], Programs]
+
+SLOW_ELEMENTS = 20_000  # Beyond this, shrinking first pays for itself in quicker experiments.
+READABLE_ELEMENTS = 100  # Up to this, telling the axes apart is worth more than a smaller size.
 
 
 class Reducer:
@@ -27,6 +30,8 @@ class Reducer:
         self._deadline = time.monotonic() + seconds
 
     def reduce_ops(self) -> None:
+        if size_of(self.program) > SLOW_ELEMENTS:
+            self._exhaust(self._plainer(variations.much_smaller_shapes, must_shrink=True))
         self._exhaust(self._fewer_ops, self._fewer_outputs)
         self._exhaust(self._bypasses, self._plainer(variations.simpler_histories), self._fewer_ops)
 
@@ -38,6 +43,11 @@ class Reducer:
             self._bypasses,
             self._fewer_ops,
         )
+
+        if size_of(self.program) > READABLE_ELEMENTS:
+            self._exhaust(
+                self._plainer(partial(variations.smaller_shapes, merge=True), must_shrink=True)
+            )
 
     def reduce_data(self) -> None:
         if not is_quantised(self.program):  # Its scales are calibrated to its data.
@@ -116,7 +126,7 @@ class Reducer:
                 candidate = repaired(changed, program)
                 if not candidate or not conditions_of(candidate).keys() <= before:
                     continue
-                if not must_shrink or _size(candidate) < _size(program):
+                if not must_shrink or _bulk(candidate) < _bulk(program):
                     yield candidate
 
         return candidates
@@ -140,10 +150,8 @@ def _rounded(step: float, name: str, tensor: TensorConfig) -> TensorConfig:
         return TensorConfig.of(np.asarray(np.round(rounded, 12)).astype(tensor.dtype), tensor.lod)
 
 
-def _size(program: ProgramConfig) -> tuple[int, int]:
-    tensors = [each for run in program.runs for each in program.run_inputs(run).values()]
-    shapes = [each.shape for each in (*tensors, *program.weights.values())]
-    return sum(math.prod(filter(None, shape)) for shape in shapes), sum(map(len, shapes))
+def _bulk(program: ProgramConfig) -> tuple[int, int]:
+    return size_of(program), sum(len(each.shape) for each in edits.leaves_of(program).values())
 
 
 def _difference(program: ProgramConfig, changed: ProgramConfig) -> frozenset[str]:

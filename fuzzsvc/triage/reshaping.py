@@ -1,5 +1,6 @@
 """Changes to the shapes in a program, and the repair of whatever they put out of step."""
 
+import math
 from collections import deque
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
@@ -15,6 +16,14 @@ from fuzzsvc.ops.validity import validate
 from fuzzsvc.triage.edits import declared_for, leaves_of, signatures_of, with_attribute
 
 REPAIR_ATTEMPTS = 40
+GROWTH = 64  # Of one dimension, at most.
+ROOM = 20_000  # Elements that a repair may grow a smaller program to.
+
+
+def size_of(program: ProgramConfig) -> int:
+    """The elements of its weights and of every run's inputs, with each 0 taken for 1."""
+    inputs = (each for run in program.runs for each in program.run_inputs(run).values())
+    return sum(math.prod(filter(None, each.shape)) for each in (*inputs, *program.weights.values()))
 
 
 def with_tensors(
@@ -106,7 +115,7 @@ def _holds_sizes(op_type: str, name: str) -> bool:
 
 def repaired(changed: ProgramConfig, original: ProgramConfig) -> ProgramConfig | None:
     """The nearest valid program that keeps the change, found from the sizes that clash."""
-    lenient = _is_foreign(original)
+    lenient, room = _is_foreign(original), max(size_of(original), ROOM)
     before = _shapes(original)
     kept = {name: shape for name, shape in _shapes(changed).items() if before.get(name) != shape}
     pending, seen = deque([changed]), set()
@@ -117,6 +126,8 @@ def repaired(changed: ProgramConfig, original: ProgramConfig) -> ProgramConfig |
         try:
             validate(candidate, lenient)
         except InvalidProgram as error:
+            if size_of(candidate) > room:
+                continue
             for repair in _repairs(candidate, error):
                 shapes = _shapes(repair)
                 key = repr((shapes, [op.attrs for op in repair.ops]))
@@ -155,7 +166,9 @@ def _repairs(program: ProgramConfig, error: InvalidProgram) -> Iterator[ProgramC
             program, whole, lambda name, old: TensorConfig.of(old.values(name) % 2, old.lod)
         )
     for old, new in (error.clash, error.clash[::-1]) if error.clash else ():
-        if len(own) > 1:
+        if new > GROWTH * max(old, 1):
+            continue
+        if len(own) > 1 and new <= 8 * max(old, 1):
             yield with_size_replaced(
                 program, old, new, own[:-1] if own[-1] == next(op.reads()) else own
             )

@@ -1,7 +1,9 @@
 """Takes a reduced failure to its cause, and the cause to a full diagnosis."""
 
 import base64
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 from typing import get_args
 
 import numpy as np
@@ -16,9 +18,10 @@ from fuzzsvc.triage.conditions import PROGRAM
 from fuzzsvc.triage.diagnosis import Blame, Diagnosis, Environment
 from fuzzsvc.triage.evidence import gather_evidence
 from fuzzsvc.triage.oracle import Values, distance
+from fuzzsvc.triage.reshaping import size_of
 from fuzzsvc.triage.script import TIME_LIMIT, write_script
 from fuzzsvc.triage.trigger import find_siblings, find_trigger
-from fuzzsvc.triage.variations import Plainer
+from fuzzsvc.triage.variations import Plainer, valid
 
 SCRIPT_ATTEMPTS = 30  # For a fault that comes and goes.
 
@@ -49,13 +52,13 @@ class Study:
         return Cause(
             ops=[
                 TriggerOp(
-                    types=[op.type, *(siblings[index] if siblings else ())],
+                    types=[self.program.ops[index].type, *(siblings[index] if siblings else ())],
                     conditions=texts(index),
+                    implied=sorted(each.text for each in self.trigger.implied if each.op == index),
                     producers=producers,
+                    incidental=index in self.trigger.incidental,
                 )
-                for index, (op, producers) in enumerate(
-                    zip(program.ops, edits.producers_of(program), strict=True)
-                )
+                for index, producers in enumerate(edits.producers_of(program))
             ],
             conditions=texts(PROGRAM),
             culprits={
@@ -111,9 +114,11 @@ class Study:
         guilty_ops = self._guilty_ops()
         evidence = [gather_evidence(each, program, guilty_ops) for each in self.faults]
         pipelines = [each.pipeline for each in self.faults]
-        essential = trigger.cures or [each for each in trigger.remarks if "it is" not in each.text]
+        # A switch that the reducer could not turn off names the mode that the fault lives in.
+        switches = [each for each in trigger.implied if each.text.endswith(" is set")]
+        essential = [*trigger.cures, *switches] if trigger.cures else list(trigger.remarks)
         clauses = [wording.clause(program, each) for each in essential]
-        title = wording.title(program, evidence[0].symptom, first.cure, clauses, self._side())
+        title = wording.title(program, evidence[0].symptom, first.cure, essential, self._side())
         truth = first.examiner.truth(program)
         script = write_script(
             program,
@@ -127,7 +132,6 @@ class Study:
         )
         status, output = self.sandbox.run_script(script, 4 * TIME_LIMIT)
         if status != 1 or "FAULT: " not in output:
-            self.script_output = output
             return None
         passes = list(dict.fromkeys(name for each in self.faults for name in each.cure))
         model, parameters = (
@@ -167,7 +171,11 @@ class Study:
         """Among ops with a oneDNN kernel, those that the trigger is about."""
         ops = self.program.ops
         kernels = self.sandbox.inventory.kernels
-        suspects = [index for index, op in enumerate(ops) if op.type in kernels or self.innocent]
+        suspects = [
+            index
+            for index, op in enumerate(ops)
+            if (op.type in kernels or self.innocent) and index not in self.trigger.incidental
+        ]
         marked = [
             index for index in suspects if any(each.op == index for each in self.trigger.cures)
         ]
@@ -187,22 +195,22 @@ class Study:
         return simple
 
     def _nearest_passing(self) -> tuple[ProgramConfig | None, str | None]:
-        plainer = Plainer(self.program)
-        for condition, cure in self.trigger.cures.items():
-            nearest = next((each for each, _ in plainer.without(condition)), None)
-            if not (nearest and self.fault.trial(nearest).status == "right"):
-                nearest = cure
-            if nearest:
-                return (
-                    nearest,
-                    f"It is no longer true that {wording.clause(self.program, condition)}.",
-                )
-        for condition, cure in self.trigger.remarks.items():
-            old, new = self.program.ops[condition.op].type, cure.ops[condition.op].type
-            if old != new:
-                return cure, f"{new} stands in place of {old}."
-            return cure, f"It is no longer true that {wording.clause(self.program, condition)}."
+        for nearest, change in self._neighbours():
+            if self.fault.trial(nearest).status == "right":
+                return nearest, change
         return None, None
+
+    def _neighbours(self) -> Iterator[tuple[ProgramConfig, str]]:
+        program, plainer = self.program, Plainer(self.program)
+        for condition, cure in (self.trigger.cures or self.trigger.remarks).items():
+            change = f"It is no longer true that {wording.clause(program, condition)}."
+            nearby = sorted(
+                (each for each, _ in islice(plainer.without(condition), 6)), key=size_of
+            )
+            yield from ((each, change) for each in (*nearby[:3], cure) if each)
+        for index, sibling in self.trigger.harmless.items():
+            for swapped in valid(program, [edits.with_sibling(program, index, sibling)]):
+                yield swapped, f"{sibling} stands in place of {program.ops[index].type}."
 
     def _curing_instruction_set(self) -> str | None:
         program, fault = self.program, self.faults[0]

@@ -7,7 +7,7 @@ from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.ops.catalog import DECLARATIONS
 from fuzzsvc.triage import edits
 from fuzzsvc.triage.blame import Fault
-from fuzzsvc.triage.conditions import NO_YARDSTICK, Condition, conditions_of
+from fuzzsvc.triage.conditions import NO_YARDSTICK, PROGRAM, Condition, conditions_of, op_conditions
 from fuzzsvc.triage.variations import Plainer, valid
 
 TRIES = 3  # Variations for each condition.
@@ -20,7 +20,10 @@ class Trigger:
     program: ProgramConfig
     # Each essential condition, with a program that lacks it and is right, if there is one.
     cures: dict[Condition, ProgramConfig | None] = field(default_factory=dict)
+    incidental: set[int] = field(default_factory=set)
+    implied: list[Condition] = field(default_factory=list)  # See `cause.TriggerOp`.
     siblings: list[list[str]] = field(default_factory=list)  # By op: those that fail in its place.
+    harmless: dict[int, str] = field(default_factory=dict)  # By op: a sibling that makes it right.
     # For a fault without any oddity: ordinary things that matter, with the programs that show it.
     remarks: dict[Condition, ProgramConfig] = field(default_factory=dict)
 
@@ -29,7 +32,9 @@ def find_trigger(fault: Fault, program: ProgramConfig) -> Trigger:
     cured: dict[Condition, list[tuple[ProgramConfig, set[Condition]]]] = {}
     unmasked: dict[Condition, set[Condition]] = {}  # Without these it fails in some other way.
     tried: set[Condition] = set()
-    plainer = Plainer(program)
+    to_match: set[Condition] = set()  # Without these the guilty pass just does not fire.
+    trigger = Trigger(program)
+    plainer = Plainer(program := _with_stand_ins(fault, trigger))
     while untried := [each for each in conditions_of(program) if each not in tried]:
         condition = untried[0]
         tried.add(condition)
@@ -40,6 +45,10 @@ def find_trigger(fault: Fault, program: ProgramConfig) -> Trigger:
             verdict = fault.trial(variation)
             if verdict.status == "right":
                 cured.setdefault(condition, []).append((variation, removed))
+                if set(fault.cure) & set(fault.verdict.outcome.passes) - set(
+                    verdict.outcome.passes
+                ):
+                    to_match.add(condition)
             elif not verdict.wrong:
                 continue
             elif verdict.signature != fault.verdict.signature or not fault.blame_holds(
@@ -53,21 +62,54 @@ def find_trigger(fault: Fault, program: ProgramConfig) -> Trigger:
                 if not added:
                     program, plainer = variation, Plainer(variation)
                 break
-    trigger = Trigger(program)
+    trigger.program = program
     present = conditions_of(program).keys()
     # A cure that also takes away an essential condition proves nothing about this one.
-    proofs = [
+    proofs: list[tuple[set[Condition], Condition, ProgramConfig | None]] = [
         (removed & present, condition, variation)
         for condition, results in cured.items()
         for variation, removed in results
-    ] or [(removed & present, condition, None) for condition, removed in unmasked.items()]
+    ]
+    # Other shapes often give one fault another symptom. Another attribute seldom does.
+    proofs += [
+        (removed & present, condition, None)
+        for condition, removed in unmasked.items()
+        if not cured or _is_attribute(program, condition)
+    ]
     for removed, condition, cure in sorted(proofs, key=lambda proof: len(proof[0])):
         if condition in present and removed.isdisjoint(trigger.cures):
             trigger.cures[condition] = cure
-    trigger.cures = {each: trigger.cures[each] for each in present if each in trigger.cures}
+    essential = trigger.cures.keys() - to_match or trigger.cures.keys()
+    trigger.cures = {each: trigger.cures[each] for each in present if each in essential}
+    trigger.implied = [each for each in present if each in cured and each not in trigger.cures]
     if not trigger.cures:
         trigger.remarks = _remarks(fault, program)
     return trigger
+
+
+def _with_stand_ins(fault: Fault, trigger: Trigger) -> ProgramConfig:
+    """An op that a harmless one can replace is only a neighbour, whatever is odd about it."""
+    program = trigger.program
+    for index in reversed(range(len(program.ops))):
+        if len(trigger.incidental) == len(program.ops) - 1:
+            break
+        if program.ops[index].type == "relu":
+            changed: ProgramConfig | None = edits.with_sibling(program, index, "tanh")
+        else:
+            changed = edits.with_stand_in(program, index, fault.examiner.truth(program).tensors[0])
+        for variation in valid(program, [changed] if changed else []):
+            verdict = fault.trial(variation)
+            alike = verdict.wrong and verdict.signature == fault.verdict.signature
+            if alike and fault.blame_holds(variation, verdict):
+                program = variation
+                trigger.incidental.add(index)
+    return program
+
+
+def _is_attribute(program: ProgramConfig, condition: Condition) -> bool:
+    return condition.op != PROGRAM and condition.text in op_conditions(
+        program.ops[condition.op], []
+    )
 
 
 def _remarks(fault: Fault, program: ProgramConfig) -> dict[Condition, ProgramConfig]:
@@ -100,7 +142,11 @@ def find_siblings(fault: Fault, trigger: Trigger) -> None:
     kernels = fault.examiner.sandbox.inventory.kernels
     cure = next(filter(None, trigger.cures.values()), None)
     for index, op in enumerate(program.ops):
-        swappable = op.type in DECLARATIONS and "quantize" not in op.type
+        swappable = (
+            op.type in DECLARATIONS
+            and "quantize" not in op.type
+            and index not in trigger.incidental
+        )
         family = DECLARATIONS[op.type].family if swappable else None
         siblings = [
             name for name, each in DECLARATIONS.items() if each.family == family and name != op.type
@@ -111,7 +157,7 @@ def find_siblings(fault: Fault, trigger: Trigger) -> None:
             for swapped in valid(program, [edits.with_sibling(program, index, sibling)]):
                 verdict = fault.trial(swapped)
                 if verdict.status == "right":
-                    trigger.remarks.setdefault(Condition(index, f"it is {op.type}"), swapped)
+                    trigger.harmless.setdefault(index, sibling)
                 elif verdict.wrong and verdict.signature == fault.verdict.signature:
                     cures = valid(cure, [edits.with_sibling(cure, index, sibling)]) if cure else ()
                     if fault.blame_holds(swapped, verdict) and not any(

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import fields, replace
 from functools import partial
-from itertools import count
+from itertools import count, islice
 from typing import TypeVar
 
 import numpy as np
@@ -29,6 +29,8 @@ from fuzzsvc.triage.reshaping import (
 Programs = Iterator[ProgramConfig]
 Item = TypeVar("Item")
 
+MAX_VARIATIONS = 300  # Ample for a reduced program, and a bound on the time for any other.
+
 
 class Plainer:
     """The valid variations of a program that take conditions away, found as they are needed."""
@@ -36,7 +38,7 @@ class Plainer:
     def __init__(self, program: ProgramConfig) -> None:
         self._conditions = conditions_of(program).keys()
         self._found: list[tuple[ProgramConfig, set[Condition], int]] = []
-        self._pending = valid(program, _neutralising(program))
+        self._pending = valid(program, islice(_neutralising(program), MAX_VARIATIONS))
 
     def without(self, condition: Condition) -> Iterator[tuple[ProgramConfig, set[Condition]]]:
         """Each with all that it removes. Those that change the least else come first."""
@@ -75,6 +77,12 @@ def simpler_histories(program: ProgramConfig) -> Programs:
     runs, earlier = program.runs, program.earlier
     for kept in shorter(earlier, may_be_empty=True):
         yield replace(program, earlier=kept)
+    for position, first in enumerate(earlier if len(earlier) < 3 else ()):
+        for gone in shorter(tuple(range(len(first.ops)))):
+            if less := edits.without_dependants(first, gone):
+                yield replace(
+                    program, earlier=(*earlier[:position], less, *earlier[position + 1 :])
+                )
     for kept_runs in shorter(runs):
         yield replace(program, runs=kept_runs)
     for predictors in range(1, min(program.predictors, 3)):
@@ -150,6 +158,9 @@ def _simpler_op(program: ProgramConfig, index: int) -> Programs:
             usual = edits.with_attribute(program, index, name, declared[name].default)
             if declared[name].layout and first and first.source:
                 yield with_shapes(usual, [first.name], _channels_first)
+            if isinstance(value, bool):  # It may have said how to read an operand.
+                for operand in filter(edits.leaves_of(program).__contains__, op.reads()):
+                    yield with_shapes(usual, [operand], _transposed)
             if not declared[name].required or isinstance(value, str | bool):
                 yield usual
             if first and is_negative_axis(name, value):
@@ -162,6 +173,10 @@ def _simpler_op(program: ProgramConfig, index: int) -> Programs:
             changed = edits.tidied(edits.with_op(program, index, inputs=inputs))
             if len(changed.ops) == len(program.ops):
                 yield changed
+
+
+def _transposed(shape: Shape) -> Shape:
+    return (*shape[:-2], *shape[:-3:-1])
 
 
 def _channels_first(shape: Shape) -> Shape:
@@ -189,6 +204,13 @@ def _ordinary_shapes(program: ProgramConfig) -> Programs:
     }
     # A size that stands nowhere else cannot agree with another by chance.
     spare = next((size for size in (3, 2, 5, 4, 6, 7) if size not in used), 3)
+    # With room to spare, so that a larger window does not leave an output of one element.
+    roomy = with_shapes(
+        program, leaves, lambda shape: tuple(size + 3 * (size > 1) for size in shape)
+    )
+    for name, tensor in leaves.items():
+        if 1 in tensor.shape and len(leaves) > 1:
+            yield with_size_replaced(roomy, 1, 2, [name])
     for small in used & {0, 1}:
         yield with_size_replaced(program, small, spare)
     for name, tensor in leaves.items():
@@ -219,13 +241,29 @@ def _ordinary_shapes(program: ProgramConfig) -> Programs:
                         yield edits.with_attribute(changed, index, "axis", -1)
 
 
-def smaller_shapes(program: ProgramConfig) -> Programs:
+def much_smaller_shapes(program: ProgramConfig) -> Programs:
+    """Every large size at once, and then one at a time."""
+    sizes = {size for tensor in edits.leaves_of(program).values() for size in tensor.shape}
+    large = sorted(size for size in sizes if size > LARGE)
+    free = [size for size in range(3, 3 + len(sizes) * 2) if size not in sizes]
+    for smaller in (free, [size // 4 for size in large]):
+        changed = program
+        for old, new in zip(large, smaller, strict=False):
+            changed = with_size_replaced(changed, old, min(old, new))
+        yield changed
+    for old in reversed(large):
+        yield from (with_size_replaced(program, old, new) for new in (free[0], old // 4, old // 2))
+
+
+def smaller_shapes(program: ProgramConfig, merge: bool = False) -> Programs:
+    """Unless told to `merge`, sizes that differ stay different, so axes can be told apart."""
     leaves = edits.leaves_of(program)
     every_run = [each for run in program.runs for each in program.run_inputs(run).values()]
     sizes = {size for tensor in (*leaves.values(), *every_run) for size in tensor.shape}
     for old in sorted(sizes, reverse=True):
-        for new in dict.fromkeys((2, 3, 4, 6, LARGE, LARGE + 1, old // 2, old * 3 // 4)):
-            if 2 <= new < old:
+        free = [size for size in range(2, min(old, LARGE)) if merge or size not in sizes]
+        for new in dict.fromkeys((*free[:2], LARGE, old // 2, old * 3 // 4)):
+            if 2 <= new < old and (merge or new not in sizes):
                 yield with_size_replaced(program, old, new)
     for rank in sorted({len(tensor.shape) for tensor in leaves.values()} - {0}, reverse=True):
         alike = [name for name, tensor in leaves.items() if len(tensor.shape) == rank]
@@ -235,7 +273,7 @@ def smaller_shapes(program: ProgramConfig) -> Programs:
     for name, tensor in leaves.items():
         for axis, size in enumerate(tensor.shape):
             for new in dict.fromkeys((2, size // 2)):
-                if 2 <= new < size:
+                if 2 <= new < size and (merge or size > LARGE):
                     yield with_size(program, name, axis, new)
 
 

@@ -2,7 +2,7 @@
 
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.ir.tensor import Array
-from fuzzsvc.triage.conditions import PROGRAM, Condition
+from fuzzsvc.triage.conditions import NEEDED_ELSEWHERE, PROGRAM, Condition
 from fuzzsvc.triage.diagnosis import Symptom
 from fuzzsvc.triage.edits import producers_of
 from fuzzsvc.triage.oracle import Verdict, distance, error_line
@@ -16,10 +16,15 @@ VERBS: dict[Symptom, str] = {
     "hang": "hangs",
 }
 MAX_OPS_NAMED = 5
+MAX_CLAUSES = 4  # The finding lists them all.
 
 
 def title(
-    program: ProgramConfig, symptom: Symptom, passes: tuple[str, ...], clauses: list[str], side: str
+    program: ProgramConfig,
+    symptom: Symptom,
+    passes: tuple[str, ...],
+    conditions: list[Condition],
+    side: str,
 ) -> str:
     ops = _chain(program)
     what = (
@@ -27,14 +32,25 @@ def title(
         if passes
         else f"{ops} {VERBS[symptom]}"
     )
+    conditions = conditions[:MAX_CLAUSES]
+    # Of several clauses about one op, only the last says which.
+    clauses = [
+        clause(
+            program, each, name_op=all(other.op != each.op for other in conditions[position + 1 :])
+        )
+        for position, each in enumerate(conditions)
+    ]
     when = f" when {listing(clauses)}" if clauses else ""
     return f"{what}{side}{when}"
 
 
-def clause(program: ProgramConfig, condition: Condition) -> str:
+def clause(program: ProgramConfig, condition: Condition, name_op: bool = True) -> str:
     if condition.op == PROGRAM:
         return condition.text
     op, text = program.ops[condition.op], condition.text
+    if text == NEEDED_ELSEWHERE:
+        fetched = not set(op.writes()).isdisjoint(program.outputs)
+        text = f"its result is {'also fetched' if fetched else 'used twice'}"
     name, _, rest = text.partition(" ")
     if rest == "is not the default" and name in op.attrs:
         value = op.attrs[name]
@@ -43,7 +59,7 @@ def clause(program: ProgramConfig, condition: Condition) -> str:
         return text
     if text.startswith("its "):
         return f"{op.type}'s {text.removeprefix('its ')}"
-    return f"{text} in {op.type}"
+    return f"{text} in {op.type}" if name_op else text
 
 
 def listing(items: list[str]) -> str:
@@ -53,7 +69,7 @@ def listing(items: list[str]) -> str:
 def _chain(program: ProgramConfig) -> str:
     words = program.ops[0].type
     for op, producers in zip(program.ops[1:MAX_OPS_NAMED], producers_of(program)[1:], strict=False):
-        words += f" {'→' if producers else 'beside'} {op.type}"
+        words += f" {'→' if producers else '+'} {op.type}"
     return words + " …" * (len(program.ops) > MAX_OPS_NAMED)
 
 
@@ -76,6 +92,6 @@ def summary(
     error = distance(actual, right)
     worst = (error * (error > allowed)).argmax()
     return (
-        f"{(error > allowed).sum()} of {right.size} values are wrong; the worst is "
+        f"Wrong in {(error > allowed).sum()} of {right.size} places; the worst is "
         f"{actual.flat[worst]:.6g}, not {right.flat[worst]:.6g}."
     )

@@ -40,10 +40,11 @@ def run(
     sandbox = Sandbox() if workers == 1 and build is None else None
     from fuzzsvc.cli.outcome import Command
     from fuzzsvc.search.targets import load_targets
-    from fuzzsvc.store.requests import JobTemplate
+    from fuzzsvc.store.requests import CommandTemplate
 
-    template = JobTemplate.model_validate(
+    template = CommandTemplate.model_validate(
         {
+            "targets": targets or [],
             "duration": duration,
             "max_programs": max_programs,
             "seed": seed,
@@ -51,7 +52,6 @@ def run(
             "signed_data": signed_data,
         }
     )
-    template.targets = targets or []  # Paths, which may be longer than names.
     command = Command(began, build, as_json, junit, fail_on)
     load_targets(command.settings.target_folders).select(template.targets)
     job = command.new_job()
@@ -78,9 +78,9 @@ def check(
 
     programs = read_programs(files)
     from fuzzsvc.cli.outcome import Command
-    from fuzzsvc.store.requests import JobTemplate
+    from fuzzsvc.store.requests import CommandTemplate
 
-    template = JobTemplate.model_validate({"pipelines": pipelines or []})
+    template = CommandTemplate.model_validate({"pipelines": pipelines or []})
     command = Command(began, build, as_json, junit, fail_on)
     job = command.new_job()
     job.start(template, "check", programs=programs)

@@ -67,7 +67,6 @@ class LocalJob:
                 share = waiting.quota and math.ceil(waiting.quota / left)
                 self.shards.append(shards.give(session, waiting, "command", share))
             shards.drop_waiting(session, job)
-            job.active_at = now(session)
 
     def run(self, watch: Watcher, sandbox: Sandbox | None = None) -> JobDetail:
         """One shard runs here, in `sandbox` if given. Several each get a process of their own."""

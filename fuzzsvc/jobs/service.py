@@ -20,7 +20,13 @@ from fuzzsvc.store import builds, campaigns, jobs, retests, workers
 from fuzzsvc.store.database import open_database, require
 from fuzzsvc.store.errors import Conflict, Invalid
 from fuzzsvc.store.models import Job, JobItem
-from fuzzsvc.store.requests import CampaignChange, CampaignRequest, JobRequest, JobTemplate
+from fuzzsvc.store.requests import (
+    CampaignChange,
+    CampaignRequest,
+    CommandTemplate,
+    JobRequest,
+    JobTemplate,
+)
 from fuzzsvc.store.views import CampaignView, JobDetail, JobSummary
 
 CATALOG_SECONDS = 10  # The operator's new target files show after this long.
@@ -72,7 +78,7 @@ class Service:
             ]
         if job.kind != "fuzz" and not items:
             raise Conflict("its programs were files given to a command; submit them instead")
-        template = JobTemplate.model_validate(job.request | {"seed": None})
+        template = CommandTemplate.model_validate(job.request | {"seed": None})
         self._check_targets(template, "targets")
         kind: Any = job.kind
         return self._start(lambda session: jobs.create(session, template, "api", kind, items))

@@ -3,6 +3,7 @@
 `supervisor` starts it, and replaces it when it ends.
 """
 
+import faulthandler
 import logging
 import os
 import secrets
@@ -19,14 +20,15 @@ from sqlalchemy.orm import Session
 from fuzzsvc.jobs import installations, listings, logs
 from fuzzsvc.jobs.execution import Execution, plan_of
 from fuzzsvc.jobs.heartbeat import BEAT_SECONDS, Contact
+from fuzzsvc.jobs.offer import Offer
 from fuzzsvc.jobs.queue import Queue
 from fuzzsvc.jobs.recorder import Recorder
+from fuzzsvc.jobs.routine import repeating
 from fuzzsvc.runner.sandbox import Sandbox, SandboxError
 from fuzzsvc.search.targets import load_targets
 from fuzzsvc.settings import Settings
-from fuzzsvc.store import builds, dispatch, shards
+from fuzzsvc.store import dispatch, shards
 from fuzzsvc.store.database import now, open_database, patiently
-from fuzzsvc.store.errors import Conflict
 from fuzzsvc.store.knowledge import Causes
 from fuzzsvc.store.models import Shard, Worker
 
@@ -61,7 +63,7 @@ class WorkerProcess:
         self.causes = Causes()
         self.contact = Contact()
         self.stint: Stint | None = None
-        self.idle_at = self.offered_at = time.monotonic()
+        self.idle_at = time.monotonic()
 
     def run(self) -> None:
         for number in (signal.SIGTERM, signal.SIGINT):
@@ -72,16 +74,16 @@ class WorkerProcess:
             place = {"host": socket.gethostname(), "pid": os.getpid()}
             session.add(Worker(id=self.id, **moments, **place, builds=[], targets=[]))
         self.queue.listen(self.id, self._run_shard)
-        self._offer()
+        offer = Offer(self.settings, self.database, self.id)
+        offer.publish()
         log.info("%s is ready", self.id)
-        while not self.leaving and os.getppid() == self.supervisor:
-            try:
-                if time.monotonic() - self.offered_at > OFFER_SECONDS:
-                    self._offer()
-                self._beat()
-            except DBAPIError as error:
-                log.warning("%s", logs.one_line(error))
-            time.sleep(BEAT_SECONDS)
+        with repeating([(OFFER_SECONDS, offer.publish)]):
+            while not self.leaving and os.getppid() == self.supervisor:
+                try:
+                    self._beat()
+                except DBAPIError as error:
+                    log.warning("%s", logs.one_line(error))
+                time.sleep(BEAT_SECONDS)
         self._leave()
 
     def _learn_listings(self) -> None:
@@ -92,19 +94,6 @@ class WorkerProcess:
                 listings.learn(self.database, default, self._sandbox_for(default.name))
         except SandboxError as error:
             log.error("%s", error)  # Other builds may work, and jobs on this one will say why not.
-
-    def _offer(self) -> None:
-        self.offered_at = time.monotonic()
-        targets = list(load_targets(self.settings.target_folders).targets)
-        with self.database.write() as session:
-            offered = []
-            for each in installations.installed(self.settings.builds_folder).values():
-                try:
-                    offered.append(builds.register(session, each.name, each.version).name)
-                except Conflict as error:
-                    log.error("%s", error)
-            if worker := session.get(Worker, self.id):
-                worker.builds, worker.targets = offered, targets
 
     def _beat(self) -> None:
         stint = self.stint
@@ -129,7 +118,8 @@ class WorkerProcess:
         if stint or not shard:
             self.idle_at = time.monotonic()
         if time.monotonic() - (stint.in_order_at if stint else self.idle_at) > PATIENCE_SECONDS:
-            log.error("%s is stuck, and ends", self.id)
+            log.error("%s is stuck, and ends. Its threads are at:", self.id)
+            faulthandler.dump_traceback()
             self.leaving = True
 
     def _leave(self) -> None:
@@ -180,6 +170,8 @@ class WorkerProcess:
         )
         plan = plan_of(shard, self.settings.target_folders)
         if shard.job.kind == "fuzz":
+            # The loop would take a name that only other workers know for a path.
+            load_targets(plan.target_folders).check_names(plan.targets)
             execution.search(plan)
         else:
             execution.go_through_items(shard, plan)

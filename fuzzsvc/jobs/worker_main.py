@@ -16,6 +16,7 @@ def main() -> None:
     from fuzzsvc.jobs import logs
     from fuzzsvc.jobs.worker import WorkerProcess
     from fuzzsvc.settings import Settings
+    from fuzzsvc.store.errors import Refusal
 
     settings = Settings()
     logs.configure(settings.log_level)
@@ -24,7 +25,7 @@ def main() -> None:
     try:
         WorkerProcess(settings, supervisor=int(sys.argv[1])).run()
         status = 0
-    except DBAPIError as error:
+    except (DBAPIError, Refusal) as error:
         log.error("%s", logs.one_line(error))
     except Exception:
         log.exception("the worker failed")

@@ -22,6 +22,8 @@ def checked_expression(expression: str) -> str:
     fields = ALIASES.get(expression.lower(), expression).split()
     if len(fields) != 5:
         raise ValueError("a cron schedule has five fields: minute, hour, day, month and weekday")
+    if any(field.lower().startswith("r") for field in fields):
+        raise ValueError("a cron schedule cannot be random (R): its next runs must be known")
     expression = " ".join(fields)
     try:
         next(ticks(expression, "UTC", datetime.now(UTC)))

@@ -102,7 +102,13 @@ class Database:
 
 def open_database(url: str) -> Database:
     database = Database(url)
-    database.migrate()
+    try:
+        database.migrate()
+    except DBAPIError as error:
+        reason = " ".join(str(error.orig).split())
+        raise Invalid(
+            "FUZZSVC_DATABASE_URL", f"cannot open {database.url.database}: {reason}"
+        ) from None
     return database
 
 

@@ -7,10 +7,11 @@ when there are more jobs than workers.
 import logging
 import math
 from collections import Counter
+from collections.abc import Sequence
 from datetime import timedelta
 
 from sqlalchemy import select
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, contains_eager
 
 from fuzzsvc.store import jobs, shards, workers
 from fuzzsvc.store.database import now
@@ -24,12 +25,13 @@ log = logging.getLogger(__name__)
 
 def dispatch(session: Session) -> list[Shard]:
     """Give shards to idle workers, and ask busy ones to make way. Returns the shards given."""
-    every_shard = session.scalars(select(Shard).order_by(Shard.id)).all()
-    waiting = [shard for shard in every_shard if shard.worker_id is None]
+    staff = workers.responsive(session)
+    served = sorted({build for worker in staff for build in worker.builds})
+    waiting = [shard for build in served for shard in _next_in_line(session, build, len(staff))]
     if not waiting:
         return []
-    staff = workers.responsive(session)
-    stints = {shard.worker_id: shard for shard in every_shard if shard.worker_id}
+    at_work = session.scalars(select(Shard).where(Shard.worker_id.is_not(None)))
+    stints = {shard.worker_id: shard for shard in at_work}
     crew = Counter(shard.job_id for shard in stints.values() if not shard.yielding)
 
     def strongest_claim(worker: Worker) -> Shard | None:
@@ -69,6 +71,14 @@ def dispatch(session: Session) -> list[Shard]:
         if claim.quota == 0 or (stint and claim.quota):
             waiting.remove(claim)
     return given
+
+
+def _next_in_line(session: Session, build: str, staff: int) -> Sequence[Shard]:
+    """However long the line, only the jobs at work and as many others can get a worker now."""
+    line = select(Shard).join(Job).where(Shard.worker_id.is_(None), Job.build == build)
+    order = (Job.priority.desc(), Job.served_at.nulls_first(), Shard.id)
+    first = line.options(contains_eager(Shard.job)).order_by(*order).limit(2 * staff)
+    return session.scalars(first).all()
 
 
 def _must_make_way(session: Session, stint: Shard, rival: Job, crew: Counter[int]) -> bool:

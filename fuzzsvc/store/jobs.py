@@ -120,11 +120,12 @@ def summaries(session: Session, jobs: Sequence[Job]) -> list[JobSummary]:
     finding_counts = dict(session.execute(hits).all())
     at_work = Counter(session.scalars(select(Shard.job_id).where(Shard.worker_id.is_not(None))))
     served = {build for worker in workers.responsive(session) for build in worker.builds}
-    derived = {"waiting", "items", "progress", "workers"}
+    derived = {"error", "waiting", "items", "progress", "workers"}
     stored = [name for name in JobSummary.model_fields.keys() - derived if hasattr(Job, name)]
     return [
         JobSummary(
             **{name: getattr(job, name) for name in stored},
+            error=job.error if job.state == "failed" else None,
             waiting=None if at_work[job.id] else _why_waiting(job, served),
             items=0 if job.kind == "fuzz" else job.size or 0,
             progress=_progress(job),

@@ -75,6 +75,12 @@ class JobTemplate(Request):
     )
 
 
+class CommandTemplate(JobTemplate):
+    """A command may also name files, any number of them and by paths of any length."""
+
+    targets: list[str] = []
+
+
 class JobRequest(JobTemplate):
     """Either targets to fuzz, or programs to judge."""
 

@@ -42,6 +42,7 @@ def give(session: Session, waiting: Shard, worker_id: str, share: int | None) ->
     job.shards_given += 1
     job.state, job.served_at = "running", now(session)
     job.started_at = job.started_at or now(session)
+    job.active_at = job.active_at or now(session)
     session.add(shard)
     session.flush()
     return shard

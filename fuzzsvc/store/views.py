@@ -6,7 +6,15 @@ from typing import Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
-from fuzzsvc.store.requests import FindingState, JobKind, JobOrigin, JobState, JobTemplate, Severity
+from fuzzsvc.store.requests import (
+    CommandTemplate,
+    FindingState,
+    JobKind,
+    JobOrigin,
+    JobState,
+    JobTemplate,
+    Severity,
+)
 from fuzzsvc.triage.diagnosis import Blame, Diagnosis, Environment, ProgramJson, Symptom
 
 Item = TypeVar("Item")
@@ -210,7 +218,7 @@ class JobSummary(View):
     waiting: str | None  # Why no worker takes it.
     campaign_id: int | None
     build: str
-    request: JobTemplate  # With its defaults filled in.
+    request: CommandTemplate  # With its defaults filled in.
     items: int  # Programs to judge or variants to replay.
     progress: float  # From 0 to 1.
     workers: int  # At work on it now.

@@ -19,7 +19,11 @@ def responsive(session: Session) -> list[Worker]:
 
 
 def alive(session: Session) -> list[WorkerView]:
-    jobs = dict(session.execute(select(Shard.worker_id, Shard.job_id)).all())
+    jobs = dict(
+        session.execute(
+            select(Shard.worker_id, Shard.job_id).where(Shard.worker_id.is_not(None))
+        ).all()
+    )
     return [
         WorkerView.model_validate({**vars(worker), "job_id": jobs.get(worker.id)})
         for worker in responsive(session)

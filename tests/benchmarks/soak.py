@@ -25,12 +25,12 @@ from tests.fixtures.processes import Deployment, is_gone, wait_for
 SMALL_JOB = {"targets": ["matmul", "embedding"], "max_programs": 100}
 
 
-def megabytes(process, with_children=True):
+def megabytes(*processes):
     """Proportional set size, since a sandbox's processes share most of their pages."""
     total = 0
-    for member in [process, *(process.children(recursive=True) if with_children else [])]:
+    for process in processes:
         with suppress(psutil.NoSuchProcess):
-            total += member.memory_full_info().pss
+            total += process.memory_full_info().pss
     return total / 2**20
 
 
@@ -82,6 +82,7 @@ class Soak:
         return (
             f"{sum(job['counts']['checked'] for job in jobs):9} {variants:9} {corpus:7}"
             f" {size / 2**20:12.1f} {worker.pid:8} {megabytes(worker):10.0f}"
+            f" {megabytes(*worker.children(recursive=True)):11.0f}"
             f" {megabytes(psutil.Process(self.service.server.pid)):10.0f}"
         )
 
@@ -90,7 +91,9 @@ class Soak:
         kills += [self.kill_database] if self.postgresql else []
         long_job = self.service.submit(duration=60 * minutes, seed=1)
         small_jobs, began = [], time.monotonic()
-        print("minute  programs  variants  corpus  database MB   worker  worker MB  server MB")
+        print(
+            "minute  programs  variants  corpus  database MB   worker  worker MB  sandbox MB  server MB"
+        )
         for minute, kill in zip(range(1, minutes + 1), itertools.cycle(kills)):
             time.sleep(max(0, began + 60 * minute - 4 - time.monotonic()))
             print(f"{minute:6} {self.row()}  {kill.__name__}", flush=True)

@@ -54,6 +54,9 @@ def test_bad_input_is_named_and_gives_status_2(command, arguments, message):
 def test_a_bad_setting_is_named(command, monkeypatch):
     monkeypatch.setenv("FUZZSVC_TARGET_FOLDERS", "/no/folder")
     assert "FUZZSVC_TARGET_FOLDERS" in command("targets").err
+    monkeypatch.delenv("FUZZSVC_TARGET_FOLDERS")
+    monkeypatch.setenv("FUZZSVC_DATABASE_URL", "sqlite:////no/folder/a.db")
+    assert "cannot open /no/folder/a.db" in command("findings", "list").err
 
 
 def test_findings_are_listed_shown_and_exported_as_text(command, stored, tmp_path):

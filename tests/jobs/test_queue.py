@@ -10,7 +10,7 @@ from fuzzsvc.store import jobs
 from fuzzsvc.store.database import now
 from fuzzsvc.store.errors import Invalid
 from fuzzsvc.store.models import Worker
-from fuzzsvc.store.requests import JobQuery, JobRequest
+from fuzzsvc.store.requests import CommandTemplate, JobQuery, JobRequest
 from tests.fixtures.records import new_job
 
 
@@ -40,6 +40,15 @@ def test_a_shard_is_enqueued_with_its_job_or_not_at_all_and_tidied_after(service
     service.cancel(job.id)
     service.queue.tidy()
     assert client.list_workflows() == []
+
+
+def test_a_commands_job_on_files_is_listed_but_never_run_again(service):
+    template = CommandTemplate(targets=[f"{'deep/' * 100}\udcff{n}.py" for n in range(2000)])
+    with service.database.write() as session:
+        jobs.create(session, template, "command")
+        assert jobs.search(session, JobQuery()).items[0].request.targets == template.targets
+    with pytest.raises(Invalid):
+        service.run_again(1)
 
 
 def test_a_request_names_no_path_and_no_undeclared_op(service):

@@ -63,6 +63,7 @@ def test_each_tick_comes_once_across_clock_changes(expression, after, expected):
         {"cron": "61 * * * *"},
         {"cron": "0 0 30 2 *"},
         {"cron": "* * * * * *"},
+        {"cron": "R * * * *"},
         {"cron": "*/0 * * * *"},
         {"timezone": "../etc/passwd"},
         {"job": {"programs": [{}]}},

@@ -94,6 +94,16 @@ def test_jobs_take_turns_on_a_single_worker(fleet):
     assert [fleet.step(8)["a"] for _ in range(8)] == [1, 1, 2, 2, 3, 3, 1, 1]
 
 
+def test_a_long_line_for_one_build_hides_no_job_for_another(fleet):
+    fleet.hire("a")
+    fleet.hire("b", builds=["2.6.2"])
+    for _ in range(20):
+        fleet.submit()
+    fleet.submit(priority=1)
+    fleet.submit("2.6.2", priority=-1)
+    assert fleet.step() == {"a": 21, "b": 22}
+
+
 def test_a_job_goes_only_to_workers_with_its_build_and_says_when_there_is_none(fleet):
     job = fleet.submit("2.6.2")
     assert jobs.detail(fleet.session, job.id).waiting == "no worker is running"

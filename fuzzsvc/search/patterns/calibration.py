@@ -17,6 +17,8 @@ from fuzzsvc.ops.catalog.quantization import LEVELS
 
 # Passes may round a tensor with a neighbour's coarser scale, such as that of a concat after it.
 MARGIN = 1.5
+# Below 1, or a lone weight would be ±1: passes take whole numbers to be quantised already.
+GAIN = 0.95
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,11 +80,11 @@ class Calibration:
         # With a few large weights among small ones, results come near their bound.
         drawn = self._uniform(shape) ** 7
         whole = np.round(LEVELS * drawn / abs(drawn).max(others, keepdims=True))
-        scales = LEVELS / abs(whole).sum(others, keepdims=True)
+        scales = GAIN * LEVELS / abs(whole).sum(others, keepdims=True)
         by_channel = builder.chance(0.7)
         if not by_channel:
             scales = scales.min(keepdims=True)
-        if self.linear and builder.chance(0.6):
+        if self.linear and builder.chance(0.4):
             return builder.add(
                 "dequantize_linear",
                 {"quant_axis": axis if by_channel else -1},

@@ -42,7 +42,7 @@ def activation(builder: Builder, value: Value) -> Value:
 def combine(
     builder: Builder, value: Value, other: Value, axis: int = -1, op_type: str = "elementwise_add"
 ) -> Value:
-    if builder.unusual(0.1):
+    if axis == -1 and builder.unusual(0.15):  # Any other axis says where Y starts within X.
         value, other = other, value
     return builder.add(op_type, {"axis": axis}, X=value, Y=other)
 

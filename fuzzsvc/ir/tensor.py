@@ -10,9 +10,7 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Shape = tuple[int, ...]
 Lod = tuple[tuple[int, ...], ...]
-DataType = Literal[
-    "float32", "float64", "float16", "int64", "int32", "int16", "int8", "uint8", "bool"
-]
+DataType = Literal["float32", "float64", "float16", "int64", "int32", "int8", "uint8", "bool"]
 DATA_TYPES: tuple[str, ...] = get_args(DataType)
 DEFAULT_RANGE = (-1.0, 1.0)
 

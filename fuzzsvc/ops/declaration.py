@@ -50,6 +50,8 @@ class Attribute:
     # Any other value would mean training, or something that only one side honours. Submitted
     # programs must keep this default, which need not be Paddle's.
     fixed: bool = False
+    # The name under which a sibling has the same attribute, so that triggers can match both.
+    alias: str | None = None
     pattern: re.Pattern[str] | None = None  # Text that is allowed besides the choices.
 
 

@@ -1,5 +1,7 @@
 """Reads what ran from the logs of a stock Paddle wheel and its oneDNN."""
 
+from __future__ import annotations
+
 import re
 from typing import Any
 
@@ -19,6 +21,7 @@ PIR_SHAPE = re.compile(r"tensor<((?:-?\d+x)*)")
 ROUTINE = re.compile(
     r"I\d{4} |\x1b\[|--- |\w+_verbose,|===-| +IRPrinting| +\(%| +\(\) =|[{}]$|WARNING: Logging|$"
 )
+RUNNING = "--- loaded"  # The child prints this between creating its predictors and running them.
 LAST_PIR_PASS = "inplace_pass"
 
 

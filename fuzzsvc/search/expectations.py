@@ -32,7 +32,8 @@ class Expectations:
             found = graph and [op["type"] for op in graph["ops"]]
             if graph and found != list(own.expected_ops):
                 self._missing.add(target)
-                text = f"expected {', '.join(own.expected_ops)}, but the passes left {', '.join(found or ())}"
+                wanted, left = ", ".join(own.expected_ops), ", ".join(found or ())
+                text = f"expected {wanted}, but the passes left {left}"
                 self._tally["missed_fusions", target, text] += 1
 
     def look_for_silent_passes(
@@ -46,9 +47,7 @@ class Expectations:
             if name not in listed or key in self._fired or self._tries[key] >= SILENT_PASS_TRIES:
                 continue
             self._tries[key] += 1
-            graphs = [
-                self._sandbox.graph(program, pipeline, name, before) for before in (True, False)
-            ]
+            graphs = [self._sandbox.graph(program, pipeline, deleted=gone) for gone in ([name], [])]
             ops = [sorted(map(repr, graph["ops"])) for graph in graphs if graph]
             if len(ops) == 2 and ops[0] != ops[1]:
                 self._tally["coverage", "passes", pipeline, name] += 1

@@ -13,7 +13,7 @@ from fuzzsvc.triage.variations import shorter
 # These choose kernels or wire up inputs and outputs. Deleting one turns oneDNN or the precision
 # off, which cures any fault of a kernel and so blames nobody.
 SWITCH = re.compile(
-    r"placement|shadow|cpu_bfloat16_pass|cpu_special_ops|cpu_quantize_pass|quant_dequant"
+    r"placement|shadow|cpu_bfloat16_pass|cpu_special_ops|cpu_quantize_pass|is_test|quant_dequant"
     r"|compute_propagate|delete_weight_dequant"
 )
 CONVERSIONS = ("cpu_bfloat16_pass", "cpu_quantize_pass")
@@ -51,27 +51,37 @@ class Fault:
         names = dict.fromkeys((*listed, *(settings.passes or ()), *settings.extra_passes))
         return [name for name in names if not SWITCH.search(name)]
 
+    def is_cured(self, verdict: Verdict) -> bool:
+        """A program that could not even load is cured once it does, whatever it then runs into."""
+        return not verdict.wrong or (self.verdict.while_loading and not verdict.while_loading)
+
     def blame_holds(self, program: ProgramConfig, verdict: Verdict) -> bool:
         if self.cure:
-            return not self.trial(program, self.cure).wrong
+            return self.is_cured(self.trial(program, self.cure))
         optional = self.optional_passes(program)
         if verdict.outcome.completed and not set(verdict.outcome.passes).intersection(optional):
             return True
-        return self.trial(program, optional).wrong
+        return not self.is_cured(self.trial(program, optional))
 
     def shows_in(self, program: ProgramConfig) -> Verdict | None:
         """The verdict, if the program fails in the same way and with the same blame."""
         verdict = self.trial(program)
         if not verdict.wrong:
             return None
-        if verdict.signature == self.verdict.signature and self.blame_holds(program, verdict):
+        # An op that chokes on what a guilty pass has spoilt only passes on the news.
+        root = (
+            self.cure and self.verdict.outcome.stage == "run" and verdict.symptom == "wrong-shape"
+        )
+        if (root or verdict.signature == self.verdict.signature) and self.blame_holds(
+            program, verdict
+        ):
             return verdict
         self.strays.setdefault(verdict.signature, program)
         return None
 
     def assign_blame(self, program: ProgramConfig, thorough: bool = True) -> None:
         def cures(deleted: Collection[str]) -> bool:
-            return self.trial(program, deleted).status in ("right", "inconclusive")
+            return self.is_cured(self.trial(program, deleted))
 
         optional = self.optional_passes(program)
         # Of two passes that cure it, the earlier usually just prepares the ground for the later.
@@ -89,8 +99,10 @@ class Fault:
                     break
         if not self.cure and optional and cures(optional):
             self.cure = _smallest(tuple(optional), cures)
-        # In a reduced program each op is right alone, so the conversions between them are wrong.
-        if thorough and not self.cure and len(program.ops) > 1:
+        if not self.cure and re.search(
+            r"< \w*quantize > error|\b(de|re)?quantize raises", outcome.output
+        ):
+            # A conversion that the program does not hold has failed: blame whoever put it there.
             self.cure = tuple(
                 name for name in CONVERSIONS if name in outcome.passes and cures([name])
             )

@@ -18,6 +18,7 @@ CHANNELS_LAST = "the channels come last"
 EMPTY = "a tensor is empty"
 NO_YARDSTICK = "the plain kernel does not implement it"
 NEEDED_ELSEWHERE = "its result is also needed elsewhere"
+SIDE_RESULT = "its second result is fetched"
 SHARED_OPERAND = "an operand is used twice"
 RUN_AGAIN = "the predictor runs again"
 NEW_SHAPE = "an input changes shape between runs"
@@ -88,6 +89,7 @@ def op_conditions(op: OpConfig, runs: list[dict[str, Signature]]) -> Iterator[st
 def attribute_conditions(name: str, value: Any, attribute: Attribute) -> Iterator[str]:
     if value == attribute.default:
         return
+    name = attribute.alias or name
     if attribute.layout:
         yield CHANNELS_LAST if str(value).endswith("C") else f"{name} is {value}"
     elif isinstance(value, bool):
@@ -142,6 +144,8 @@ def _shape_conditions(
 def wiring_conditions(op: OpConfig, program: ProgramConfig, readers: Counter[str]) -> Iterator[str]:
     operands = set(op.reads())
     for name in set(op.writes()) - operands:
+        if name in program.outputs and name not in next(iter(op.outputs.values())):
+            yield SIDE_RESULT
         if readers[name] + (name in program.outputs) > 1:
             yield NEEDED_ELSEWHERE
     if any(readers[name] > 1 for name in operands & {*program.inputs, *program.weights}):

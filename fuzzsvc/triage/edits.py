@@ -145,9 +145,12 @@ def with_sibling(program: ProgramConfig, index: int, sibling: str) -> ProgramCon
     op = program.ops[index]
     old, new = DECLARATIONS[op.type], DECLARATIONS[sibling]
     attrs = {
-        name: value
-        for name, value in op.attrs.items()
-        if name in new.attributes and new.attributes[name] == old.attributes.get(name)
+        new_name: op.attrs[old_name]
+        for old_name, ours in old.attributes.items()
+        for new_name, theirs in new.attributes.items()
+        if old_name in op.attrs
+        and (ours.alias or old_name) == (theirs.alias or new_name)
+        and replace(ours, alias=None) == replace(theirs, alias=None)
     }
     outputs = {slot: names for slot, names in op.outputs.items() if slot in new.output_slots}
     return with_op(program, index, type=sibling, attrs=attrs, outputs=outputs)
@@ -185,9 +188,11 @@ def with_own_operand(
     op = program.ops[index]
     name = "own_" + "_" * max(map(len, tensor_names(program)))
     names = (*op.inputs[slot][:position], name, *op.inputs[slot][position + 1 :])
-    changed = with_op(program, index, inputs={**op.inputs, slot: names})
+    old = op.inputs[slot][position]
+    in_place = renamed_slots(op.outputs, {old: name}) if old in leaves_of(program) else op.outputs
+    changed = with_op(program, index, inputs={**op.inputs, slot: names}, outputs=in_place)
     changed = replace(changed, inputs={**changed.inputs, name: tensor})
-    changed = with_role(changed, name, op.inputs[slot][position] in program.weights)
+    changed = with_role(changed, name, old in program.weights)
     read = {each for other in changed.ops for each in other.reads()}
     loose = [each for names in results_of(program) for each in names if each not in read]
     return _with_leaves(

@@ -6,7 +6,7 @@ from itertools import product
 from fuzzsvc.triage.cause import Cause, Culprit, TriggerOp
 from fuzzsvc.triage.conditions import CHANNELS_LAST, PROCESS_WIDE
 
-SOURCE_LINE = re.compile(r"error: [\w.]+:\d+")
+SOURCE_LINE = re.compile(r"error: ([\w.]+:\d+|raised by)")
 
 
 def same_variant(first: Cause, second: Cause) -> bool:
@@ -27,6 +27,8 @@ def same_variant(first: Cause, second: Cause) -> bool:
 def same_cause(first: Cause, second: Cause) -> bool:
     """They belong in one finding, as its variants."""
     ours, theirs = set(first.conditions), set(second.conditions)
+    if _same_trap(first, second):
+        return True
     if not same_blame(first, second):
         return False
     if PROCESS_WIDE & ours & theirs:
@@ -63,6 +65,24 @@ def _same_culprit(first: Culprit, second: Culprit) -> bool:
     return bool(ours & theirs) or not (ours or theirs)
 
 
+def _same_trap(first: Cause, second: Cause) -> bool:
+    """Several passes fall, while they work, into one piece of code that they share."""
+    traps = [
+        {
+            (name, each.signature)
+            for name, each in cause.culprits.items()
+            if each.while_loading and each.cure
+        }
+        for cause in (first, second)
+    ]
+    if first.onednn_innocent != second.onednn_innocent or traps[0].isdisjoint(traps[1]):
+        return False
+    if _oddities(first) or _oddities(second):
+        return _oddities(first) == _oddities(second)
+    last = first.ops[-1], second.ops[-1]
+    return _same_kind(*last) and len(last[0].types) == len(last[1].types) == 1
+
+
 def _same_anchor(first: TriggerOp, second: TriggerOp) -> bool:
     """One op, which the same change cures. Its neighbours may differ."""
     return bool(first.conditions and second.conditions) and _alike(first, second)
@@ -83,6 +103,8 @@ def _same_handover(first: Cause, second: Cause) -> bool:
     layouts = [CHANNELS_LAST in _oddities(each) for each in (first, second)]
     if any(layouts):  # The executor keeps the layout, whichever kernel brought it in.
         return all(layouts)
+    if first.onednn_innocent:  # Plain kernels hand over plain tensors, so the giver is at fault.
+        return _alike(first.ops[0], second.ops[0])
     last = first.ops[-1], second.ops[-1]
     return all(op.producers for op in last) and _alike(*last)
 

@@ -9,11 +9,16 @@ import numpy as np
 
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.ir.tensor import Array
+from fuzzsvc.runner.logs import RUNNING
 from fuzzsvc.runner.outcome import Outcome
 from fuzzsvc.triage.diagnosis import Symptom
 
 Values = list[list[Array]]  # By run, then by output.
 Status = Literal["right", "wrong", "inconclusive", "invalid"]
+
+
+RAISED = re.compile(r"(?:\w+\.)?(\w+) raises an [\w :]+")
+CONVERTERS = ("quantize", "dequantize", "requantize")
 
 
 class Bounds(NamedTuple):
@@ -47,9 +52,19 @@ class Verdict:
         return self.status == "wrong"
 
     @property
+    def while_loading(self) -> bool:
+        """Whether it failed in the passes, before any kernel could run."""
+        if self.symptom in ("crash", "hang"):
+            return RUNNING not in self.outcome.log
+        return self.outcome.stage == "load"
+
+    @property
     def signature(self) -> str:
         """What stays the same while one fault shows. Heap damage may crash or hang by chance."""
         if self.symptom == "error":
+            raised = RAISED.search(self.outcome.log)
+            if raised and raised[1] in CONVERTERS:  # No program has these, so they say a lot.
+                return f"error: raised by {raised[1]}"
             return f"error: {error_gist(self.outcome.error or '')}"
         return "crash" if self.symptom in ("crash", "hang") else "wrong"
 

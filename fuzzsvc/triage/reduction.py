@@ -97,6 +97,10 @@ class Reducer:
             if 0 < len(wrong.ops) < len(indices):
                 yield tuple(index for index in indices if program.ops[index] in wrong.ops)
         yield from variations.shorter(indices)
+        # Some ops are valid only in pairs, such as quantize_linear and dequantize_linear.
+        for index, producers in enumerate(edits.producers_of(program)):
+            if len(producers) == 1 and len(indices) > 2:
+                yield tuple(each for each in indices if each not in (index, *producers))
 
     def _fewer_outputs(self, program: ProgramConfig) -> Programs:
         kept = variations.shorter(program.outputs)
@@ -109,6 +113,10 @@ class Reducer:
         leaves = edits.leaves_of(program)
         for index, op in enumerate(program.ops):
             for operand in dict.fromkeys(op.reads()):
+                if operand not in leaves:
+                    yield from variations.valid(program, [edits.bypass(program, index, operand)])
+            for producer in edits.producers_of(program)[index] if is_quantised(program) else ():
+                operand = next(program.ops[producer].reads(), "")
                 if operand not in leaves:
                     yield from variations.valid(program, [edits.bypass(program, index, operand)])
 

@@ -138,7 +138,8 @@ def _table(values: Mapping[str, Array], indent: int) -> str:
 
 def _literal(value: Any) -> str:
     if isinstance(value, np.ndarray):
-        return f'np.array({_literal(flat_values(value))}, "{value.dtype}").reshape({list(value.shape)})'
+        flat = f'np.array({_literal(flat_values(value))}, "{value.dtype}")'
+        return flat if value.ndim == 1 else f"{flat}.reshape({list(value.shape)})"
     if isinstance(value, Mapping):
         return (
             "{"

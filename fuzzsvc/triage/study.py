@@ -14,7 +14,7 @@ from fuzzsvc.ir.writing import to_json
 from fuzzsvc.triage import edits, wording
 from fuzzsvc.triage.blame import Fault
 from fuzzsvc.triage.cause import Cause, Culprit, TriggerOp
-from fuzzsvc.triage.conditions import PROGRAM
+from fuzzsvc.triage.conditions import CHANNELS_LAST, PROGRAM
 from fuzzsvc.triage.diagnosis import Blame, Diagnosis, Environment
 from fuzzsvc.triage.evidence import gather_evidence
 from fuzzsvc.triage.oracle import Values, distance
@@ -66,6 +66,7 @@ class Study:
                     passes=[*each.cure, *each.alternatives],
                     cure=list(each.cure),
                     signature=each.verdict.signature,
+                    while_loading=each.verdict.while_loading,
                 )
                 for each in self.faults
             },
@@ -102,11 +103,12 @@ class Study:
         if self.innocent:
             return other if other.cure == self.fault.cure and pipeline != "pir" else None
         cures = [each for each in self.trigger.cures.values() if each]
-        if bool(other.cure) != bool(self.fault.cure):
+        alike = other.verdict.symptom == self.fault.verdict.symptom
+        if bool(other.cure) != bool(self.fault.cure) and not (alike and cures):
             return None
         if cures:
-            return other if any(not other.trial(each).wrong for each in cures) else None
-        return other if other.verdict.symptom == self.fault.verdict.symptom else None
+            return other if all(not other.trial(each).wrong for each in cures) else None
+        return other if alike else None
 
     def diagnose(self, attempts: int, reproductions: int) -> Diagnosis | None:
         """None if the standalone script does not show the fault."""
@@ -116,9 +118,11 @@ class Study:
         pipelines = [each.pipeline for each in self.faults]
         # A switch that the reducer could not turn off names the mode that the fault lives in.
         switches = [each for each in trigger.implied if each.text.endswith(" is set")]
-        essential = [*trigger.cures, *switches] if trigger.cures else list(trigger.remarks)
+        essential = [*trigger.cures, *switches, *trigger.remarks]
         clauses = [wording.clause(program, each) for each in essential]
         title = wording.title(program, evidence[0].symptom, first.cure, essential, self._side())
+        if not trigger.cures and evidence[0].symptom == "error":
+            title += f": {wording.brief(evidence[0].summary)}"
         truth = first.examiner.truth(program)
         script = write_script(
             program,
@@ -179,6 +183,7 @@ class Study:
         marked = [
             index for index in suspects if any(each.op == index for each in self.trigger.cures)
         ]
+        marked = [each.op for each in self.trigger.cures if each.text == CHANNELS_LAST] or marked
         return list(
             dict.fromkeys(ops[index].type for index in marked or suspects or range(len(ops)))
         )

@@ -45,9 +45,10 @@ def find_trigger(fault: Fault, program: ProgramConfig) -> Trigger:
             verdict = fault.trial(variation)
             if verdict.status == "right":
                 cured.setdefault(condition, []).append((variation, removed))
-                if set(fault.cure) & set(fault.verdict.outcome.passes) - set(
+                idle = set(fault.cure) & set(fault.verdict.outcome.passes) - set(
                     verdict.outcome.passes
-                ):
+                )
+                if idle and condition.op != PROGRAM:
                     to_match.add(condition)
             elif not verdict.wrong:
                 continue
@@ -79,10 +80,11 @@ def find_trigger(fault: Fault, program: ProgramConfig) -> Trigger:
     for removed, condition, cure in sorted(proofs, key=lambda proof: len(proof[0])):
         if condition in present and removed.isdisjoint(trigger.cures):
             trigger.cures[condition] = cure
-    essential = trigger.cures.keys() - to_match or trigger.cures.keys()
+    telling = {each for each in trigger.cures if each not in to_match}
+    essential = telling if any(each.op != PROGRAM for each in telling) else set(trigger.cures)
     trigger.cures = {each: trigger.cures[each] for each in present if each in essential}
     trigger.implied = [each for each in present if each in cured and each not in trigger.cures]
-    if not trigger.cures:
+    if all(each.op == PROGRAM for each in trigger.cures):
         trigger.remarks = _remarks(fault, program)
     return trigger
 
@@ -131,7 +133,8 @@ def _remarks(fault: Fault, program: ProgramConfig) -> dict[Condition, ProgramCon
                 changes[text] = edits.with_attribute(program, index, name, not value)
         for text, changed in changes.items():
             for variation in valid(program, [changed]):
-                if fault.trial(variation).status == "right":
+                verdict = fault.trial(variation)
+                if verdict.status == "right" and set(fault.cure) <= set(verdict.outcome.passes):
                     remarks[Condition(index, text)] = variation
     return remarks
 

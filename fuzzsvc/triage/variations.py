@@ -6,18 +6,22 @@ triggers and recognition all draw on the same few edits, for any declared op.
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import fields, replace
 from functools import partial
 from itertools import count, islice
+from random import Random
 from typing import TypeVar
 
 import numpy as np
 
+from fuzzsvc.ir.errors import InvalidProgram
 from fuzzsvc.ir.program import ProgramConfig, RunConfig, Settings
 from fuzzsvc.ir.tensor import Shape, TensorConfig, is_float
+from fuzzsvc.ops.builder import Builder
 from fuzzsvc.ops.catalog import DECLARATIONS
 from fuzzsvc.triage import edits
-from fuzzsvc.triage.conditions import LARGE, Condition, conditions_of, is_negative_axis
+from fuzzsvc.triage.conditions import LARGE, PROGRAM, Condition, conditions_of, is_negative_axis
 from fuzzsvc.triage.reshaping import (
     repaired,
     with_shapes,
@@ -29,6 +33,7 @@ from fuzzsvc.triage.reshaping import (
 Programs = Iterator[ProgramConfig]
 Item = TypeVar("Item")
 
+REDRAWS = 200
 MAX_VARIATIONS = 300  # Ample for a reduced program, and a bound on the time for any other.
 
 
@@ -36,6 +41,7 @@ class Plainer:
     """The valid variations of a program that take conditions away, found as they are needed."""
 
     def __init__(self, program: ProgramConfig) -> None:
+        self._program = program
         self._conditions = conditions_of(program).keys()
         self._found: list[tuple[ProgramConfig, set[Condition], int]] = []
         self._pending = valid(program, islice(_neutralising(program), MAX_VARIATIONS))
@@ -51,6 +57,24 @@ class Plainer:
         others = [each for each in self._found if condition in each[1]]
         others.sort(key=lambda each: (each[2], len(each[1])))
         yield from ((each, gone) for each, gone, added in others if added or len(gone) > 1)
+        if not others and condition.op != PROGRAM and not condition.text.startswith("a dimension"):
+            yield from self._redrawn(condition)
+
+    def _redrawn(self, condition: Condition) -> Iterator[tuple[ProgramConfig, set[Condition]]]:
+        """Where attributes are tied to shapes no edit works, but the op's generator knows how."""
+        program = self._program
+        if len(program.ops) > 1 or len(program.runs) > 1:
+            return
+        for seed in range(REDRAWS):
+            builder = Builder(Random(seed))
+            with suppress(InvalidProgram):
+                builder.fetch(builder.grow(program.ops[0].type))
+                drawn = replace(
+                    builder.finish(), precision=program.precision, settings=program.settings
+                )
+                now = conditions_of(drawn).keys()
+                if len(drawn.ops) == 1 and condition not in now and now <= self._conditions:
+                    yield drawn.with_data(), self._conditions - now
 
     def _find_one(self) -> bool:
         for variation in self._pending:
@@ -126,10 +150,10 @@ def shorter(items: tuple[Item, ...], may_be_empty: bool = False) -> Iterator[tup
 
 def simpler_ops(program: ProgramConfig) -> Programs:
     leaves = edits.leaves_of(program)
-    read = {name for op in program.ops for name in op.reads()}
     for name in program.outputs:
-        if name in read:
-            yield replace(program, outputs=tuple(each for each in program.outputs if each != name))
+        fewer = replace(program, outputs=tuple(each for each in program.outputs if each != name))
+        if fewer.outputs and len(edits.tidied(fewer).ops) == len(program.ops):
+            yield fewer
     for dtype in dict.fromkeys(tensor.dtype for tensor in leaves.values()):
         names = [name for name, tensor in leaves.items() if tensor.dtype == dtype]
         wanted = () if dtype == "float32" else ("float32", "int64")[: 1 + (dtype == "int32")]
@@ -187,12 +211,14 @@ def _unshared(program: ProgramConfig) -> Programs:
     readers = Counter(name for op in program.ops for name in op.reads())
     signatures = edits.signatures_of(program)[0]
     for index, op in enumerate(program.ops):
+        changed = program  # One operand after another, until the op shares none.
         for slot, names in op.inputs.items():
             for position, name in enumerate(names):
                 if readers[name] > 1 and (known := signatures.get(name)):
                     drawn = TensorConfig(known.shape, known.dtype, range=(0.5, 1), lod=known.lod)
                     tensor = (known.source or drawn).with_data(name)
-                    yield edits.with_own_operand(program, index, slot, position, tensor)
+                    changed = edits.with_own_operand(changed, index, slot, position, tensor)
+                    yield changed
 
 
 def _ordinary_shapes(program: ProgramConfig) -> Programs:

@@ -1,11 +1,14 @@
 """Says what a fault is, in a sentence."""
 
+import textwrap
+
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.ir.tensor import Array
+from fuzzsvc.ops.catalog import DECLARATIONS
 from fuzzsvc.triage.conditions import NEEDED_ELSEWHERE, PROGRAM, Condition
 from fuzzsvc.triage.diagnosis import Symptom
 from fuzzsvc.triage.edits import producers_of
-from fuzzsvc.triage.oracle import Verdict, distance, error_line
+from fuzzsvc.triage.oracle import RAISED, Verdict, distance, error_line
 
 VERBS: dict[Symptom, str] = {
     "wrong-value": "gives wrong values",
@@ -32,7 +35,8 @@ def title(
         if passes
         else f"{ops} {VERBS[symptom]}"
     )
-    conditions = conditions[:MAX_CLAUSES]
+    distinct = {clause(program, each): each for each in conditions}
+    conditions = list(distinct.values())[:MAX_CLAUSES]
     # Of several clauses about one op, only the last says which.
     clauses = [
         clause(
@@ -52,6 +56,11 @@ def clause(program: ProgramConfig, condition: Condition, name_op: bool = True) -
         fetched = not set(op.writes()).isdisjoint(program.outputs)
         text = f"its result is {'also fetched' if fetched else 'used twice'}"
     name, _, rest = text.partition(" ")
+    for own, attribute in (
+        DECLARATIONS[op.type].attributes.items() if op.type in DECLARATIONS else ()
+    ):
+        if attribute.alias == name:
+            text = f"{own} {rest}"
     if rest == "is not the default" and name in op.attrs:
         value = op.attrs[name]
         text = f"{name} is {f'{value:.4g}' if isinstance(value, float) else value}"
@@ -60,6 +69,10 @@ def clause(program: ProgramConfig, condition: Condition, name_op: bool = True) -
     if text.startswith("its "):
         return f"{op.type}'s {text.removeprefix('its ')}"
     return f"{text} in {op.type}" if name_op else text
+
+
+def brief(error: str) -> str:
+    return textwrap.shorten(error.partition(" (at ")[0].rstrip("."), 70, placeholder=" …")
 
 
 def listing(items: list[str]) -> str:
@@ -82,7 +95,13 @@ def summary(
     if verdict.symptom == "hang":
         return f"No answer came in {outcome.seconds:.0f} s."
     if verdict.symptom == "error":
-        return error_line(outcome.error or "")[:400]
+        line = error_line(outcome.error or "")[:400]
+        # PIR loses the text of oneDNN's errors, but logs who raised them.
+        return (
+            f"{raised[0]}."
+            if "std::exception" in line and (raised := RAISED.search(outcome.log))
+            else line
+        )
     if right is None or actual is None or allowed is None:
         return "The number of outputs differs."
     if verdict.symptom == "wrong-shape":

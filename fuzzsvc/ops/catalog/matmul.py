@@ -1,6 +1,7 @@
 """Matrix products."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -139,8 +140,8 @@ declare(
     "matmul",
     infer=infer_with_equal_batches,
     attributes={
-        "transpose_X": FLAG,
-        "transpose_Y": FLAG,
+        "transpose_X": replace(FLAG, alias="trans_x"),
+        "transpose_Y": replace(FLAG, alias="trans_y"),
         "alpha": Attribute(1.0, (0.5, 2.0, -1.0)),
     },
     **PRODUCT,

@@ -18,6 +18,7 @@ from paddle import inference
 from paddle.base import core
 
 from fuzzsvc.runner.child.model import build, read_graph, to_array
+from fuzzsvc.runner.logs import RUNNING
 
 Request = dict[str, Any]
 M_PERTURB = -6
@@ -46,6 +47,7 @@ def run(request: Request) -> dict[str, Any]:
             for _ in range(request["predictors"])
         ]
         stage = "run"
+        os.write(2, f"{RUNNING}\n".encode())
         calls = []
         for feeds, fresh_thread in request["runs"]:
             answers = (call(predictor, feeds) for predictor in predictors)

@@ -22,7 +22,7 @@ import traceback
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-MEMORY_BYTES = 4 * 2**30  # Address space that a child may add to what it inherits.
+MEMORY_BYTES = 2 * 2**30  # Address space that a child may add to what it inherits.
 OUTPUT_BYTES = 512 * 2**20  # Bounds a kernel that prints in a loop.
 SET_PARENT_DEATH_SIGNAL = 1
 LIBC = ctypes.CDLL(None)

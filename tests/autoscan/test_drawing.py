@@ -87,7 +87,7 @@ def test_signed_data_keep_magnitudes_constants_and_variances(write, cases):
                 return ProgramConfig([op], weights, {"x": tensor(np.random.random)}, ["y"])
 
             def sample_predictor_configs(self, program_config):
-                yield self.create_inference_config(passes=["is_test_pass"]), [], (0, 0)
+                yield self.create_inference_config(ir_optim=False), [], (0, 0)
     """)
     (own,), (signed,) = cases(path, 1), cases(path, 1, signed_data=True)
 

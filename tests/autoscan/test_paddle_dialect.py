@@ -40,11 +40,13 @@ def test_what_a_file_does_to_a_configuration_is_kept(write, cases):
                 make = self.create_inference_config
                 listed = make(use_mkldnn=True, passes=["mkldnn_placement_pass"])
                 longer, shorter, tuned = make(), make(), make(use_onednn=True)
+                tuned.pass_builder().append_pass("is_test_pass")
                 longer.pass_builder().append_pass("int8_scale_calculation_onednn_pass")
                 shorter.delete_pass("fc_fuse_pass")
                 tuned.enable_mkldnn_bfloat16()
                 tuned.set_mkldnn_cache_capacity(3)
-                for config in (listed, longer, shorter, make(passes=["no_such_pass"])):
+                lacking = make(use_onednn=True, passes=["no_such_pass"])
+                for config in (listed, longer, shorter, lacking):
                     yield config, ["relu"], (1e-5, 1e-3)
                 yield tuned, ["relu"], (1e-2, 1e-5)
     """)
@@ -54,13 +56,17 @@ def test_what_a_file_does_to_a_configuration_is_kept(write, cases):
     pipelines = [own.pipeline for own in case.own_configurations]
     assert pipelines == ["legacy", "legacy-cpu", "legacy-cpu", "legacy"]
     assert listed.settings == Settings(passes=("onednn_placement_pass",))
-    assert longer.settings == Settings(extra_passes=("int8_scale_calculation_onednn_pass",))
+    assert longer.settings == Settings()
     assert "conv_bn_fuse_pass" in shorter.settings.passes
     assert "fc_fuse_pass" not in shorter.settings.passes
-    assert (tuned.precision, tuned.settings) == ("bf16", Settings(cache_capacity=3))
+    assert tuned.precision == "bf16"
+    assert tuned.settings == Settings(cache_capacity=3, extra_passes=("is_test_pass",))
     assert (listed.tolerance, tuned.tolerance) == (Tolerance(1e-5, 1e-3), Tolerance(1e-2, 1e-5))
     assert (case.program.precision, case.program.settings) == ("fp32", Settings())
-    assert case.skipped_configurations == ("no_such_pass, a pass that this Paddle lacks",)
+    assert case.skipped_configurations == (
+        "int8_scale_calculation_onednn_pass, a pass that Paddle drops with oneDNN off",
+        "no_such_pass, a pass that this Paddle lacks",
+    )
 
 
 def test_an_ignored_case_is_still_given_but_expects_no_fusion(write, cases):

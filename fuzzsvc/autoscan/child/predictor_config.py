@@ -58,20 +58,33 @@ class PredictorConfig(inference.Config):  # type: ignore[misc]
 
 
 def pipeline_of(config: Any) -> Pipeline:
-    if not config.onednn_enabled():
-        return "legacy-cpu"
-    return "pir" if config.new_ir_enabled() else "legacy"
+    if config.onednn_enabled():
+        return "pir" if config.new_ir_enabled() else "legacy"
+    return "legacy-cpu"
 
 
 def passes_of(config: Any) -> tuple[str, ...]:
     """The legacy passes that it would run, in order."""
-    names = map(current_name, config.pass_builder().all_passes() if config.ir_optim() else ())
+    if not config.ir_optim():
+        return ()
+    copy = inference.Config(
+        config
+    )  # As a predictor takes it. With oneDNN off, that resets the list.
+    names = map(current_name, copy.pass_builder().all_passes())
     return tuple(name for name in names if name not in noted(config, "deleted_passes"))
 
 
+def dropped_passes(config: Any) -> list[str]:
+    """Those that the file asks for and Paddle silently leaves out."""
+    usual = _default_passes(False)
+    asked = () if config.onednn_enabled() else config.pass_builder().all_passes()
+    return [name for name in asked if name not in usual]
+
+
 def settings_of(config: Any) -> Settings:
-    passes, usual = passes_of(config), _default_passes(config.onednn_enabled())
-    if pipeline_of(config) == "pir":
+    pipeline = pipeline_of(config)
+    passes, usual = passes_of(config), _default_passes(pipeline != "legacy-cpu")
+    if pipeline == "pir":
         passes = usual  # PIR takes no notice of the legacy list.
     extends = passes[: len(usual)] == usual
     return Settings(

@@ -102,6 +102,8 @@ class AutoScanTest(unittest.TestCase):
             if obstacle := _obstacle(config):
                 skipped.append(obstacle)
                 continue
+            dropped = predictor_config.dropped_passes(config)
+            skipped += [f"{name}, a pass that Paddle drops with oneDNN off" for name in dropped]
             notes = [note for teller, _, note in self.ignore_cases if teller(source, config)]
             ignored += notes
             tolerant = replace(

@@ -114,10 +114,11 @@ ONLY_TENSORRT = "class TestTrt(TrtLayerAutoScanTest):\n    def test(self): self.
     [
         (ONLY_GPU, "need GPU"),
         (ONLY_TENSORRT, "needs TensorRT"),
+        ("from paddle.base import core\ncore.get_xpu_device_version(0)", "XPU build"),
         ("@unittest.skip('not today')\nclass Test(Relu):\n    test = Relu.go", "not today"),
         ("class Test(Relu):\n    def test(self): pass", "hands no program"),
     ],
-    ids=["gpu", "tensorrt", "skipped", "empty"],
+    ids=["gpu", "tensorrt", "xpu", "skipped", "empty"],
 )
 def test_a_file_with_nothing_for_the_cpu_says_why(write, draw, source, reason):
     with pytest.raises(NothingToRun, match=reason):

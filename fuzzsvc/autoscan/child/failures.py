@@ -2,6 +2,8 @@
 
 import traceback
 
+from paddle.base import core
+
 # Under its own name, a file called numpy.py would replace NumPy.
 FILE_MODULE = "loaded_test_file"
 MESSAGE_SHOWN = 300
@@ -15,3 +17,9 @@ def describe(error: BaseException) -> str:
     lines = [line for frame, line in frames if frame.f_globals.get("__name__") == FILE_MODULE]
     place = f" at line {lines[-1]}" if lines else ""
     return f"{type(error).__name__}{place}: {' '.join(str(error).split())[:MESSAGE_SHOWN]}"
+
+
+def needs_xpu_build(error: BaseException) -> bool:
+    """XPU files ask for their device's version as they load, which only that build can tell."""
+    is_missing = isinstance(error, AttributeError) and error.obj is core
+    return is_missing and "xpu" in str(error).lower()

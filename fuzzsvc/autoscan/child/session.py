@@ -11,7 +11,7 @@ from dataclasses import replace
 import hypothesis
 import numpy as np
 
-from fuzzsvc.autoscan.child.failures import describe
+from fuzzsvc.autoscan.child.failures import describe, needs_xpu_build
 from fuzzsvc.autoscan.child.loading import load_tests
 from fuzzsvc.autoscan.child.signs import with_signed_data
 from fuzzsvc.autoscan.child.tracing import enter_static_mode
@@ -94,6 +94,8 @@ def _start_tests(request: Request) -> list[RunningTest]:
     except unittest.SkipTest as reason:
         raise NothingToRun(f"nothing to run: the file skips itself ({reason})") from None
     except BaseException as error:
+        if needs_xpu_build(error):
+            raise NothingToRun("nothing to run: it needs Paddle's XPU build") from None
         raise AutoScanError(f"loading it raised {describe(error)}") from None
     if not tests:
         raise AutoScanError("it has no test method in a class derived from the harness's")

@@ -24,11 +24,21 @@ def read_programs(paths: Iterable[Path]) -> list[tuple[str, ProgramConfig]]:
     for file in dict.fromkeys(file for path in paths for file in _files(path)):
         for label, content in _documents(file):
             try:
-                programs.append((label, admit(decode(content))))
+                document = decode(content)
             except InvalidProgram as error:
                 problems.append(f"{label}: {error}")
+                continue
+            listed = enumerate(document) if isinstance(document, list) else ()
+            members = {f"{label}[{position}]": each for position, each in listed}
+            for name, member in (members or {label: document}).items():
+                try:
+                    programs.append((name, admit(member)))
+                except InvalidProgram as error:
+                    problems.append(f"{name}: {error}")
+                if len(problems) > MAX_PROBLEMS_SHOWN:
+                    break
     if len(problems) > MAX_PROBLEMS_SHOWN:
-        problems[MAX_PROBLEMS_SHOWN:] = [f"and {len(problems) - MAX_PROBLEMS_SHOWN} more"]
+        problems[MAX_PROBLEMS_SHOWN:] = ["and more"]
     if problems:
         raise BadInput("\n".join(problems))
     return programs

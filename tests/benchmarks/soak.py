@@ -91,9 +91,8 @@ class Soak:
         kills += [self.kill_database] if self.postgresql else []
         long_job = self.service.submit(duration=60 * minutes, seed=1)
         small_jobs, began = [], time.monotonic()
-        print(
-            "minute  programs  variants  corpus  database MB   worker  worker MB  sandbox MB  server MB"
-        )
+        print("minute  programs  variants  corpus  database MB   worker", end="")
+        print("  worker MB  sandbox MB  server MB")
         for minute, kill in zip(range(1, minutes + 1), itertools.cycle(kills)):
             time.sleep(max(0, began + 60 * minute - 4 - time.monotonic()))
             print(f"{minute:6} {self.row()}  {kill.__name__}", flush=True)

@@ -65,8 +65,10 @@ def test_files_are_read_as_people_save_them(tmp_path, encoding):
     program = json.loads(SOUND.read_text())
     (tmp_path / "one.JSON").write_text(json.dumps(program, indent=1), encoding, newline="\r\n")
     (tmp_path / "two.jsonl").write_text(f"{json.dumps(program)}\n\n" * 2, encoding, newline="\r\n")
+    (tmp_path / "list.json").write_text(json.dumps([program]), encoding)
     labels, programs = zip(*read_programs([SOUND, tmp_path]), strict=True)
-    assert [Path(label).name for label in labels[1:]] == ["one.JSON", "two.jsonl:1", "two.jsonl:3"]
+    names = [Path(label).name for label in labels[1:]]
+    assert names == ["list.json[0]", "one.JSON", "two.jsonl:1", "two.jsonl:3"]
     assert all(to_json(each) == to_json(programs[0]) for each in programs)
 
 

@@ -126,7 +126,8 @@ def _changed_tensor(document: TensorDocument, base: TensorConfig | None) -> Tens
     )
     if document.data is None:
         low, high = tensor.range if is_float(tensor.dtype) else tensor.whole_range()
-        if low > high or not math.isfinite(high - low):
+        most = float(np.finfo(tensor.dtype).max) if is_float(tensor.dtype) else math.inf
+        if not -most <= low <= high <= most or not math.isfinite(high - low):
             raise InvalidProgram("tensor-data", f"no {tensor.dtype} can be drawn from its range")
         return tensor
     if document.range is not None:

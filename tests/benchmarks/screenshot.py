@@ -14,7 +14,7 @@ PICTURE = Path(__file__).parents[2] / "docs" / "dashboard.png"
 def main(url):
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 1280, "height": 860})
+        page = browser.new_page(viewport={"width": 1280, "height": 800})
         page.goto(url)
         picture = Image.open(io.BytesIO(page.screenshot()))
     # A palette makes the file a third of the size.

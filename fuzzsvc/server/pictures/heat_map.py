@@ -81,6 +81,6 @@ def _columns(shape: list[int]) -> int:
         if columns * size > WIDEST_ROW:
             return columns if columns >= 4 else WIDEST_ROW
         columns *= max(size, 1)
-        if columns > 1 and columns * columns >= math.prod(shape):
+        if columns > 1 and 4 * columns * columns >= math.prod(shape):
             break
     return columns

@@ -48,7 +48,7 @@ def test_submit_and_watch_a_job(page, refused):
     page.get_by_role("button", name="Start job").click()
     expect(page.locator("h1")).to_have_text("Fuzz matmul")
     expect(page.locator(".heading")).to_contain_text("seed 9007199254740993")
-    expect(figure(page, "Programs checked")).not_to_have_text("0", timeout=JOB_MILLISECONDS)
+    expect(figure(page, "Checked")).not_to_have_text("0", timeout=JOB_MILLISECONDS)
     expect(state(page)).to_have_text("Running")
     expect(page.get_by_text("Pruned, by validity filter")).to_be_visible(timeout=JOB_MILLISECONDS)
     page.get_by_role("button", name="Cancel").click()

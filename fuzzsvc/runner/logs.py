@@ -33,7 +33,8 @@ def listed_passes(log: str) -> list[str]:
 
 def fired_passes(log: str) -> list[str]:
     """The passes that say they matched something. A few never say."""
-    fired, running = {}, ""
+    fired: dict[str, None] = {}
+    running = ""
     for match in PASS_EVENT.finditer(log):
         if match[1]:
             running = _working_name(match)

@@ -2,6 +2,7 @@
 
 import re
 import time
+import traceback
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from random import Random
@@ -19,8 +20,9 @@ from fuzzsvc.search.knowledge import Knowledge
 from fuzzsvc.search.screening import Failure, Member, Screen
 from fuzzsvc.search.steering import Route, Steering
 from fuzzsvc.triage.examiner import Examiner
-from fuzzsvc.triage.investigation import CHECKING, SEARCHING, Conclusion, Investigator
+from fuzzsvc.triage.investigation import CHECKING, SEARCHING, Investigator
 from fuzzsvc.triage.matching import KnownCauses
+from fuzzsvc.triage.oracle import Verdict
 from fuzzsvc.triage.reshaping import size_of
 
 # Known triggers are visited while they have taken less than this share of the time, or this long.
@@ -97,7 +99,22 @@ class Checker:
     def triage_next(self) -> Iterator[events.Event]:
         """The smallest first: it is the quickest, and its trigger may explain the larger ones."""
         failures = min(self.backlog, key=lambda each: len(each[0].program.ops))
-        yield from self._triage(failures)
+        try:
+            yield from self._triage(failures)
+        except (ArithmeticError, AssertionError, LookupError, TypeError, ValueError):
+            if not self._steering:
+                raise
+            # One program that triage cannot handle must not end a long search, nor get lost.
+            first = failures[0]
+            self.tally["counts", "untriaged"] += 1
+            yield events.Unconfirmed(
+                _occurrence(first, first.pipeline, first.verdict), traceback.format_exc()
+            )
+            yield events.Notice(
+                "warning",
+                first.member.target,
+                "triage broke on a failure, which is kept as unconfirmed",
+            )
         self.backlog.remove(failures)
 
     def _route(self, program: ProgramConfig) -> Route:
@@ -174,7 +191,10 @@ class Checker:
                 self.tally["time", "known" if conclusion.kind == "known" else "triage"] += (
                     conclusion.seconds
                 )  # type: ignore[assignment]
-                occurrence, symptom = _occurrence(failure, conclusion), conclusion.verdict.symptom
+                occurrence, symptom = (
+                    _occurrence(failure, conclusion.pipeline, conclusion.verdict),
+                    conclusion.verdict.symptom,
+                )
                 if conclusion.diagnosis:
                     before = set(self._known.causes)
                     yield events.Diagnosed(conclusion.diagnosis, occurrence)
@@ -200,13 +220,13 @@ class Checker:
             self.tally.update(("counts", kind.replace("unsound", "inconclusive")) for kind in kinds)
 
 
-def _occurrence(failure: Failure, conclusion: Conclusion) -> events.Occurrence:
-    assert conclusion.verdict.symptom
+def _occurrence(failure: Failure, pipeline: str, verdict: Verdict) -> events.Occurrence:
+    assert verdict.symptom
     program = failure.program
     return events.Occurrence(
         failure.member.target,
-        conclusion.pipeline,
-        conclusion.verdict.symptom,
+        pipeline,
+        verdict.symptom,
         to_json(program) if size_of(program) <= MAX_KEPT_SIZE else None,
         tuple(op.type for op in program.ops),
     )

@@ -141,10 +141,15 @@ def _shape_conditions(
         yield f"a dimension is over {LARGE}"
 
 
+def main_results(op: OpConfig) -> tuple[str, ...]:
+    slots = DECLARATIONS[op.type].output_slots if op.type in DECLARATIONS else op.outputs
+    return op.outputs.get(next(iter(slots), ""), ())
+
+
 def wiring_conditions(op: OpConfig, program: ProgramConfig, readers: Counter[str]) -> Iterator[str]:
     operands = set(op.reads())
     for name in set(op.writes()) - operands:
-        if name in program.outputs and name not in next(iter(op.outputs.values())):
+        if name in program.outputs and name not in main_results(op):
             yield SIDE_RESULT
         if readers[name] + (name in program.outputs) > 1:
             yield NEEDED_ELSEWHERE

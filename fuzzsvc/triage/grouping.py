@@ -37,14 +37,16 @@ def same_cause(first: Cause, second: Cause) -> bool:
         return True
     if not (ours <= theirs or theirs <= ours):
         return False
-    if any(_same_anchor(*pair) for pair in product(first.ops, second.ops)):
+    if _subsumes(first, second) or _subsumes(second, first):
         return True
+    anchored = any(_same_anchor(*pair) for pair in product(first.ops, second.ops))
     if _blames_pass(first):
-        if _oddities(first) and _oddities(first) == _oddities(second):
-            return True
-    elif len(first.ops) > 1 and len(second.ops) > 1 and _same_handover(first, second):
-        return True
-    return _subsumes(first, second) or _subsumes(second, first)
+        return anchored or _same_slip(first, second)
+    smaller, larger = sorted((first, second), key=lambda cause: len(cause.ops))
+    if len(smaller.ops) > 1:
+        return anchored or _same_handover(first, second)
+    # A kernel that is wrong alone explains a larger program only if that has all it takes.
+    return anchored and (len(larger.ops) == 1 or _oddities(smaller) <= _oddities(larger))
 
 
 def same_blame(first: Cause, second: Cause) -> bool:
@@ -98,6 +100,13 @@ def _same_kind(first: TriggerOp, second: TriggerOp) -> bool:
     return not (first.incidental or second.incidental or set(first.types).isdisjoint(second.types))
 
 
+def _same_slip(first: Cause, second: Cause) -> bool:
+    """One pass overlooks one thing, at different places in its pattern or for different ops."""
+    if _oddities(first) or _oddities(second):
+        return _oddities(first) == _oddities(second)
+    return _same_kind(first.ops[-1], second.ops[-1]) and _fail_alike(first, second)
+
+
 def _same_handover(first: Cause, second: Cause) -> bool:
     """Each kernel is right alone, so the fault lies in how a tensor gets from one to the next."""
     layouts = [CHANNELS_LAST in _oddities(each) for each in (first, second)]
@@ -106,7 +115,8 @@ def _same_handover(first: Cause, second: Cause) -> bool:
     if first.onednn_innocent:  # Plain kernels hand over plain tensors, so the giver is at fault.
         return _alike(first.ops[0], second.ops[0])
     last = first.ops[-1], second.ops[-1]
-    return all(op.producers for op in last) and _alike(*last)
+    alike = first.conditions == second.conditions and _fail_alike(first, second)
+    return alike and all(op.producers for op in last) and _alike(*last)
 
 
 def _same_source_line(first: Cause, second: Cause) -> bool:
@@ -133,10 +143,7 @@ def _subsumes(plain: Cause, other: Cause) -> bool:
     # Wrong values all look alike, so they say nothing against a condition that only one needs.
     equally_plain = plain.conditions == other.conditions and not _oddities(other)
     if equally_plain:
-        return bool(
-            plain.conditions
-            or {text for _, text in _signatures(plain)} & {text for _, text in _signatures(other)}
-        )
+        return bool(plain.conditions) or _fail_alike(plain, other)
     return any(text != "wrong" for _, text in shared)
 
 
@@ -146,6 +153,11 @@ def _oddities(cause: Cause) -> set[str]:
 
 def _signatures(cause: Cause) -> set[tuple[str, str]]:
     return {(pipeline, culprit.signature) for pipeline, culprit in cause.culprits.items()}
+
+
+def _fail_alike(first: Cause, second: Cause) -> bool:
+    ours, theirs = ({text for _, text in _signatures(each)} for each in (first, second))
+    return not ours.isdisjoint(theirs)
 
 
 def _blames_pass(cause: Cause) -> bool:

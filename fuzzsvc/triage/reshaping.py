@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
@@ -94,7 +94,7 @@ def with_size_replaced(
 ) -> ProgramConfig:
     """Wherever it stands: in the named tensors, or in all tensors and attributes."""
 
-    def swapped(sizes: Shape) -> Shape:
+    def swapped(sizes: Sequence[int]) -> Shape:
         return tuple(new if size == old else size for size in sizes)
 
     if names is None:

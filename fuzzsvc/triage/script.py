@@ -64,7 +64,10 @@ def write_script(
 @cache
 def _template() -> Template:
     source = Path(__file__).with_name("script.py.jinja").read_text(encoding="utf-8")
-    return Template(source, trim_blocks=True, keep_trailing_newline=True, undefined=StrictUndefined)
+    template: Template = Template(
+        source, trim_blocks=True, keep_trailing_newline=True, undefined=StrictUndefined
+    )
+    return template
 
 
 def _program(name: str, program: ProgramConfig, needs: Mapping[str, bool]) -> dict[str, Any]:

@@ -4,7 +4,6 @@ import base64
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
-from typing import get_args
 
 import numpy as np
 
@@ -23,6 +22,7 @@ from fuzzsvc.triage.script import TIME_LIMIT, write_script
 from fuzzsvc.triage.trigger import find_siblings, find_trigger
 from fuzzsvc.triage.variations import Plainer, valid
 
+LOWER_CAPS: tuple[InstructionSet, ...] = ("AVX2", "SSE41")
 SCRIPT_ATTEMPTS = 30  # For a fault that comes and goes.
 
 
@@ -100,11 +100,12 @@ class Study:
         if not other.verdict.wrong:
             return None
         other.assign_blame(self.program)
-        if self.innocent:
-            return other if other.cure == self.fault.cure and pipeline != "pir" else None
+        if self.innocent:  # Without oneDNN, only the two legacy pipelines have code in common.
+            shared = "pir" not in (pipeline, self.fault.pipeline)
+            return other if shared and other.cure == self.fault.cure else None
         cures = [each for each in self.trigger.cures.values() if each]
         alike = other.verdict.symptom == self.fault.verdict.symptom
-        if bool(other.cure) != bool(self.fault.cure) and not (alike and cures):
+        if bool(other.cure) != bool(self.fault.cure):
             return None
         if cures:
             return other if all(not other.trial(each).wrong for each in cures) else None
@@ -195,7 +196,7 @@ class Study:
             if verdict.symptom == "wrong-value" and verdict.place:
                 call, run, output = verdict.place
                 error = distance(verdict.outcome.calls[call][output], right[run][output])
-                if not error.max() > 1.2 * simple[run][output]:
+                if not error.max() > 1.2 * allowed[run][output].max():
                     simple[run][output] = allowed[run][output]
         return simple
 
@@ -221,9 +222,8 @@ class Study:
         program, fault = self.program, self.faults[0]
         if self.innocent or program.settings.instruction_set or program.precision != "fp32":
             return None
-        for cap in ("AVX2", "SSE41"):
-            assert cap in get_args(InstructionSet)
-            capped = replace(program, settings=replace(program.settings, instruction_set=cap))  # type: ignore[arg-type]
+        for cap in LOWER_CAPS:
+            capped = replace(program, settings=replace(program.settings, instruction_set=cap))
             able = not self.sandbox.inventory.obstacle(capped, fault.pipeline)
             if able and fault.trial(capped).status == "right":
                 return cap

@@ -21,7 +21,14 @@ from fuzzsvc.ir.tensor import Shape, TensorConfig, is_float
 from fuzzsvc.ops.builder import Builder
 from fuzzsvc.ops.catalog import DECLARATIONS
 from fuzzsvc.triage import edits
-from fuzzsvc.triage.conditions import LARGE, PROGRAM, Condition, conditions_of, is_negative_axis
+from fuzzsvc.triage.conditions import (
+    LARGE,
+    PROGRAM,
+    Condition,
+    conditions_of,
+    is_negative_axis,
+    main_results,
+)
 from fuzzsvc.triage.reshaping import (
     repaired,
     with_shapes,
@@ -154,6 +161,13 @@ def simpler_ops(program: ProgramConfig) -> Programs:
         fewer = replace(program, outputs=tuple(each for each in program.outputs if each != name))
         if fewer.outputs and len(edits.tidied(fewer).ops) == len(program.ops):
             yield fewer
+    for op in program.ops:
+        main = dict.fromkeys(op.writes(), (*main_results(op), "")[0])
+        if any(name in main and name not in main_results(op) for name in program.outputs):
+            yield replace(
+                program,
+                outputs=tuple(dict.fromkeys(main.get(name, name) for name in program.outputs)),
+            )
     for dtype in dict.fromkeys(tensor.dtype for tensor in leaves.values()):
         names = [name for name, tensor in leaves.items() if tensor.dtype == dtype]
         wanted = () if dtype == "float32" else ("float32", "int64")[: 1 + (dtype == "int32")]

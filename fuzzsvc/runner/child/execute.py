@@ -132,7 +132,7 @@ def legacy_graph(request: Request) -> dict[str, Any] | None:
 
 
 def describe(_: Request) -> dict[str, Any]:
-    registered = core._get_all_register_op_kernels()
+    registered = core._get_all_register_op_kernels()  # type: ignore[attr-defined]
     return {
         "version": paddle.__version__,
         "has_onednn": core.is_compiled_with_mkldnn(),

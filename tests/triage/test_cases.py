@@ -1,0 +1,219 @@
+"""The known faults of Paddle 3.3.1, from program to finding."""
+
+import io
+import json
+import os
+import subprocess
+import sys
+import zipfile
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from fuzzsvc.ir.names import renamed
+from fuzzsvc.ir.reading import from_json
+from fuzzsvc.ops.validity import admit
+from fuzzsvc.search import batch, events
+from fuzzsvc.triage import exports
+from fuzzsvc.triage.examiner import Examiner
+from fuzzsvc.triage.replay import replay
+from tests.benchmarks.reduction import bury
+from tests.fixtures.engine import CASES, Memory, case
+
+BOTH = ["legacy", "pir"]
+MATMUL_ADD = ["matmul_elementwise_add_onednn_fuse_pass", "matmul_elementwise_add_fuse_pass"]
+# The cases of each finding, with its pipelines and the passes or op to blame.
+FINDINGS = {
+    ("matvec-then-add",): (BOTH, MATMUL_ADD),
+    ("add-axis-then-leaky-relu",): (["legacy"], ["elementwise_act_onednn_fuse_pass"]),
+    ("depthwise-one-group-then-leaky-relu",): (["pir"], ["conv_activation_onednn_fuse_pass"]),
+    ("matmul-inner-one-trans-y",): (BOTH, ["matmul_v2"]),
+    ("nhwc-conv-then-log-softmax", "nhwc-conv-then-matmul", "nhwc-conv-then-reshape"): (
+        BOTH,
+        ["conv2d"],
+    ),
+    ("nearest-interp-double-size",): (["pir"], ["nearest_interp_v2"]),
+    ("div-broadcast-numerator",): (["legacy"], ["elementwise_div"]),
+    ("adaptive-pool-then-smaller-input", "adaptive-pool-then-larger-input"): (BOTH, ["pool2d"]),
+    ("two-predictors-in-short-lived-threads",): (BOTH, ["conv2d"]),
+    ("concat-of-empty-tensors",): (BOTH, ["concat"]),
+    ("fetched-product-then-div",): (["pir"], ["inplace_pass"]),
+    ("bf16-two-convs-into-concat",): (["legacy"], ["cpu_bfloat16_pass"]),
+    ("nhwc-conv-then-batch-norm",): (["legacy-cpu"], ["conv_bn_fuse_pass"]),
+}
+NAMES = [name for names in FINDINGS for name in names]
+
+
+@pytest.fixture(scope="module")
+def checked(faulty_sandbox):
+    memory = Memory(faulty_sandbox)
+    return memory, {name: memory.check(case(name)).findings for name in NAMES}
+
+
+@pytest.fixture
+def diagnosis_of(checked):
+    memory, findings = checked
+    return lambda name: memory.diagnoses[min(findings[name])]
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_reference_gives_the_right_values(sandbox, name):
+    program, right = case(name), json.loads((CASES / "right-outputs.json").read_text())[name]
+    calls = sandbox.run(program, "reference").calls
+    outputs = [each for call in calls for _ in range(program.predictors) for each in call]
+    assert [list(each.shape) for each in outputs] == [each["shape"] for each in right]
+    for actual, expected in zip(outputs, right, strict=True):
+        np.testing.assert_allclose(actual.ravel(), expected["data"], atol=1e-4, rtol=1e-4)
+
+
+def test_there_is_one_finding_for_each_cause(checked):
+    memory, findings = checked
+    assert sorted(NAMES) == sorted(path.stem for path in CASES.glob("faulty/*.json"))
+    assert len(memory.diagnoses) == len(FINDINGS) == 13
+    for number, names in enumerate(FINDINGS, start=1):
+        assert [findings[name] for name in names] == [{number}] * len(names)
+
+
+@pytest.mark.parametrize("names", FINDINGS, ids=lambda names: names[0])
+def test_each_is_rightly_blamed_and_has_a_workaround(faulty_sandbox, diagnosis_of, names):
+    diagnosis = diagnosis_of(names[0])
+    assert (diagnosis.pipelines, diagnosis.blame.passes or diagnosis.blame.ops) == FINDINGS[names]
+    assert diagnosis.blame.onednn_innocent == (diagnosis.pipelines == ["legacy-cpu"])
+    examiner, program = Examiner(faulty_sandbox), admit(diagnosis.program)
+    for evidence in diagnosis.evidence:
+        assert examiner.trial(program, evidence.pipeline, fresh=True).wrong
+        cured = examiner.trial(
+            program, evidence.pipeline, fresh=True, statement=evidence.workaround
+        )
+        assert cured.status == "right"
+        assert bool(evidence.graph_before) == bool(evidence.passes)
+
+
+def test_sound_programs_give_no_finding(sandbox):
+    result = Memory(sandbox).check(*(case(path.stem) for path in CASES.glob("sound/*.json")))
+    assert (result.tally["counts", "checked"], result.findings) == (3, set())
+
+
+def test_the_trigger_is_put_into_words_beside_a_passing_program(faulty_sandbox, diagnosis_of):
+    diagnosis = diagnosis_of("matmul-inner-one-trans-y")
+    assert (
+        diagnosis.title
+        == "matmul_v2 gives wrong values when trans_y is set and the inner dimension is 1"
+    )
+    assert diagnosis.curing_instruction_set == "AVX2"
+    assert (
+        Examiner(faulty_sandbox).trial(admit(diagnosis.nearest_passing), "legacy").status == "right"
+    )
+
+
+def test_a_crash_keeps_its_signal_and_both_passes_that_cure_it(diagnosis_of):
+    (evidence,) = diagnosis_of("depthwise-one-group-then-leaky-relu").evidence
+    assert (evidence.signal, evidence.alternative_passes) == (
+        "SIGSEGV",
+        ["depthwise_conv_onednn_pass"],
+    )
+
+
+def test_a_known_cause_is_recognised_in_a_few_runs(checked, monkeypatch):
+    memory, findings = checked
+    runs, run = [], memory.sandbox.run
+    monkeypatch.setattr(
+        memory.sandbox, "run", lambda *given, **more: runs.append(1) or run(*given, **more)
+    )
+    for name in NAMES:
+        runs.clear()
+        result = memory.check(case(name))
+        assert (result.findings, result.of(events.Diagnosed)) == (findings[name], [])
+        assert len(runs) <= 25
+
+
+def test_a_second_cause_is_found_behind_a_known_one(checked):
+    memory, findings = checked
+    names = ("add-axis-then-leaky-relu", "div-broadcast-numerator")
+    both = batch.merge([batch.apart(case(name), position) for position, name in enumerate(names)])
+    assert memory.check(both).findings == findings[names[0]] | findings[names[1]]
+
+
+@pytest.mark.parametrize("name", ["matvec-then-add", "adaptive-pool-then-larger-input"])
+def test_a_buried_fault_comes_back_as_small_as_it_was(faulty_sandbox, name):
+    buried, pipeline = bury(case(name), Examiner(faulty_sandbox), seed=1)
+    assert len(buried.ops) >= len(case(name).ops) + 20
+    memory = Memory(faulty_sandbox)
+    memory.check(buried, pipelines=(pipeline,))
+    kinds = [[op["type"] for op in each.program["ops"]] for each in memory.diagnoses.values()]
+    assert [op.type for op in case(name).ops] in kinds
+
+
+def run_python(tmp_path, source, *arguments, **environment):
+    (tmp_path / "test_fault.py").write_text(source)
+    command = [sys.executable, *arguments, "test_fault.py"]
+    return subprocess.run(
+        command, cwd=tmp_path, env=os.environ | environment, capture_output=True, text=True
+    )
+
+
+def test_a_script_fails_while_the_fault_shows_and_passes_once_it_is_gone(diagnosis_of, tmp_path):
+    script = diagnosis_of("matmul-inner-one-trans-y").script
+    assert "fuzzsvc" not in script
+    failed = run_python(tmp_path, script)
+    assert (failed.returncode, "FAULT: wrong-value" in failed.stdout.splitlines()) == (1, True)
+    assert run_python(tmp_path, script, ONEDNN_MAX_CPU_ISA="AVX2").returncode == 0
+    assert run_python(tmp_path, script, "-S").returncode == 2  # No Paddle, so no verdict.
+
+
+def test_the_regression_test_survives_a_crash(diagnosis_of, tmp_path):
+    source = exports.regression_test(diagnosis_of("concat-of-empty-tensors"))
+    finished = run_python(tmp_path, source, "-m", "pytest", "-q")
+    assert "FAULT: crash" in finished.stdout
+    assert "1 failed" in finished.stdout
+
+
+def test_names_stay_text_in_a_script(faulty_sandbox):
+    program = renamed(
+        case("div-broadcast-numerator"), {"x": '"""\nraise SystemExit(7)#', "y": "\\"}
+    )
+    memory = Memory(faulty_sandbox)
+    assert memory.check(program).findings == {1}
+    assert faulty_sandbox.run_script(memory.diagnoses[1].script, 60)[0] == 1
+
+
+def test_exports_hold_the_model_and_the_whole_story(faulty_sandbox, diagnosis_of):
+    diagnosis = diagnosis_of("matvec-then-add")
+    with zipfile.ZipFile(io.BytesIO(exports.saved_model(diagnosis))) as archive:
+        files = archive.read("model.pdmodel"), archive.read("model.pdiparams")
+        assert "run1/x1.npy" in archive.namelist()
+    assert files[1] == faulty_sandbox.model(from_json(diagnosis.program))[1]
+    assert b"matmul_v2" in files[0]
+    markdown = exports.issue_markdown(diagnosis)
+    for part in (diagnosis.script.strip(), diagnosis.evidence[0].workaround, "Paddle 3.3.1"):
+        assert part in markdown
+
+
+def test_a_finding_replays_from_its_stored_program(faulty_sandbox, diagnosis_of):
+    diagnosis = diagnosis_of("div-broadcast-numerator")
+    results = {each.pipeline: each.result for each in replay(diagnosis, faulty_sandbox)}
+    assert results == {"legacy": "fails", "pir": "passes"}
+
+
+def test_a_failure_that_never_repeats_is_kept_apart(sandbox, monkeypatch):
+    run, sabotaged = sandbox.run, []
+
+    def once(program, pipeline, **options):
+        if pipeline == "legacy" and not sabotaged:
+            sabotaged.append(options := options | {"statement": "import os; os.abort()"})
+        return run(program, pipeline, **options)
+
+    monkeypatch.setattr(sandbox, "run", once)
+    result = Memory(sandbox).check(case("conv-bias-relu"))
+    assert result.findings == set()
+    assert [each.occurrence.symptom for each in result.of(events.Unconfirmed)] == ["crash"]
+
+
+def test_a_sequence_is_reduced_to_the_earlier_program_that_matters(faulty_sandbox):
+    sound = case("conv-bias-relu")
+    sequence = replace(sound, earlier=(sound, case("concat-of-empty-tensors"), sound))
+    memory = Memory(faulty_sandbox)
+    memory.check(sequence, pipelines=("legacy",))
+    (earlier,) = memory.diagnoses[1].program["earlier"]
+    assert [op["type"] for op in earlier["ops"]] == ["concat"]

@@ -1,0 +1,53 @@
+import pytest
+
+from fuzzsvc.triage.cause import Cause, Culprit, TriggerOp
+from fuzzsvc.triage.conditions import CHANNELS_LAST, FRESH_THREAD
+from fuzzsvc.triage.grouping import same_cause, same_variant
+
+
+def cause(*ops, cure=(), signature="wrong", pipeline="legacy", **fields):
+    """A chain of ops, each its types or its types with its conditions."""
+    ops = [(op,) if isinstance(op, str) else op for op in ops]
+    return Cause(
+        ops=[
+            TriggerOp(types=types.split(), conditions=conditions, producers=[index - 1][:index])
+            for index, (types, *conditions) in enumerate(ops)
+        ],
+        culprits={pipeline: Culprit(cure=list(cure), signature=signature)},
+        **fields,
+    )
+
+
+TOGETHER = {
+    "siblings": (cause(("div sub", "X is broadcast")), cause(("sub", "X is broadcast"))),
+    "symptoms": (cause(("pool", "a")), cause(("pool", "a"), signature="crash")),
+    "pipelines": (cause(("pool", "a")), cause(("pool", "a"), pipeline="pir")),
+    "neighbours": (cause(("add", "a"), "tanh", cure=["p"]), cause(("add", "a"), "exp", cure=["p"])),
+    "releases": (cause(("add", "a"), cure=["a_mkldnn"]), cause(("add", "a"), cure=["a_onednn"])),
+    "layout": (cause(("conv", CHANNELS_LAST), "softmax"), cause(("pool", CHANNELS_LAST), "slice")),
+    "consumer": (cause("conv", "matmul"), cause("transpose", "matmul")),
+    "threads": (cause("conv", conditions=[FRESH_THREAD]), cause("fc", conditions=[FRESH_THREAD])),
+}
+APART = {
+    "triggers in one op": (cause(("matmul", "a")), cause(("matmul", "b"))),
+    "overlapping triggers": (cause(("matmul", "a", "b")), cause(("matmul", "a", "c"))),
+    "triggers in one pass": (cause(("add", "a"), cure=["p"]), cause(("add", "b"), cure=["p"])),
+    "ops in one pass": (cause("conv", "gelu", cure=["p"]), cause("conv", "clip", cure=["p"])),
+    "kernels": (cause(("add", "a")), cause(("concat", "a"))),
+    "passes": (cause(("add", "a"), cure=["p"]), cause(("add", "a"), cure=["q"])),
+    "pass and kernel": (cause(("add", "a"), cure=["p"]), cause(("add", "a"))),
+    "innocence": (cause(("conv", "a")), cause(("conv", "a"), onednn_innocent=True)),
+    "alone and handed over": (cause(("matmul", "a")), cause("conv", "matmul")),
+}
+
+
+@pytest.mark.parametrize("name", [*TOGETHER, *APART])
+def test_grouping_is_the_same_in_either_order(name):
+    first, second = (TOGETHER | APART)[name]
+    assert same_cause(first, second) == same_cause(second, first) == (name in TOGETHER)
+
+
+def test_a_new_pipeline_or_neighbour_is_a_new_variant():
+    assert same_variant(*TOGETHER["siblings"])
+    assert not same_variant(*TOGETHER["pipelines"])
+    assert not same_variant(*TOGETHER["neighbours"])

@@ -1,0 +1,88 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from fuzzsvc.ir.program import Tolerance
+from fuzzsvc.runner.outcome import Outcome
+from fuzzsvc.triage.examiner import Examiner, Truth
+from tests.benchmarks.oracle import count_false_findings, count_planted_errors
+from tests.fixtures.engine import case, chain
+
+
+def verdict_on(sandbox, program, change):
+    truth = Truth(program, sandbox)
+    return truth.judge(Outcome([[change(truth.plain.calls[0][0].copy())]]))
+
+
+def with_first(value):
+    def change(values):
+        values.flat[0] = value
+        return values
+
+    return change
+
+
+@pytest.mark.parametrize(
+    ("change", "symptom"),
+    [
+        (lambda values: values, None),
+        (lambda values: np.nextafter(values, np.float32(9)), None),
+        (lambda values: values * np.float32(1.001), "wrong-value"),
+        (with_first(np.nan), "wrong-value"),
+        (with_first(np.inf), "wrong-value"),
+        (lambda values: values.T, "wrong-shape"),
+        (lambda values: values.astype("float64"), "wrong-dtype"),
+    ],
+)
+def test_symptoms(sandbox, change, symptom):
+    assert verdict_on(sandbox, chain([2, 3], "tanh"), change).symptom == symptom
+
+
+def test_nan_is_right_only_where_the_reference_has_it_too(sandbox):
+    program = chain({"shape": [2], "data": [-1, 4]}, "sqrt")
+    assert verdict_on(sandbox, program, lambda values: values).status == "right"
+    assert verdict_on(sandbox, program, with_first(0)).wrong
+
+
+def test_cancellation_is_no_fault(sandbox):
+    for pipeline in ("legacy", "pir"):
+        assert not Examiner(sandbox).trial(case("cancelling-matmul"), pipeline).wrong
+    there_and_back = chain([8], ("scale", {"bias": 1e4}), ("scale", {"bias": -1e4}))
+    assert (
+        verdict_on(sandbox, there_and_back, lambda values: values + np.float32(1e-3)).status
+        == "inconclusive"
+    )
+    assert verdict_on(sandbox, there_and_back, lambda values: values + np.float32(1)).wrong
+
+
+def test_a_step_is_excused_only_at_the_edge(sandbox):
+    steps = ("scale", {"scale": 10.0}), "floor"
+    at_edge, clear = (chain({"shape": [2], "data": [first, 0.55]}, *steps) for first in (0.3, 0.35))
+    assert verdict_on(sandbox, at_edge, with_first(2)).status == "inconclusive"
+    assert verdict_on(sandbox, clear, with_first(2)).wrong
+
+
+def test_bounds_suit_the_precision(sandbox):
+    coarse = chain([16], "tanh", precision="bf16")
+    assert not verdict_on(sandbox, coarse, lambda values: values * np.float32(1.01)).wrong
+    assert verdict_on(sandbox, coarse, lambda values: values * np.float32(1.3)).wrong
+
+
+def test_a_declared_tolerance_is_never_reported(sandbox):
+    program = replace(chain([8], "tanh"), tolerance=Tolerance(absolute=0.1))
+    assert verdict_on(sandbox, program, lambda values: values + np.float32(0.09)).status == "right"
+    assert verdict_on(sandbox, program, lambda values: values + np.float32(0.2)).wrong
+
+
+def test_whole_numbers_must_be_exact_beyond_float64s_reach(sandbox):
+    program = chain({"shape": [1], "dtype": "int64", "data": [2**60]}, "assign")
+    assert verdict_on(sandbox, program, lambda values: values + 1).wrong
+
+
+def test_a_sample_of_both_measurements(sandbox):
+    false = count_false_findings(sandbox, 200)
+    assert false["programs"] >= 200
+    assert false["false"] == 0
+    planted = count_planted_errors(sandbox, 100)
+    assert planted["whole output caught"] >= 0.99 * planted["programs"]

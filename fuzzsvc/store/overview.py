@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session, aliased
 from fuzzsvc.store import builds, findings, jobs, trends, workers
 from fuzzsvc.store.database import require
 from fuzzsvc.store.models import Finding, Job, JobItem, Tag, Variant
-from fuzzsvc.store.requests import FindingState, JobQuery, JobState
+from fuzzsvc.store.requests import FindingState, JobState
 from fuzzsvc.store.views import FindingSummary, JobSummary, View, WorkerView
 
 MOST_NEWS = 8
@@ -42,16 +42,17 @@ def overview(session: Session) -> Overview:
     news = (
         select(Finding).where(*is_news).order_by(Finding.state == "new", Finding.rank, Finding.id)
     )
-    active = JobQuery(state=["running", "queued"], limit=MOST_JOBS)
-    ended = JobQuery(state=["done", "failed", "cancelled"], limit=MOST_JOBS)
+    latest = select(Job).where(Job.origin != "automatic").order_by(Job.id.desc()).limit(MOST_JOBS)
+    active = session.scalars(latest.where(Job.state.in_(jobs.OPEN))).all()
+    ended = session.scalars(latest.where(Job.finished_at.is_not(None))).all()
     return Overview(
         since=since,
         news=list(map(findings.summary, session.scalars(news.limit(MOST_NEWS)))),
         news_total=session.scalar(select(func.count()).where(*is_news)) or 0,
         findings=findings_by_state(session),
         jobs=jobs_by_state(session),
-        active_jobs=jobs.search(session, active).items,
-        recent_jobs=jobs.search(session, ended).items,
+        active_jobs=jobs.summaries(session, active) if active else [],
+        recent_jobs=jobs.summaries(session, ended),
         workers=workers.alive(session),
         causes=trends.causes_over_time(session),
         runs=trends.latest_jobs(session, builds.default_name()),

@@ -54,6 +54,7 @@ def test_the_overview_tells_what_is_new_since_the_last_campaign_run(connect, dat
     overview = client.get("/api/overview").json()
     assert ([one["id"] for one in overview["news"]], overview["news_total"]) == ([newer], 1)
     assert overview["findings"]["new"] == 2
+    assert (overview["active_jobs"], overview["recent_jobs"][0]["state"]) == ([], "done")
     causes = [point["causes"] for point in overview["causes"]]
     assert (causes[0], causes[-1], sorted(causes)) == (0, 2, causes)
     (point,) = overview["runs"]

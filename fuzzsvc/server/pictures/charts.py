@@ -1,6 +1,7 @@
 """Small charts as inline SVG. They carry no style or script: pictures.css colours them."""
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any, Literal
 from xml.etree.ElementTree import Element, SubElement
 
@@ -18,7 +19,15 @@ def chart(
     labels: Sequence[str],
     series: Mapping[str, Sequence[float]],
 ) -> Markup:
-    highest = max((value for values in series.values() for value in values), default=0)
+    return _chart(kind, title, tuple(labels), *((name, tuple(series[name])) for name in series))
+
+
+# Live pages are redrawn every few seconds, and their charts seldom change.
+@lru_cache(maxsize=32)
+def _chart(
+    kind: str, title: str, labels: Sequence[str], *series: tuple[str, Sequence[float]]
+) -> Markup:
+    highest = max((value for _, values in series for value in values), default=0)
     last = len(labels) - 1
     labelled = (0, last // 2, last) if last > 7 else (0, last) if last > 3 else (last,)
     # One point makes no line, and a few bars would each fill the chart.
@@ -45,7 +54,7 @@ def chart(
         + blanks,
         truncate_label=-1,
     )
-    for name, values in series.items():
+    for name, values in series:
         points = zip(labels, values, strict=True)
         marks = [{"value": value, "label": f"{name}, {label}"} for label, value in points]
         drawn.add(name, [*marks, *(None for _ in blanks)])

@@ -50,7 +50,7 @@ class RunDocument(Document):
 
 class SettingsDocument(Document):
     cache_capacity: Annotated[int, Field(ge=0, le=1024)] | None = None
-    math_threads: int = Field(1, ge=1, le=limits.MAX_MATH_THREADS)
+    math_threads: int = Field(default=1, ge=1, le=limits.MAX_MATH_THREADS)
     memory_optimization: bool = False
     instruction_set: Annotated[InstructionSet, UpperCase] | None = None
     passes: Passes | None = None
@@ -58,8 +58,8 @@ class SettingsDocument(Document):
 
 
 class ToleranceDocument(Document):
-    absolute: FiniteFloat = Field(0.0, ge=0)
-    relative: FiniteFloat = Field(0.0, ge=0)
+    absolute: FiniteFloat = Field(default=0.0, ge=0)
+    relative: FiniteFloat = Field(default=0.0, ge=0)
 
 
 class SingleProgramDocument(Document):

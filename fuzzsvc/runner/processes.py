@@ -1,6 +1,7 @@
 """Child processes with Paddle already imported, which may crash or hang at no cost to us."""
 
 import atexit
+import ctypes
 import functools
 import os
 import signal
@@ -13,6 +14,8 @@ from pathlib import Path
 from typing import Any, Self
 
 OUTPUT_KEPT_BYTES = 4 * 2**20
+HEAP_KEPT_BYTES = 64 * 2**20
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 # The sandbox sees what ran through these two libraries' logs, and uses one core per process.
 ENVIRONMENT = {
     "ONEDNN_VERBOSE": "profile_exec",
@@ -23,6 +26,9 @@ ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
     "KMP_BLOCKTIME": "0",
+    # Else glibc hands large buffers back after every program, and faults them in for the next.
+    "MALLOC_MMAP_THRESHOLD_": str(HEAP_KEPT_BYTES // 2),
+    "MALLOC_TRIM_THRESHOLD_": str(HEAP_KEPT_BYTES),
     "PYTHONWARNINGS": "ignore",
 }
 
@@ -45,6 +51,9 @@ class Template:
 
     def __init__(self, python: str | None = None) -> None:
         self._python = python or sys.executable
+        libc = ctypes.CDLL(None)  # We handle the same buffers as the children.
+        libc.mallopt(M_TRIM_THRESHOLD, HEAP_KEPT_BYTES)
+        libc.mallopt(M_MMAP_THRESHOLD, HEAP_KEPT_BYTES // 2)
         self._lock = threading.Lock()
         self._asked = False
         self._control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)

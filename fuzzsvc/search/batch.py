@@ -14,13 +14,18 @@ from fuzzsvc.triage.reshaping import size_of
 MAX_ELEMENTS = 50_000  # Beyond this, computing costs more than the predictor.
 
 
+def can_share_reference(program: ProgramConfig) -> bool:
+    return len(program.runs) == 1 and size_of(program) <= MAX_ELEMENTS
+
+
 def can_share(program: ProgramConfig) -> bool:
+    """With programs of equal settings, which can then differ only in a test file's passes."""
     return (
-        len(program.runs) == program.predictors == 1
+        can_share_reference(program)
+        and program.predictors == 1
         and not (program.earlier or program.runs[0].fresh_thread)
         and program.precision == "fp32"
-        and program.settings == Settings()
-        and size_of(program) <= MAX_ELEMENTS
+        and replace(program.settings, passes=None, extra_passes=()) == Settings()
     )
 
 
@@ -39,6 +44,7 @@ def merge(members: Sequence[ProgramConfig]) -> ProgramConfig:
         weights={name: each for member in members for name, each in member.weights.items()},
         outputs=tuple(name for member in members for name in member.outputs),
         runs=(replace(members[0].runs[0], inputs=run),),
+        settings=members[0].settings,
         tolerance=max(
             (member.tolerance for member in members),
             key=lambda each: (each.absolute, each.relative),

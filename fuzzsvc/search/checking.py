@@ -1,8 +1,6 @@
-"""Takes cases from the screen through triage, and counts what becomes of them."""
+"""Routes cases to the screen, counts what becomes of them, and queues the failures."""
 
-import re
 import time
-import traceback
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from random import Random
@@ -11,10 +9,11 @@ import numpy as np
 
 from fuzzsvc.ir.case import Case
 from fuzzsvc.ir.program import ProgramConfig
-from fuzzsvc.ir.writing import to_json
+from fuzzsvc.ir.tensor import Array
 from fuzzsvc.runner.sandbox import Sandbox
 from fuzzsvc.search import events
-from fuzzsvc.search.corpus import MAX_KEPT_SIZE, Corpus
+from fuzzsvc.search.backlog import Backlog
+from fuzzsvc.search.corpus import Corpus
 from fuzzsvc.search.expectations import Expectations
 from fuzzsvc.search.knowledge import Knowledge
 from fuzzsvc.search.screening import Failure, Member, Screen
@@ -22,8 +21,6 @@ from fuzzsvc.search.steering import Route, Steering
 from fuzzsvc.triage.examiner import Examiner
 from fuzzsvc.triage.investigation import CHECKING, SEARCHING, Investigator
 from fuzzsvc.triage.matching import KnownCauses
-from fuzzsvc.triage.oracle import Verdict
-from fuzzsvc.triage.reshaping import size_of
 
 # Known triggers are visited while they have taken less than this share of the time, or this long.
 KNOWN_SHARE, KNOWN_GRACE = 0.08, 1.0
@@ -44,13 +41,13 @@ class Checker:
         self.screen = Screen(sandbox, self.corpus, self.tally, stop)
         self.expectations = Expectations(sandbox, self.tally)
         self.members: list[Member] = []  # Of the last call.
-        self.backlog: list[list[Failure]] = []  # Each program's failures, awaiting triage.
         self._sandbox, self._knowledge, self._pipelines = sandbox, knowledge, pipelines
         self._known = KnownCauses()
         self._steering = Steering(self._known, random) if searching else None
         effort = SEARCHING if searching else CHECKING
-        self._investigator = Investigator(Examiner(sandbox, stop), self.known, effort)
-        self._untranslatable: set[str] = set()
+        self.backlog = Backlog(
+            Investigator(Examiner(sandbox, stop), self.known, effort), self.tally
+        )
         self._started = time.monotonic()
 
     def known(self) -> KnownCauses:
@@ -94,40 +91,17 @@ class Checker:
                     [("counts", "ignored"), ("ignored", member.target, case.ignore_reason)]
                 )
             elif mine:
-                self.backlog.append(mine)
-
-    def triage_next(self) -> Iterator[events.Event]:
-        """The smallest first: it is the quickest, and its trigger may explain the larger ones."""
-        failures = min(self.backlog, key=lambda each: len(each[0].program.ops))
-        try:
-            yield from self._triage(failures)
-        except (ArithmeticError, AssertionError, LookupError, TypeError, ValueError):
-            if not self._steering:
-                raise
-            # One program that triage cannot handle must not end a long search, nor get lost.
-            first = failures[0]
-            self.tally["counts", "untriaged"] += 1
-            yield events.Unconfirmed(
-                _occurrence(first, first.pipeline, first.verdict), traceback.format_exc()
-            )
-            yield events.Notice(
-                "warning",
-                first.member.target,
-                "triage broke on a failure, which is kept as unconfirmed",
-            )
-        self.backlog.remove(failures)
+                self.backlog.add(mine)
 
     def _route(self, program: ProgramConfig) -> Route:
         pipelines = [each for each in self._pipelines if self._can_run(program, each)]
         if not self._steering:
             return Route(program, pipelines)
         affordable = KNOWN_GRACE + KNOWN_SHARE * (time.monotonic() - self._started)
-        return self._steering.route(
-            program, pipelines, self._investigator.known_seconds < affordable
-        )
+        return self._steering.route(program, pipelines, self.backlog.known_seconds < affordable)
 
     def _can_run(self, program: ProgramConfig, pipeline: str) -> bool:
-        if pipeline == "pir" and any(op.type in self._untranslatable for op in program.ops):
+        if pipeline == "pir" and any(op.type in self.backlog.untranslatable for op in program.ops):
             self.tally["counts", "unsupported"] += 1
             return False
         return not self._sandbox.inventory.obstacle(program, pipeline)
@@ -137,11 +111,12 @@ class Checker:
         risky = {
             each for each in route.suspects if steering and steering.is_likely_to_fail(route, each)
         }
+        wary = case.ignore_reason or self._known.is_contagious(route.program)
         return Member(
             route.program,
             target,
             route.pipelines,
-            set(route.pipelines) if case.ignore_reason else risky,
+            set(route.pipelines) if wary else risky,
         )
 
     def _own_members(self, member: Member, case: Case, route: Route) -> list[Member]:
@@ -154,7 +129,20 @@ class Checker:
             if own.program is route.program:
                 member.pipelines = list(dict.fromkeys((*member.pipelines, own.pipeline)))
             else:
-                extras.append(Member(own.program, member.target, [own.pipeline]))
+                same = (
+                    own.program.ops is member.program.ops
+                    and own.program.inputs is member.program.inputs
+                )
+                alone_on: set[str] = {own.pipeline} if member.alone_on else set()
+                extras.append(
+                    Member(
+                        own.program,
+                        member.target,
+                        [own.pipeline],
+                        alone_on,
+                        member if same else None,
+                    )
+                )
         return extras
 
     def _count(self, case: Case, route: Route, member: Member, extras: list[Member]) -> None:
@@ -179,60 +167,8 @@ class Checker:
                 self._steering.learn(route, pipeline, verdict.wrong)
         self.expectations.check_fusions(target, case)
 
-    def _triage(self, failures: list[Failure]) -> Iterator[events.Event]:
-        """All the failures of one program. It counts once for each cause and symptom."""
-        counted: set[tuple[int, str | None]] = set()
-        kinds = set()
-        for failure in failures:
-            for conclusion in self._investigator.investigate(
-                failure.program, failure.pipeline, failure.verdict, failure.history
-            ):
-                kinds.add(conclusion.kind)
-                self.tally["time", "known" if conclusion.kind == "known" else "triage"] += (
-                    conclusion.seconds
-                )  # type: ignore[assignment]
-                occurrence, symptom = (
-                    _occurrence(failure, conclusion.pipeline, conclusion.verdict),
-                    conclusion.verdict.symptom,
-                )
-                if conclusion.diagnosis:
-                    before = set(self._known.causes)
-                    yield events.Diagnosed(conclusion.diagnosis, occurrence)
-                    counted.update((each, symptom) for each in self.known().causes.keys() - before)
-                elif conclusion.kind == "known" and (conclusion.variant_id, symptom) not in counted:
-                    counted.add((conclusion.variant_id, symptom))
-                    yield events.Recognised(conclusion.variant_id, occurrence)
-                elif conclusion.kind == "unconfirmed":
-                    yield events.Unconfirmed(occurrence, conclusion.verdict.outcome.output[:6_000])
-                elif conclusion.kind == "unsupported":
-                    named = re.findall(
-                        r"\w+", (conclusion.verdict.outcome.error or "").partition("OpInfo")[0]
-                    )
-                    if "OpInfo" in (conclusion.verdict.outcome.error or ""):
-                        self._untranslatable.update(
-                            op.type for op in failure.program.ops if op.type in named
-                        )
-        if kinds & {"diagnosed", "known"}:
-            self.tally.update(
-                [("counts", "failed"), ("targets", failures[0].member.target, "failed")]
-            )
-        else:
-            self.tally.update(("counts", kind.replace("unsound", "inconclusive")) for kind in kinds)
 
-
-def _occurrence(failure: Failure, pipeline: str, verdict: Verdict) -> events.Occurrence:
-    assert verdict.symptom
-    program = failure.program
-    return events.Occurrence(
-        failure.member.target,
-        pipeline,
-        verdict.symptom,
-        to_json(program) if size_of(program) <= MAX_KEPT_SIZE else None,
-        tuple(op.type for op in program.ops),
-    )
-
-
-def _is_weak(values: np.ndarray) -> bool:
+def _is_weak(values: Array) -> bool:
     """Constant or mostly not finite, so that a wrong kernel could well give the same."""
     flat = values.ravel()[:256]
     return flat.size > 1 and bool(

@@ -52,7 +52,7 @@ def _primitive(line: str) -> str:
 class Corpus:
     def __init__(self) -> None:
         self._entries: dict[str, CorpusEntry] = {}
-        self._too_large: set[str] = set()
+        self._homeless: set[str] = set()
 
     def __len__(self) -> int:
         return len(self._entries)
@@ -61,13 +61,17 @@ class Corpus:
         self._entries.update((entry.behaviour, entry) for entry in entries)
 
     def unseen(self, behaviours: set[str]) -> set[str]:
-        return {each for each in behaviours if each not in self._entries} - self._too_large
+        return {each for each in behaviours if each not in self._entries} - self._homeless
+
+    def give_up_on(self, behaviours: set[str]) -> None:
+        """Only a batch, a failing program or a very large one has shown these."""
+        self._homeless |= behaviours
 
     def offer(self, program: ProgramConfig, target: str, behaviours: set[str]) -> list[CorpusEntry]:
         """The entries that this program now holds."""
         size = OP_SIZE * len(program.ops) + size_of(program)
         if size > MAX_KEPT_SIZE:
-            self._too_large |= behaviours
+            self.give_up_on(behaviours)
             return []
         won = [
             each

@@ -79,7 +79,7 @@ class Loop:
                     yield events.Notice("warning", label, f"not run on {pipeline}: {obstacle}")
             yield from self.checker.check([(label, Case(program))])
             while self.checker.backlog:
-                yield from self.checker.triage_next()
+                yield from self.checker.backlog.triage_next()
             for member in self.checker.members:
                 if not (plain := member.truth.plain).completed:
                     reason = error_line(plain.error or plain.signal or "it hangs")
@@ -125,7 +125,7 @@ class Loop:
 
     def _triage(self, arms: list[Arm]) -> Iterator[events.Event]:
         started = time.monotonic()
-        for event in self.checker.triage_next():
+        for event in self.checker.backlog.triage_next():
             if isinstance(event, events.Diagnosed):
                 for arm in arms:
                     arm.reward(causes=arm.name == event.occurrence.target)

@@ -2,9 +2,9 @@
 
 import time
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.runner.outcome import Outcome
@@ -17,7 +17,7 @@ from fuzzsvc.triage.oracle import Verdict
 from fuzzsvc.triage.reshaping import size_of
 
 HISTORY = 4  # Earlier calls of a process that a failure may be blamed on.
-LOCATING_SHARE = 0.2  # Of the time, at most, for finding which member of a batch did something new.
+LOCATING_SHARE = 0.1  # Of the time, at most, for finding which member of a batch did something new.
 
 
 @dataclass(eq=False)
@@ -26,6 +26,7 @@ class Member:
     target: str
     pipelines: list[str]
     alone_on: set[str] = field(default_factory=set)  # Where it would probably spoil a batch.
+    twin: "Member | None" = None  # It has the same ops and data, and so the same right values.
     position: int = 0
     truth: Truth = field(init=False)
     verdicts: dict[str, Verdict] = field(default_factory=dict)
@@ -62,23 +63,20 @@ class Screen:
 
     def screen(self, members: Sequence[Member]) -> list[Failure]:
         """Sets each member's truth and verdicts."""
-        sharing = [member for member in members if batch.can_share(member.program)]
         for position, member in enumerate(members):
             member.position = position
-            if member not in sharing:
-                self._find_truth([member])
-        self._find_truth(sharing)
+        originals = [member for member in members if not member.twin]
+        for group in _groups(originals, lambda each: batch.can_share_reference(each.program)):
+            self._find_truth(group)
+        for member in members:
+            if member.twin:
+                member.truth = Truth(member.program, self.sandbox, member.twin.truth.plain)
         sound = [member for member in members if member.truth.plain.completed]
         failures: list[Failure] = []
         for pipeline in dict.fromkeys(each for member in sound for each in member.pipelines):
             wanted = [member for member in sound if pipeline in member.pipelines]
-            together = [
-                each for each in wanted if each in sharing and pipeline not in each.alone_on
-            ]
-            failures += self._together(together, pipeline)
-            for member in wanted:
-                if member not in together:
-                    failures += self._alone(member, pipeline)
+            for group in _groups(wanted, partial(_company, pipeline)):
+                failures += self._together(group, pipeline)
         return failures
 
     def _find_truth(self, members: Sequence[Member]) -> None:
@@ -86,7 +84,7 @@ class Screen:
             raise OutOfTime
         if len(members) == 1:
             members[0].truth = Truth(members[0].program, self.sandbox)
-        elif members:
+        else:
             programs = [member.apart for member in members]
             outcome = self.sandbox.run(batch.merge(programs), "reference")
             if not outcome.completed:
@@ -153,6 +151,7 @@ class Screen:
             if not member.verdicts[pipeline].wrong:
                 yield from self._alone(member, pipeline)
             self._locating_seconds += time.monotonic() - started
+        self.corpus.give_up_on(behaviours)
 
     def _run(
         self, program: ProgramConfig, pipeline: str, members: Sequence[Member]
@@ -170,3 +169,16 @@ class Screen:
         for member in members:
             member.used_onednn |= bool(outcome.kernels)
         return outcome, history
+
+
+def _company(pipeline: str, member: Member) -> Hashable:
+    shares = pipeline not in member.alone_on and batch.can_share(member.program)
+    return shares and member.program.settings
+
+
+def _groups(members: Sequence[Member], key: Callable[[Member], Hashable]) -> Iterable[list[Member]]:
+    """Members of equal key together, and each of a false key by itself."""
+    groups: dict[Hashable, list[Member]] = defaultdict(list)
+    for member in members:
+        groups[key(member) or member].append(member)
+    return groups.values()

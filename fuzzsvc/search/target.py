@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 # A program with runs or settings of its own cannot share a predictor, so it costs several times
 # as much to check.
-VARIED_SHARE = 1 / 8
+VARIED_SHARE = 1 / 12
 MAX_PRUNED_IN_A_ROW = 1_000
 EXAMPLES_PER_ROUND = 100
 MODULE_PREFIX = "fuzzsvc_targets_"  # Of the modules that files of targets are loaded as.

@@ -33,7 +33,7 @@ def same_cause(first: Cause, second: Cause) -> bool:
         return False
     if PROCESS_WIDE & ours & theirs:
         return True
-    if _same_source_line(first, second):
+    if _same_error(first, second):
         return True
     if not (ours <= theirs or theirs <= ours):
         return False
@@ -119,16 +119,23 @@ def _same_handover(first: Cause, second: Cause) -> bool:
     return alike and all(op.producers for op in last) and _alike(*last)
 
 
-def _same_source_line(first: Cause, second: Cause) -> bool:
-    """One check in Paddle fails for both, and a pass, a kernel or the trigger links them too."""
-    if not any(SOURCE_LINE.match(text) for _, text in _signatures(first) & _signatures(second)):
-        return False
+def _same_error(first: Cause, second: Cause) -> bool:
+    """One check fails for both, and a pass, a kernel or the trigger links them too."""
+    shared = {text for _, text in _signatures(first) & _signatures(second) if "error" in text}
     conditions = [_oddities(each).union(each.conditions) for each in (first, second)]
-    single = len(first.ops) == len(second.ops) == 1
+    same_trigger = bool(conditions[0]) and conditions[0] == conditions[1]
+    if any(map(SOURCE_LINE.match, shared)):
+        single = len(first.ops) == len(second.ops) == 1
+        return (
+            same_trigger
+            or _blames_pass(first)
+            or (single and _same_kind(first.ops[0], second.ops[0]))
+        )
+    # oneDNN's own errors name no line, so everything else has to agree.
     return (
-        _blames_pass(first)
-        or (single and _same_kind(first.ops[0], second.ops[0]))
-        or (bool(conditions[0]) and conditions[0] == conditions[1])
+        same_trigger
+        and bool(_oddities(first) and shared)
+        and _signatures(first) == _signatures(second)
     )
 
 

@@ -19,6 +19,7 @@ from fuzzsvc.triage.recognition import recognise
 from fuzzsvc.triage.reduction import Reducer
 from fuzzsvc.triage.study import Study
 from fuzzsvc.triage.variations import valid
+from fuzzsvc.triage.writeup import diagnose
 
 CONFIRMATIONS = 3
 DOUBTFUL_CONFIRMATIONS = 8  # For crashes, and for whatever has once failed to show.
@@ -33,13 +34,13 @@ class Effort(NamedTuple):
     explores: bool
 
 
-SEARCHING, CHECKING = Effort(10.0, 3, True), Effort(60.0, 20, False)
+SEARCHING, CHECKING = Effort(10.0, 5, True), Effort(60.0, 20, False)
 
 
 @dataclass
 class Conclusion:
-    # `unsupported`: the pipeline cannot load it even with oneDNN off. `unsound`: it proves nothing.
-    kind: Literal["diagnosed", "known", "unconfirmed", "unsupported", "unsound"]
+    # `unsupported`: the pipeline cannot load it even with oneDNN off.
+    kind: Literal["diagnosed", "known", "unconfirmed", "unsupported", "inconclusive"]
     pipeline: str
     verdict: Verdict
     diagnosis: Diagnosis | None = None
@@ -52,7 +53,6 @@ class Investigator:
     examiner: Examiner
     known: Callable[[], KnownCauses]  # Up to date, with what other workers have found.
     effort: Effort
-    known_seconds: float = 0.0  # Spent so far on failures whose cause was known.
 
     def investigate(
         self,
@@ -78,7 +78,6 @@ class Investigator:
             )
             pending += leftovers
             conclusion.seconds = time.monotonic() - started
-            self.known_seconds += conclusion.seconds * (conclusion.kind == "known")
             if not position or conclusion.kind in ("diagnosed", "known"):
                 yield conclusion
 
@@ -133,7 +132,7 @@ class Investigator:
         if self._is_unsupported(fault, small):
             return replace(met, kind="unsupported"), rest
         if not self._reference_is_steady(small):
-            return replace(met, kind="unsound"), rest
+            return replace(met, kind="inconclusive"), rest
         attempts, reproductions = self._confirm(fault, small, CONFIRMATIONS)
         if not reproductions:
             return replace(met, kind="unconfirmed"), []
@@ -141,7 +140,7 @@ class Investigator:
         if variant_id := self._covering_variant(study):
             return replace(met, variant_id=variant_id), rest
         study.widen()
-        diagnosis = study.diagnose(attempts, reproductions)
+        diagnosis = diagnose(study, attempts, reproductions)
         if not diagnosis:
             fault.flaky = True  # So that it is not all done over.
             return replace(met, kind="unconfirmed"), []
@@ -198,7 +197,7 @@ class Investigator:
         known, cause = self.known(), study.cause
         for variant_id, other in known.causes.items():
             if grouping.same_variant(other, cause):
-                return variant_id
+                return known.stored_id(variant_id)
         findings = list(known.findings.values())
         for variant_id, other in known.causes.items():
             full = findings.count(known.findings[variant_id]) >= self.effort.variants
@@ -207,7 +206,8 @@ class Investigator:
                 and study.fault.pipeline in other.culprits
                 and grouping.same_cause(other, cause)
             ):
-                return variant_id
+                known.add_form(variant_id, cause)
+                return known.stored_id(variant_id)
         return None
 
     def _rest(self, program: ProgramConfig, small: ProgramConfig) -> list[ProgramConfig]:

@@ -20,6 +20,9 @@ class KnownCauses:
     def __init__(self) -> None:
         self.causes: dict[int, Cause] = {}
         self.findings: dict[int, int] = {}  # By variant.
+        # What makes an op spoil another that it is not even connected to.
+        self._contagious: list[list[str]] = []
+        self._aliases: dict[int, int] = {}
         self._by_op: dict[str, list[int]] = defaultdict(list)
 
     def add(self, variant_id: int, finding_id: int, cause: Cause) -> None:
@@ -27,7 +30,32 @@ class KnownCauses:
             core = next((op for op in cause.ops if not op.incidental), cause.ops[0])
             for op_type in core.types:
                 self._by_op[op_type].append(variant_id)
+            if sum(not op.producers for op in cause.ops) > 1 and not cause.ops[-1].producers:
+                for op in cause.ops:
+                    if (
+                        op.conditions
+                        and op.conditions not in self._contagious
+                        and not cause.conditions
+                    ):
+                        self._contagious.append(op.conditions)
         self.causes[variant_id], self.findings[variant_id] = cause, finding_id
+
+    def add_form(self, variant_id: int, cause: Cause) -> None:
+        """Remember another trigger for a variant, for the life of this object only."""
+        alias = -len(self._aliases) - 1
+        self._aliases[alias] = self.stored_id(variant_id)
+        if any(op.conditions for op in cause.ops):  # Enough neighbours have been seen by now.
+            ops = [op.model_copy(update={"incidental": not op.conditions}) for op in cause.ops]
+            cause = cause.model_copy(update={"ops": ops})
+        self.add(alias, self.findings[variant_id], cause)
+
+    def stored_id(self, variant_id: int) -> int:
+        return self._aliases.get(variant_id, variant_id)
+
+    def is_contagious(self, program: ProgramConfig) -> bool:
+        """Whether it may spoil the other members of a batch. Only attributes are looked at."""
+        held = (set(op_conditions(op, [])) for op in program.ops if op.attrs and self._contagious)
+        return any(texts.issuperset(wanted) for texts in held for wanted in self._contagious)
 
     def matches(self, program: ProgramConfig) -> Iterator[Match]:
         view = _View(program)

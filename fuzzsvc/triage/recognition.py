@@ -46,7 +46,7 @@ def recognise(fault: Fault, program: ProgramConfig, known: KnownCauses) -> Recog
         )
         if leftovers is not None:
             rest = _part(fault, program, set(range(len(program.ops))) - set(indices))
-            return Recognition(variant_id, [rest] if rest else [], leftovers)
+            return Recognition(known.stored_id(variant_id), [rest] if rest else [], leftovers)
     return None
 
 

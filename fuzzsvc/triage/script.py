@@ -107,12 +107,17 @@ def _settings(program: ProgramConfig) -> dict[str, list[str]]:
         f"config.set_mkldnn_cache_capacity({settings.cache_capacity})": settings.cache_capacity
         is not None,
     }
+    own_list = (
+        f"passes = {_literal(settings.passes)}",
+        "for name in set(config.pass_builder().all_passes()) - set(passes):",
+        "    config.delete_pass(name)",
+        "config.pass_builder().set_passes(passes)",
+    )
     general = {
         f"config.set_cpu_math_library_num_threads({settings.math_threads})": settings.math_threads
         > 1,
         "config.enable_memory_optim()": settings.memory_optimization,
-        f"config.pass_builder().set_passes({_literal(settings.passes)})": settings.passes
-        is not None,
+        **dict.fromkeys(own_list, settings.passes is not None),
         **{
             f"config.pass_builder().append_pass({_literal(name)})": True
             for name in settings.extra_passes

@@ -29,7 +29,7 @@ def programs_of(name, seed=0):
 
 
 def count_false_findings(sandbox, wanted):
-    """Runs programs on legacy and holds the plain run to NumPy, then asks NumPy about each alarm."""
+    """Judges legacy against the plain run and that against NumPy, which settles each alarm."""
     counts, sources = Counter(), [programs_of(name) for name in TARGETS]
     screen = Screen(sandbox, Corpus(), Counter(), lambda: False)
     screen.corpus.unseen = lambda behaviours: set()  # Coverage is not the question here.

@@ -86,9 +86,7 @@ if __name__ == "__main__":
             started = time.monotonic()
             memory.check(buried, pipelines=(pipeline,))
             times.append(time.monotonic() - started)
-            print(
-                f"{path.stem}: {len(original.ops)} ops, buried in {len(buried.ops)}, {times[-1]:.1f} s"
-            )
+            print(f"{path.stem}: {len(original.ops)} in {len(buried.ops)} ops, {times[-1]:.1f} s")
             for each in memory.diagnoses.values():
                 print(f"    {len(each.program['ops'])} ops: {each.title}", flush=True)
     print(f"median {statistics.median(times):.1f} s, for all of triage")

@@ -83,7 +83,7 @@ def throughput(memory, names, pipelines, options, with_generation=False):
             rate, tally = our_rate(memory, name, pipeline, options.seconds)
             ratios[pipeline].append(rate / baseline)
             row += f"; {pipeline} {rate:.0f}/s, {rate / baseline:.1f}x"
-            row += f" (known causes {tally['time', 'known']:.1f} s, new ones {tally['time', 'triage']:.1f} s)"
+            row += f" (known {tally['time', 'known']:.1f} s, new {tally['time', 'triage']:.1f} s)"
         print(row, flush=True)
     template.close()
     for pipeline, values in ratios.items():
@@ -136,7 +136,7 @@ def main():
             throughput(memory, options.files, ["legacy"], options, with_generation=True)
         scaling(sandbox)
     commands()
-    for module in ("batching", "service_speed", "scale", "pages") if options.all else ():
+    for module in ("batching", "service_speed", "scale") if options.all else ():
         subprocess.run([sys.executable, "-m", f"tests.benchmarks.{module}"], check=True)
 
 

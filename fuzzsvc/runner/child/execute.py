@@ -11,6 +11,7 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from threading import get_native_id
 from typing import Any
 
 import paddle
@@ -53,8 +54,10 @@ def run(request: Request) -> dict[str, Any]:
             answers = (call(predictor, feeds) for predictor in predictors)
             if fresh_thread:
                 with ThreadPoolExecutor(1) as thread:
+                    task = Path(f"/proc/self/task/{thread.submit(get_native_id).result()}")
                     calls += thread.submit(list, answers).result()
-                time.sleep(0.01)  # Python's join returns before the thread's C++ destructors run.
+                while task.exists():  # Python's join returns before C++ destructors have run.
+                    time.sleep(0.0002)
             else:
                 calls += answers
     except Exception as error:
@@ -88,7 +91,7 @@ def configure(request: Request, model: bytes, parameters: bytes) -> Any:
         config.enable_memory_optim()
     if pipeline.startswith("legacy"):
         if request["passes"] is not None:
-            config.pass_builder().set_passes(request["passes"])
+            restrict(config, request["passes"])
         for name in request["extra_passes"]:
             config.pass_builder().append_pass(name)
     for name in request["deleted"]:
@@ -98,6 +101,13 @@ def configure(request: Request, model: bytes, parameters: bytes) -> Any:
     if request["statement"]:  # A workaround of ours, tried just as it is shown.
         exec(request["statement"], {"config": config, "paddle": paddle})
     return config
+
+
+def restrict(config: Any, passes: list[str]) -> None:
+    """With oneDNN off, a copy of a Config forgets `set_passes`, but not `delete_pass`."""
+    for name in set(config.pass_builder().all_passes()) - set(passes):
+        config.delete_pass(name)
+    config.pass_builder().set_passes(passes)
 
 
 def call(predictor: Any, feeds: dict[str, Any]) -> list[Any]:
@@ -123,8 +133,7 @@ def legacy_graph(request: Request) -> dict[str, Any] | None:
         with tempfile.TemporaryDirectory(dir=".") as folder:
             config.set_optim_cache_dir(folder)
             config.enable_save_optim_model(True)
-            config.switch_ir_optim(True)  # With oneDNN off, the next setter resets the list.
-            config.pass_builder().set_passes(passes)
+            restrict(config, passes)
             inference.create_predictor(config)
             return read_graph(Path(folder, "_optimized.pdmodel").read_bytes())
     except Exception:

@@ -7,8 +7,8 @@ from typing import Any
 
 from fuzzsvc.ir.names import renamed, tensor_names
 from fuzzsvc.ir.program import OpConfig, ProgramConfig
-from fuzzsvc.ir.tensor import Array
 from fuzzsvc.ops.catalog import DECLARATIONS
+from fuzzsvc.runner.child.wire import pack
 
 ONEDNN_PIPELINES = ("legacy", "pir")
 # On an op, these override the predictor's switch, and would bring oneDNN into the reference.
@@ -45,7 +45,7 @@ def encode(program: ProgramConfig, pipeline: str) -> dict[str, Any]:
                 name: (tensor.shape, tensor.dtype, len(first[name].lod))
                 for name, tensor in program.inputs.items()
             },
-            "weights": {name: _pack(each.values(name)) for name, each in program.weights.items()},
+            "weights": {name: pack(each.values(name)) for name, each in program.weights.items()},
             "ops": [
                 (op.type, dict(op.inputs), dict(op.outputs), attributes(op, onednn))
                 for op in program.ops
@@ -56,7 +56,7 @@ def encode(program: ProgramConfig, pipeline: str) -> dict[str, Any]:
         "runs": [
             (
                 {
-                    name: (_pack(tensor.values(name)), tensor.lod)
+                    name: (pack(tensor.values(name)), tensor.lod)
                     for name, tensor in program.run_inputs(run).items()
                 },
                 run.fresh_thread and not plain,
@@ -73,8 +73,3 @@ def encode(program: ProgramConfig, pipeline: str) -> dict[str, Any]:
         "passes": settings.passes,
         "extra_passes": settings.extra_passes,
     }
-
-
-def _pack(values: Array) -> tuple[str, tuple[int, ...], bytes]:
-    """Not pickled by NumPy, whose version may differ in the child."""
-    return str(values.dtype), values.shape, values.tobytes()

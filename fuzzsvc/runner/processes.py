@@ -9,9 +9,10 @@ import socket
 import subprocess
 import sys
 import threading
-from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 from typing import Any, Self
+
+from fuzzsvc.runner.child import wire
 
 OUTPUT_KEPT_BYTES = 4 * 2**20
 HEAP_KEPT_BYTES = 64 * 2**20
@@ -81,7 +82,7 @@ class Template:
 
     def fork(self, handler: str) -> "Child":
         """Start a child that answers each call with `package.module:function`."""
-        ours, theirs = Pipe()
+        ours, theirs = socket.socketpair()
         output = os.memfd_create("child")
         with theirs:
             pid = self.ask(handler, [theirs.fileno(), output])
@@ -107,37 +108,34 @@ class Template:
 
 
 class Child:
-    def __init__(self, template: Template, pid: int, connection: Connection, output: int) -> None:
+    def __init__(self, template: Template, pid: int, channel: socket.socket, output: int) -> None:
         self._template = template
-        self._connection = connection
+        self._channel = channel
         self._output = output
         self.pid = pid
         self.output = ""  # What it printed during the last call.
 
     def call(self, request: Any, timeout: float) -> Any:
+        self._channel.settimeout(timeout)
         try:
-            self._connection.send(request)
-            answered = self._connection.poll(timeout)
-            if answered:
-                succeeded, reply = self._connection.recv()
-        except (EOFError, OSError):
+            wire.send(self._channel, request)
+            succeeded, reply = wire.receive(self._channel)
+        except (EOFError, OSError) as error:
             self.output = _drain(self._output)
             code = self.close()
             ending = signal.Signals(-code).name if code < 0 else f"exit status {code}"
-            raise ChildDied(ending, self.output) from None
+            hung = isinstance(error, TimeoutError)
+            raise ChildDied(None if hung else ending, self.output) from None
         self.output = _drain(self._output)
-        if not answered:
-            self.close()
-            raise ChildDied(None, self.output)
         if not succeeded:
             raise SandboxError(reply)
         return reply
 
     def close(self) -> int:
         """End it, and return its exit code."""
-        if self._connection.closed:
+        if self._channel.fileno() < 0:
             return 0
-        self._connection.close()
+        self._channel.close()
         os.close(self._output)
         return self._template.ask(str(self.pid), []) if self._template.alive else 0
 

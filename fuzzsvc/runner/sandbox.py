@@ -6,10 +6,9 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any, Self
 
-import numpy as np
-
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.runner import logs
+from fuzzsvc.runner.child.wire import unpack
 from fuzzsvc.runner.encoding import encode
 from fuzzsvc.runner.inventory import Inventory, take_inventory
 from fuzzsvc.runner.outcome import Outcome
@@ -91,10 +90,7 @@ class Sandbox:
         except ChildDied as death:
             outcome = Outcome(signal=death.signal, hung=not death.signal, log=death.output)
         else:
-            calls = [
-                [np.frombuffer(content, dtype).reshape(shape) for dtype, shape, content in call]
-                for call in reply.get("calls", ())
-            ]
+            calls = [list(map(unpack, call)) for call in reply.get("calls", ())]
             outcome = Outcome(calls, reply.get("error"), reply.get("stage"), log=log)
         outcome.seconds = time.monotonic() - started
         if lane == "fresh" or (lane != "reference" and outcome.stage == "run"):

@@ -1,6 +1,8 @@
 """Coverage on a stock wheel: what ran, and the smallest program for each behaviour."""
 
 import re
+from collections import deque
+from collections.abc import Collection
 from functools import lru_cache
 from random import Random
 
@@ -9,8 +11,10 @@ from fuzzsvc.ir.reading import from_json
 from fuzzsvc.ir.writing import to_json
 from fuzzsvc.runner.outcome import Outcome
 from fuzzsvc.search.knowledge import CorpusEntry
+from fuzzsvc.triage.conditions import op_conditions
 from fuzzsvc.triage.reshaping import size_of
 
+MODE = "mode"
 OP_SIZE = 100  # An op counts for as much as this many elements.
 MAX_KEPT_SIZE = 20_000
 ARGUMENT = re.compile(r"(?:src|dst)\w*:(\w+):\w*:\w+:(\w*)")
@@ -25,6 +29,12 @@ def behaviours_of(outcome: Outcome, pipeline: str) -> set[str]:
         *(f"kernel {name} on {pipeline}" for name in outcome.kernels),
         *(_primitive(line.rpartition(",")[0]) for line in outcome.primitives),
     }
+
+
+def modes_of(program: ProgramConfig, kernels: Collection[str]) -> set[str]:
+    """Attributes pick paths inside a kernel that no log shows."""
+    ops = (op for op in program.ops if op.type in kernels)
+    return {f"{MODE} {op.type}: {text}" for op in ops for text in op_conditions(op, [])}
 
 
 @lru_cache(maxsize=4096)
@@ -53,6 +63,8 @@ class Corpus:
     def __init__(self) -> None:
         self._entries: dict[str, CorpusEntry] = {}
         self._homeless: set[str] = set()
+        # Programs that have just become the smallest for a mode, with their targets.
+        self.recent: deque[tuple[str, ProgramConfig]] = deque(maxlen=500)
 
     def __len__(self) -> int:
         return len(self._entries)
@@ -81,6 +93,8 @@ class Corpus:
         document = to_json(program) if won else {}
         entries = [CorpusEntry(behaviour, target, size, document) for behaviour in won]
         self.learn(entries)
+        if any(behaviour.startswith(MODE) for behaviour in won):
+            self.recent.append((target, program))
         return entries
 
     def pick(self, random: Random, targets: set[str]) -> tuple[str, ProgramConfig] | None:

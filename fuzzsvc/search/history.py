@@ -29,6 +29,11 @@ def vary(program: ProgramConfig, random: Random) -> ProgramConfig:
     return program
 
 
+def with_new_shapes(program: ProgramConfig, random: Random) -> ProgramConfig | None:
+    changed = _new_shapes(program, Draws(random))
+    return changed if is_generable(changed) else None
+
+
 def is_generable(program: ProgramConfig) -> bool:
     """Whether it is valid, and the Builder would allow each of its ops in each run."""
     try:

@@ -13,6 +13,7 @@ from fuzzsvc.ir.case import Case, Pruned
 from fuzzsvc.runner.sandbox import Sandbox
 from fuzzsvc.search import events
 from fuzzsvc.search.checking import Checker
+from fuzzsvc.search.history import with_new_shapes
 from fuzzsvc.search.knowledge import Knowledge
 from fuzzsvc.search.mutation import mutate
 from fuzzsvc.search.plan import Plan
@@ -28,6 +29,7 @@ MAX_FRUITLESS = 200
 TRIAGE_SHARE = 0.7  # Of the time, at most, while there is searching left to do.
 TRIAGE_SECONDS = 2.0  # What a new cause usually takes.
 MAX_BACKLOG = 100
+RESHAPINGS = 3
 MUTATION = "mutation"
 MUTATION_SHARE = 0.15  # Of what all the targets get.
 
@@ -189,6 +191,12 @@ class Loop:
     def _mutants(self, targets: set[str], seed: int) -> Draws:
         random = Random(seed)
         while True:
+            # Kernels cache what they chose for the first shape, so each new mode is tried on more.
+            while (recent := self.checker.corpus.recent) and random.random() < 0.5:
+                target, program = recent.popleft()
+                for _ in range(RESHAPINGS * (target in targets)):
+                    if reshaped := with_new_shapes(program, random):
+                        yield target, Case(reshaped)
             picked = self.checker.corpus.pick(random, targets)
             mutant = picked and mutate(picked[1], random)
             if mutant and random.random() < 0.4:

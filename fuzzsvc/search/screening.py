@@ -10,7 +10,7 @@ from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.runner.outcome import Outcome
 from fuzzsvc.runner.sandbox import Sandbox
 from fuzzsvc.search import batch
-from fuzzsvc.search.corpus import Corpus, behaviours_of
+from fuzzsvc.search.corpus import Corpus, behaviours_of, modes_of
 from fuzzsvc.search.knowledge import CorpusEntry
 from fuzzsvc.triage.examiner import PATIENCE, SLOWDOWN, OutOfTime, Truth
 from fuzzsvc.triage.oracle import Verdict
@@ -77,6 +77,11 @@ class Screen:
             wanted = [member for member in sound if pipeline in member.pipelines]
             for group in _groups(wanted, partial(_company, pipeline)):
                 failures += self._together(group, pipeline)
+        kernels = set(self.sandbox.inventory.kernels)
+        for member in sound:
+            if member.used_onednn and not any(each.wrong for each in member.verdicts.values()):
+                modes = modes_of(member.program, kernels)
+                self.discoveries += self.corpus.offer(member.program, member.target, modes)
         return failures
 
     def _find_truth(self, members: Sequence[Member]) -> None:

@@ -19,6 +19,7 @@ EMPTY = "a tensor is empty"
 NO_YARDSTICK = "the plain kernel does not implement it"
 NEEDED_ELSEWHERE = "its result is also needed elsewhere"
 SIDE_RESULT = "its second result is fetched"
+CONSTANT = "every operand is a weight"
 SHARED_OPERAND = "an operand is used twice"
 RUN_AGAIN = "the predictor runs again"
 NEW_SHAPE = "an input changes shape between runs"
@@ -153,5 +154,7 @@ def wiring_conditions(op: OpConfig, program: ProgramConfig, readers: Counter[str
             yield SIDE_RESULT
         if readers[name] + (name in program.outputs) > 1:
             yield NEEDED_ELSEWHERE
+    if operands and operands <= program.weights.keys():
+        yield CONSTANT
     if any(readers[name] > 1 for name in operands & {*program.inputs, *program.weights}):
         yield SHARED_OPERAND

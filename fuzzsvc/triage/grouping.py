@@ -61,10 +61,9 @@ def same_blame(first: Cause, second: Cause) -> bool:
 
 
 def _same_culprit(first: Culprit, second: Culprit) -> bool:
-    ours, theirs = (
-        {name.replace("mkldnn", "onednn") for name in each.cure} for each in (first, second)
-    )
-    return bool(ours & theirs) or not (ours or theirs)
+    """Where it takes several passes to cure a fault, the later ones only fail in their turn."""
+    ours, theirs = ("".join(each.cure[:1]).replace("mkldnn", "onednn") for each in (first, second))
+    return ours == theirs
 
 
 def _same_trap(first: Cause, second: Cause) -> bool:

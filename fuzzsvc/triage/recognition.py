@@ -10,7 +10,8 @@ from fuzzsvc.triage.blame import Fault
 from fuzzsvc.triage.cause import Cause
 from fuzzsvc.triage.conditions import PROGRAM, Condition, conditions_of
 from fuzzsvc.triage.matching import KnownCauses
-from fuzzsvc.triage.variations import Plainer, valid
+from fuzzsvc.triage.plainer import Plainer
+from fuzzsvc.triage.variations import valid
 
 MAX_SUSPECTS = 6
 

@@ -8,7 +8,8 @@ from fuzzsvc.ops.catalog import DECLARATIONS
 from fuzzsvc.triage import edits
 from fuzzsvc.triage.blame import Fault
 from fuzzsvc.triage.conditions import NO_YARDSTICK, PROGRAM, Condition, conditions_of, op_conditions
-from fuzzsvc.triage.variations import Plainer, valid
+from fuzzsvc.triage.plainer import Plainer
+from fuzzsvc.triage.variations import valid
 
 TRIES = 3  # Variations for each condition.
 MAX_SIBLINGS = 20

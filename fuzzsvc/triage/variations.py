@@ -1,31 +1,19 @@
-"""Programs that differ a little from a given one, with the same ops in the same order.
-
-None is labelled: which condition a variation removes is read from the result, so reduction,
-triggers and recognition all draw on the same few edits, for any declared op.
-"""
+"""Programs that differ a little from a given one, with the same ops in the same order."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from dataclasses import fields, replace
 from functools import partial
-from itertools import count, islice
-from random import Random
 from typing import TypeVar
 
 import numpy as np
 
-from fuzzsvc.ir.errors import InvalidProgram
 from fuzzsvc.ir.program import ProgramConfig, RunConfig, Settings
 from fuzzsvc.ir.tensor import Shape, TensorConfig, is_float
-from fuzzsvc.ops.builder import Builder
 from fuzzsvc.ops.catalog import DECLARATIONS
 from fuzzsvc.triage import edits
 from fuzzsvc.triage.conditions import (
     LARGE,
-    PROGRAM,
-    Condition,
-    conditions_of,
     is_negative_axis,
     main_results,
 )
@@ -40,63 +28,12 @@ from fuzzsvc.triage.reshaping import (
 Programs = Iterator[ProgramConfig]
 Item = TypeVar("Item")
 
-REDRAWS = 200
-MAX_VARIATIONS = 300  # Ample for a reduced program, and a bound on the time for any other.
-
-
-class Plainer:
-    """The valid variations of a program that take conditions away, found as they are needed."""
-
-    def __init__(self, program: ProgramConfig) -> None:
-        self._program = program
-        self._conditions = conditions_of(program).keys()
-        self._found: list[tuple[ProgramConfig, set[Condition], int]] = []
-        self._pending = valid(program, islice(_neutralising(program), MAX_VARIATIONS))
-
-    def without(self, condition: Condition) -> Iterator[tuple[ProgramConfig, set[Condition]]]:
-        """Each with all that it removes. Those that change the least else come first."""
-        for position in count():
-            if position == len(self._found) and not self._find_one():
-                break
-            variation, removed, added = self._found[position]
-            if removed == {condition} and not added:
-                yield variation, removed
-        others = [each for each in self._found if condition in each[1]]
-        others.sort(key=lambda each: (each[2], len(each[1])))
-        yield from ((each, gone) for each, gone, added in others if added or len(gone) > 1)
-        if not others and condition.op != PROGRAM and not condition.text.startswith("a dimension"):
-            yield from self._redrawn(condition)
-
-    def _redrawn(self, condition: Condition) -> Iterator[tuple[ProgramConfig, set[Condition]]]:
-        """Where attributes are tied to shapes no edit works, but the op's generator knows how."""
-        program = self._program
-        if len(program.ops) > 1 or len(program.runs) > 1:
-            return
-        for seed in range(REDRAWS):
-            builder = Builder(Random(seed))
-            with suppress(InvalidProgram):
-                builder.fetch(builder.grow(program.ops[0].type))
-                drawn = replace(
-                    builder.finish(), precision=program.precision, settings=program.settings
-                )
-                now = conditions_of(drawn).keys()
-                if len(drawn.ops) == 1 and condition not in now and now <= self._conditions:
-                    yield drawn.with_data(), self._conditions - now
-
-    def _find_one(self) -> bool:
-        for variation in self._pending:
-            now = conditions_of(variation).keys()
-            if removed := self._conditions - now:
-                self._found.append((variation, removed, len(now - self._conditions)))
-                return True
-        return False
-
 
 def valid(program: ProgramConfig, variations: Iterable[ProgramConfig]) -> Programs:
     return filter(None, (repaired(variation, program) for variation in variations))
 
 
-def _neutralising(program: ProgramConfig) -> Programs:
+def neutralising(program: ProgramConfig) -> Programs:
     yield from simpler_histories(program)
     yield from simpler_ops(program)
     yield from _unshared(program)
@@ -162,6 +99,8 @@ def simpler_ops(program: ProgramConfig) -> Programs:
         if fewer.outputs and len(edits.tidied(fewer).ops) == len(program.ops):
             yield fewer
     for op in program.ops:
+        if op.inputs and set(op.reads()) <= program.weights.keys():
+            yield edits.with_role(program, next(op.reads()), weight=False)
         main = dict.fromkeys(op.writes(), (*main_results(op), "")[0])
         if any(name in main and name not in main_results(op) for name in program.outputs):
             yield replace(

@@ -14,10 +14,11 @@ from fuzzsvc.triage.conditions import CHANNELS_LAST
 from fuzzsvc.triage.diagnosis import Blame, Diagnosis, Environment
 from fuzzsvc.triage.evidence import gather_evidence
 from fuzzsvc.triage.oracle import Values, distance
+from fuzzsvc.triage.plainer import Plainer
 from fuzzsvc.triage.reshaping import size_of
 from fuzzsvc.triage.script import TIME_LIMIT, write_script
 from fuzzsvc.triage.study import Study
-from fuzzsvc.triage.variations import Plainer, valid
+from fuzzsvc.triage.variations import valid
 
 LOWER_CAPS: tuple[InstructionSet, ...] = ("AVX2", "SSE41")
 SCRIPT_ATTEMPTS = 30  # For a fault that comes and goes.

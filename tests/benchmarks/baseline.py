@@ -15,14 +15,15 @@ def check(program):
     import paddle
 
     from fuzzsvc.runner.child.execute import call
-    from fuzzsvc.runner.child.model import build, to_array
+    from fuzzsvc.runner.child.model import build
+    from fuzzsvc.runner.child.wire import unpack
 
     started = time.process_time()
     paddle.enable_static()
     with paddle.pir_utils.OldIrGuard():
         model, _ = build(program["program"])
         parameters = saved_weights(
-            paddle, {name: to_array(each) for name, each in program["program"]["weights"].items()}
+            paddle, {name: unpack(each) for name, each in program["program"]["weights"].items()}
         )
         results = []
         for onednn in (False, True):
@@ -36,7 +37,7 @@ def check(program):
                 config.disable_mkldnn()
             config.set_model_buffer(model, len(model), parameters, len(parameters))
             outputs = call(paddle.inference.create_predictor(config), program["runs"][0][0])
-            results.append([to_array(each) for each in outputs])
+            results.append([unpack(each) for each in outputs])
     for right, actual in zip(*results, strict=True):
         np.testing.assert_allclose(
             actual, right, atol=np.inf

@@ -18,7 +18,8 @@ import paddle
 from paddle import inference
 from paddle.base import core
 
-from fuzzsvc.runner.child.model import build, read_graph, to_array
+from fuzzsvc.runner.child.model import build, read_graph
+from fuzzsvc.runner.child.wire import pack, unpack
 from fuzzsvc.runner.logs import RUNNING
 
 Request = dict[str, Any]
@@ -114,13 +115,12 @@ def call(predictor: Any, feeds: dict[str, Any]) -> list[Any]:
     for name in predictor.get_input_names():
         packed, lod = feeds[name]
         handle = predictor.get_input_handle(name)
-        handle.copy_from_cpu(to_array(packed))
+        handle.copy_from_cpu(unpack(packed))
         if lod:
             handle.set_lod(lod)
     predictor.run()
     names = predictor.get_output_names()
-    outputs = [predictor.get_output_handle(name).copy_to_cpu() for name in names]
-    return [(each.dtype.name, each.shape, each.tobytes()) for each in outputs]
+    return [pack(predictor.get_output_handle(name).copy_to_cpu()) for name in names]
 
 
 def legacy_graph(request: Request) -> dict[str, Any] | None:

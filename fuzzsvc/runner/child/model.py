@@ -12,6 +12,7 @@ from paddle.base import core, framework
 from paddle.base.proto import framework_pb2
 
 from fuzzsvc.ir.tensor import TYPE_CODES
+from fuzzsvc.runner.child.wire import pack
 
 VarType = core.VarDesc.VarType
 SETTERS = {
@@ -36,9 +37,10 @@ def build(program: dict[str, Any]) -> tuple[bytes, bytes]:
         _op(block, "feed", {"X": ["feed"]}, {"Out": [name]}, {"col": column})
     weights = program["weights"]
     if not weights and paddle.__version__.startswith("2."):  # It refuses a model without any.
-        weights = {"unused_weight": ("float32", (1,), bytes(4))}
+        weights = {"unused_weight": pack(np.zeros(1, "float32"))}
     parameters = []
-    for name, (dtype, shape, content) in sorted(weights.items()):
+    for name, (code, shape, content) in sorted(weights.items()):
+        dtype = np.dtype(code).name
         _variable(block, name, dtype, shape).set_persistable(True)
         header = framework_pb2.VarType.TensorDesc(data_type=TYPE_CODES[dtype], dims=shape)
         parameters += [struct.pack("<IQIi", 0, 0, 0, header.ByteSize())]
@@ -78,11 +80,6 @@ def read_graph(model: bytes) -> dict[str, Any]:
             if field.name in ("dense_tensor", "lod_tensor")  # Its name before 3.0.
         },
     }
-
-
-def to_array(packed: tuple[str, tuple[int, ...], bytes]) -> Any:
-    dtype, shape, content = packed
-    return np.frombuffer(content, dtype).reshape(shape)
 
 
 def _variable(block: Any, name: str, dtype: str, shape: Any = None) -> Any:

@@ -19,7 +19,6 @@ import socket
 import sys
 import tempfile
 import traceback
-from multiprocessing.connection import Connection
 from pathlib import Path
 
 MEMORY_BYTES = 2 * 2**30  # Address space that a child may add to what it inherits.
@@ -54,11 +53,13 @@ def confine(output: int) -> None:
         resource.setrlimit(kind, (limit if hard < 0 else min(limit, hard), hard))
 
 
-def serve(handler: str, connection: Connection) -> None:
+def serve(handler: str, channel: socket.socket) -> None:
+    from fuzzsvc.runner.child import wire
+
     module, function = handler.split(":")
     while True:
         try:
-            request = connection.recv()
+            request = wire.receive(channel)
         except EOFError:
             return
         try:
@@ -67,7 +68,7 @@ def serve(handler: str, connection: Connection) -> None:
             reply = False, traceback.format_exc()
         sys.stdout.flush()
         LIBC.fflush(None)
-        connection.send(reply)
+        wire.send(channel, reply)
 
 
 def fork(handler: str, control: socket.socket, channel: int, output: int) -> int:
@@ -80,7 +81,7 @@ def fork(handler: str, control: socket.socket, channel: int, output: int) -> int
         try:
             control.close()
             confine(output)
-            serve(handler, Connection(channel))
+            serve(handler, socket.socket(fileno=channel))
         finally:
             os._exit(0)
     os.close(channel)

@@ -2,9 +2,12 @@
 
 import textwrap
 
+import numpy as np
+
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.ir.tensor import Array
 from fuzzsvc.ops.catalog import DECLARATIONS
+from fuzzsvc.runner.sandbox import POISON
 from fuzzsvc.triage.conditions import NEEDED_ELSEWHERE, PROGRAM, Condition
 from fuzzsvc.triage.diagnosis import Symptom
 from fuzzsvc.triage.edits import producers_of
@@ -18,6 +21,7 @@ VERBS: dict[Symptom, str] = {
     "crash": "crashes",
     "hang": "hangs",
 }
+UNWRITTEN = np.frombuffer(bytes([POISON ^ 0xFF] * 4), "float32")[0]
 MAX_OPS_NAMED = 5
 MAX_CLAUSES = 4  # The finding lists them all.
 
@@ -109,6 +113,10 @@ def summary(
     if verdict.symptom == "wrong-dtype":
         return f"The data type is {actual.dtype}, not {right.dtype}."
     error = distance(actual, right)
+    if unwritten := np.count_nonzero((actual == UNWRITTEN) & (error > allowed)):
+        return (
+            f"{unwritten} of {right.size} values are never written: they are whatever memory held."
+        )
     worst = (error * (error > allowed)).argmax()
     return (
         f"Wrong in {(error > allowed).sum()} of {right.size} places; the worst is "

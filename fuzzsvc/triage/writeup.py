@@ -10,7 +10,7 @@ import numpy as np
 from fuzzsvc.ir.program import InstructionSet, ProgramConfig
 from fuzzsvc.ir.writing import to_json
 from fuzzsvc.triage import edits, wording
-from fuzzsvc.triage.conditions import CHANNELS_LAST
+from fuzzsvc.triage.conditions import CHANNELS_LAST, conditions_of
 from fuzzsvc.triage.diagnosis import Blame, Diagnosis, Environment
 from fuzzsvc.triage.evidence import gather_evidence
 from fuzzsvc.triage.oracle import Values, distance
@@ -118,9 +118,15 @@ def _nearest_passing(study: Study) -> tuple[ProgramConfig | None, str | None]:
 
 def _neighbours(study: Study) -> Iterator[tuple[ProgramConfig, str]]:
     program, plainer = study.program, Plainer(study.program)
+
+    def distance_to(other: ProgramConfig) -> tuple[int, int]:
+        return len(conditions_of(other).keys() ^ conditions_of(program).keys()), size_of(other)
+
     for condition, cure in (study.trigger.cures or study.trigger.remarks).items():
         change = f"It is no longer true that {wording.clause(program, condition)}."
-        nearby = sorted((each for each, _ in islice(plainer.without(condition), 6)), key=size_of)
+        nearby = sorted(
+            (each for each, _ in islice(plainer.without(condition), 6)), key=distance_to
+        )
         yield from ((each, change) for each in (*nearby[:3], cure) if each)
     for index, sibling in study.trigger.harmless.items():
         for swapped in valid(program, [edits.with_sibling(program, index, sibling)]):

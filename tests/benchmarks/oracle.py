@@ -2,23 +2,23 @@
 
 import sys
 from collections import Counter
-from itertools import islice
 
 import numpy as np
 
 from fuzzsvc.ir.case import Case
+from fuzzsvc.ir.reading import from_json
 from fuzzsvc.runner.outcome import Outcome
 from fuzzsvc.runner.sandbox import Sandbox
-from fuzzsvc.search import batch
-from fuzzsvc.search.corpus import Corpus
-from fuzzsvc.search.screening import Member, Screen
+from fuzzsvc.search import batch, events
+from fuzzsvc.search.plan import Plan
 from fuzzsvc.search.targets import load_targets
 from fuzzsvc.triage.examiner import Truth
 from fuzzsvc.triage.oracle import distance, largest
+from tests.fixtures.engine import Memory
 
 TARGETS = ("matmul", "conv2d_transpose", "embedding", "embedding_bag", "scatter")
 # NumPy settles it: an outcome this close to the float64 values is right, so a finding is false.
-CLOSE = 1e-4
+CLOSE = {"fp32": 1e-4, "bf16": 3e-2}
 
 
 def programs_of(name, seed=0):
@@ -29,30 +29,30 @@ def programs_of(name, seed=0):
 
 
 def count_false_findings(sandbox, wanted):
-    """Judges legacy against the plain run and that against NumPy, which settles each alarm."""
-    counts, sources = Counter(), [programs_of(name) for name in TARGETS]
-    screen = Screen(sandbox, Corpus(), Counter(), lambda: False)
-    screen.corpus.unseen = lambda behaviours: set()  # Coverage is not the question here.
-    while counts["programs"] < wanted:
-        for source in sources:
-            members = [Member(program, "", ["legacy"]) for program in islice(source, 20)]
-            screen.screen(members)
-            screen.discoveries.clear()
-            for member in (each for each in members if each.verdicts):
-                truth = member.truth
-                counts["programs"] += 1
-                for verdict in (member.verdicts["legacy"], truth.judge(truth.plain, "reference")):
-                    counts["inconclusive"] += verdict.status == "inconclusive"
-                    if verdict.wrong:
-                        counts["false" if is_close(verdict.outcome, truth) else "true"] += 1
+    """Searches the five targets on legacy, then asks NumPy about each diagnosis."""
+    result = Memory(sandbox).fuzz(Plan(TARGETS, max_programs=wanted, pipelines=("legacy",)))
+    counts = Counter({key[1]: count for key, count in result.tally.items() if key[0] == "counts"})
+    for event in result.of(events.Diagnosed):
+        diagnosis = event.diagnosis
+        program = from_json(diagnosis.program)
+        truth = Truth(program, sandbox)
+        outcome = sandbox.run(program, diagnosis.pipelines[0], fresh=True, poison=True)
+        if diagnosis.symptoms != ["wrong-value"]:
+            counts["findings that are not about values"] += 1
+        elif truth.by_numpy and not is_close(outcome, truth):
+            counts["findings that NumPy confirms"] += 1
+        else:
+            counts["false"] += 1
+            print("false, or beyond NumPy:", diagnosis.title)
     return counts
 
 
 def is_close(outcome, truth):
+    runs = [outputs for outputs in truth.by_numpy for _ in range(truth.program.predictors)]
     return outcome.completed and all(
-        (actual.shape, actual.dtype) == (right.shape, right.dtype)
-        and distance(actual, right).max(initial=0) <= CLOSE * largest(right)
-        for actual, right in zip(outcome.calls[0], truth.by_numpy[0], strict=True)
+        distance(actual, right).max(initial=0) <= CLOSE[truth.program.precision] * largest(right)
+        for actuals, rights in zip(outcome.calls, runs, strict=True)
+        for actual, right in zip(actuals, rights, strict=True)
     )
 
 

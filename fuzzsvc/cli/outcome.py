@@ -65,7 +65,7 @@ class Command:
             raise BadInput(job.error)
         if job.state == "cancelled" and job.kind == "check":
             raise BadInput("interrupted before every program was judged")
-        if job.state == "failed":
+        if job.state == "failed" or (job.kind == "check" and report.counts.invalid):
             sys.exit(2)
         if any(self.fail_on == "any" or each.new or each.regressed for each in report.findings):
             raise FindingsExit

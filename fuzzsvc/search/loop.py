@@ -26,6 +26,7 @@ from fuzzsvc.triage.oracle import error_line
 PROGRESS_SECONDS = 1.0
 DRAW_SECONDS = 0.5  # A slow target hands over what it has by then.
 MAX_FRUITLESS = 200
+FAIR_SAMPLE = 30
 TRIAGE_SHARE = 0.7  # Of the time, at most, while there is searching left to do.
 TRIAGE_SECONDS = 2.0  # What a new cause usually takes.
 MAX_BACKLOG = 100
@@ -61,6 +62,7 @@ class Loop:
         self.reported: Counter[tuple[str, ...]] = Counter()
         self.started = self.last_report = time.monotonic()
         self.triage_seconds = 0.0
+        self.targets: list[AnyTarget] = []
 
     def progress(self) -> events.Progress:
         now = time.monotonic()
@@ -85,7 +87,7 @@ class Loop:
             for member in self.checker.members:
                 if not (plain := member.truth.plain).completed:
                     reason = error_line(plain.error or plain.signal or "it hangs")
-                    yield events.Notice("error", label, f"the plain CPU run rejects it: {reason}")
+                    yield events.Notice("warning", label, f"the plain CPU run rejects it: {reason}")
             yield from self._report_if_due()
 
     def search(self) -> Iterator[events.Event]:
@@ -94,7 +96,7 @@ class Loop:
         catalog = load_targets(self.plan.target_folders)
         for path, reason in catalog.errors.items():
             yield events.Notice("warning", path, reason)
-        targets = catalog.select(self.plan.targets)
+        targets = self.targets = catalog.select(self.plan.targets)
         arms = [
             Arm(each.name, partial(self._draws, each), passes=tuple(each.passes))
             for each in targets
@@ -212,15 +214,13 @@ class Loop:
             self.checker.catch_up()
 
     def closing_notices(self) -> Iterator[events.Event]:
-        if self.plan.programs or not {"legacy", "pir"}.intersection(self.plan.pipelines):
-            return
-        for key, count in self.reported.items():
-            if (
-                key[0] == "targets"
-                and key[2] == "checked"
-                and count
-                and not self.reported["targets", key[1], "onednn"]
-            ):
+        for target in self.targets if {"legacy", "pir"}.intersection(self.plan.pipelines) else ():
+            # A test file repeats one pattern, but a target may just have drawn a few plain ops.
+            enough = FAIR_SAMPLE if isinstance(target, Target) else 1
+            checked, onednn = (
+                self.reported["targets", target.name, each] for each in ("checked", "onednn")
+            )
+            if checked >= enough and not onednn:
                 yield events.Notice(
-                    "warning", key[1], "no oneDNN kernel ran in any of its programs"
+                    "warning", target.name, "no oneDNN kernel ran in any of its programs"
                 )

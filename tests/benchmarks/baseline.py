@@ -4,6 +4,7 @@ The harness serialises weights by running an executor with `save_combine`, makes
 each side, dumps the IR after every pass into a folder that it makes anew, and compares.
 """
 
+import os
 import shutil
 import time
 
@@ -18,6 +19,7 @@ def check(program):
     from fuzzsvc.runner.child.model import build
     from fuzzsvc.runner.child.wire import unpack
 
+    os.environ.pop("ONEDNN_VERBOSE", None)  # The harness records no coverage.
     started = time.process_time()
     paddle.enable_static()
     with paddle.pir_utils.OldIrGuard():

@@ -58,7 +58,7 @@ def test_what_the_reference_rejects_is_invalid_and_no_finding(sandbox):
     result = Memory(sandbox).check(rejected)
     assert (result.tally["counts", "invalid"], result.tally["counts", "checked"]) == (1, 0)
     assert result.findings == set()
-    assert [notice.level for notice in result.of(events.Notice)] == ["error"]
+    assert [notice.level for notice in result.of(events.Notice)] == ["warning"]
 
 
 def test_an_op_that_pir_cannot_translate_is_no_finding(faulty_sandbox):

@@ -23,6 +23,8 @@ from fuzzsvc.search.corpus import Corpus
 from fuzzsvc.search.plan import Plan
 from fuzzsvc.search.screening import Member, Screen
 from fuzzsvc.search.targets import load_targets
+from fuzzsvc.store.database import open_database
+from fuzzsvc.store.knowledge import Causes, StoredKnowledge
 from tests.fixtures.engine import CASES, Memory, chain
 
 TARGETS = ("conv_activation", "matmul", "embedding", "scatter", "elementwise", "softmax")
@@ -119,17 +121,28 @@ def commands():
             print(f"fuzzsvc {words[0]}: {time.monotonic() - started:.2f} s")
 
 
+def recall(memory, url):
+    stored = StoredKnowledge(open_database(url), Causes())
+    memory.variants = stored.new_causes()
+    assert [each.variant_id for each in memory.variants] == list(range(1, len(memory.variants) + 1))
+    memory.diagnoses = dict.fromkeys(each.finding_id for each in memory.variants)
+    memory.corpus = {entry.behaviour: entry for entry in stored.new_corpus()}
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--targets", nargs="*", default=TARGETS)
     parser.add_argument("--pipelines", nargs="*", default=["legacy", "pir"])
     parser.add_argument("--files", nargs="*", default=[], help="Paddle's own test files")
     parser.add_argument("--warm-up", type=float, default=20, help="seconds to learn the causes")
+    parser.add_argument("--database", help="URL; start from its causes and corpus")
     parser.add_argument("--seconds", type=float, default=8)
     parser.add_argument("--all", action="store_true", help="also the service's rows")
     options = parser.parse_args()
     with Sandbox() as sandbox:
         memory = Memory(sandbox)
+        if options.database:
+            recall(memory, options.database)
         if options.targets:
             throughput(memory, options.targets, options.pipelines, options)
         if options.files:

@@ -75,13 +75,16 @@ class Sandbox:
         poison: bool = False,
         time_limit: float = TIME_LIMIT,
     ) -> Outcome:
-        """Programs in one lane share a child for as long as nothing can have spoilt it."""
+        """Programs in one lane share a child for as long as nothing can have spoilt it.
+
+        With `poison`, no earlier program has left a right answer in memory or a kernel in a cache.
+        """
         if pipeline == "reference":
             lane = "reference"
         if fresh or backtrace or (lane != "reference" and _needs_own_process(program)):
             lane = "fresh"
         options = _options(deleted, statement, printed) | {"action": "run", "backtrace": backtrace}
-        options["poison"] = POISON * poison
+        options |= {"poison": POISON * poison, "forget": poison and self.calls_made(lane) > 0}
         started = time.monotonic()
         try:
             for earlier in program.earlier if pipeline != "reference" else ():

@@ -16,8 +16,10 @@ from fuzzsvc.ir.reading import from_json
 from fuzzsvc.ops.validity import admit
 from fuzzsvc.search import batch, events
 from fuzzsvc.triage import exports
+from fuzzsvc.triage.edits import with_attribute
 from fuzzsvc.triage.examiner import Examiner
 from fuzzsvc.triage.replay import replay
+from fuzzsvc.triage.reshaping import with_shapes
 from tests.benchmarks.reduction import bury
 from tests.fixtures.engine import CASES, Memory, case
 
@@ -113,6 +115,16 @@ def test_a_crash_keeps_its_signal_and_both_passes_that_cure_it(diagnosis_of):
         "SIGSEGV",
         ["depthwise_conv_onednn_pass"],
     )
+
+
+def test_one_experiment_does_not_sway_the_next(faulty_sandbox):
+    """oneDNN's cache takes these two for the same product."""
+    faulty, examiner = case("matmul-inner-one-trans-y"), Examiner(faulty_sandbox)
+    sound = with_shapes(
+        with_attribute(faulty, 0, "trans_y", False), ["y"], lambda shape: shape[::-1]
+    )
+    verdicts = [examiner.trial(each, "legacy").wrong for each in (faulty, sound, faulty)]
+    assert verdicts == [True, False, True]
 
 
 def test_a_known_cause_is_recognised_in_a_few_runs(checked, monkeypatch):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import os
 import re
 import runpy
@@ -24,6 +25,7 @@ from fuzzsvc.runner.logs import RUNNING
 
 Request = dict[str, Any]
 M_PERTURB = -6
+PRIMITIVES_CACHED = 1024  # oneDNN's default.
 FATAL_SIGNALS = (signal.SIGSEGV, signal.SIGABRT, signal.SIGFPE, signal.SIGILL, signal.SIGBUS)
 
 
@@ -40,6 +42,8 @@ def run(request: Request) -> dict[str, Any]:
     if request["instruction_set"]:
         os.environ["ONEDNN_MAX_CPU_ISA"] = request["instruction_set"]
     ctypes.CDLL(None).mallopt(M_PERTURB, request["poison"])
+    if request["forget"]:
+        forget_primitives()
     stage = "build"
     try:
         model = build(request["program"])
@@ -64,6 +68,19 @@ def run(request: Request) -> dict[str, Any]:
     except Exception as error:
         return {"stage": stage, "error": f"{type(error).__name__}: {error}"}
     return {"calls": calls}
+
+
+def forget_primitives() -> None:
+    """oneDNN caches kernels for the whole process, so a program may get one made for another."""
+    library = _onednn_library()
+    for capacity in (0, PRIMITIVES_CACHED):
+        library.dnnl_set_primitive_cache_capacity(capacity)
+
+
+@functools.cache
+def _onednn_library() -> ctypes.CDLL:
+    mapped = re.findall(r"/.*/lib(?:dnnl|mkldnn)\.so.*", Path("/proc/self/maps").read_text())
+    return ctypes.CDLL(mapped[0])
 
 
 def configure(request: Request, model: bytes, parameters: bytes) -> Any:

@@ -80,6 +80,7 @@ def test_triage_a_finding_through_to_export(page, refused, tmp_path):
     page.get_by_role("link", name="Triage these").click()
     page.get_by_label("Symptom").select_option("wrong-value")
     expect(page).to_have_url(re.compile(r"symptom=wrong-value&job=\d+$"))
+    page.wait_for_load_state()  # The address changes before the shortcuts are loaded.
     page.keyboard.press("j")
     page.keyboard.press("Enter")
     expect(page.locator(".answers")).to_contain_text("fuse_pass")

@@ -14,7 +14,8 @@ from fuzzsvc.search.knowledge import CorpusEntry
 from fuzzsvc.triage.conditions import op_conditions
 from fuzzsvc.triage.reshaping import size_of
 
-MODE = "mode"
+SWITCH = re.compile(r"mode .* is (?!not the default|negative|given)")
+SAMPLES = 8
 OP_SIZE = 100  # An op counts for as much as this many elements.
 MAX_KEPT_SIZE = 20_000
 ARGUMENT = re.compile(r"(?:src|dst)\w*:(\w+):\w*:\w+:(\w*)")
@@ -34,7 +35,7 @@ def behaviours_of(outcome: Outcome, pipeline: str) -> set[str]:
 def modes_of(program: ProgramConfig, kernels: Collection[str]) -> set[str]:
     """Attributes pick paths inside a kernel that no log shows."""
     ops = (op for op in program.ops if op.type in kernels)
-    return {f"{MODE} {op.type}: {text}" for op in ops for text in op_conditions(op, [])}
+    return {f"mode {op.type}: {text}" for op in ops for text in op_conditions(op, [])}
 
 
 @lru_cache(maxsize=4096)
@@ -63,7 +64,8 @@ class Corpus:
     def __init__(self) -> None:
         self._entries: dict[str, CorpusEntry] = {}
         self._homeless: set[str] = set()
-        # Programs that have just become the smallest for a mode, with their targets.
+        self._sightings: dict[str, int] = {}
+        # The first few small programs to set each new switch, with their targets.
         self.recent: deque[tuple[str, ProgramConfig]] = deque(maxlen=500)
 
     def __len__(self) -> int:
@@ -85,6 +87,7 @@ class Corpus:
         if size > MAX_KEPT_SIZE:
             self.give_up_on(behaviours)
             return []
+        new = behaviours - self._entries.keys()
         won = [
             each
             for each in behaviours
@@ -93,7 +96,10 @@ class Corpus:
         document = to_json(program) if won else {}
         entries = [CorpusEntry(behaviour, target, size, document) for behaviour in won]
         self.learn(entries)
-        if any(behaviour.startswith(MODE) for behaviour in won):
+        self._sightings.update(dict.fromkeys(filter(SWITCH.match, new), 0))
+        young = [each for each in behaviours if self._sightings.get(each, SAMPLES) < SAMPLES]
+        if young and len(program.ops) <= 2:
+            self._sightings.update({each: self._sightings[each] + 1 for each in young})
             self.recent.append((target, program))
         return entries
 

@@ -30,7 +30,7 @@ FAIR_SAMPLE = 30
 TRIAGE_SHARE = 0.7  # Of the time, at most, while there is searching left to do.
 TRIAGE_SECONDS = 2.0  # What a new cause usually takes.
 MAX_BACKLOG = 100
-RESHAPINGS = 3
+RESHAPINGS = 2
 MUTATION = "mutation"
 MUTATION_SHARE = 0.15  # Of what all the targets get.
 
@@ -193,7 +193,7 @@ class Loop:
     def _mutants(self, targets: set[str], seed: int) -> Draws:
         random = Random(seed)
         while True:
-            # Kernels cache what they chose for the first shape, so each new mode is tried on more.
+            # Kernels cache what they chose for the first shape, so each new switch meets more.
             while (recent := self.checker.corpus.recent) and random.random() < 0.5:
                 target, program = recent.popleft()
                 for _ in range(RESHAPINGS * (target in targets)):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
+from functools import partial
 
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.runner.logs import unfinished_pass
@@ -86,7 +87,9 @@ class Fault:
         optional = self.optional_passes(program)
         # Of two passes that cure it, the earlier usually just prepares the ground for the later.
         outcome = self.verdict.outcome
-        suspects = outcome.passes + ([] if outcome.completed else unfinished_pass(outcome.log))
+        suspects = outcome.passes + (
+            unfinished_pass(outcome.log) if self.verdict.while_loading else []
+        )
         fired = [name for name in dict.fromkeys(suspects[::-1]) if name in optional]
         fired.sort(key=lambda name: "fuse" not in name and "squash" not in name)
         self.cure = self.alternatives = ()
@@ -98,7 +101,10 @@ class Fault:
                 if not thorough:
                     break
         if not self.cure and optional and cures(optional):
-            self.cure = _smallest(tuple(optional), cures)
+            cure = _smallest(tuple(optional), cures)
+            # Any change moves the heap about, which can hide a kernel's stray write by luck.
+            graph = partial(self.examiner.sandbox.graph, program, self.pipeline)
+            self.cure = () if graph() == graph(deleted=cure) is not None else cure
         if not self.cure and re.search(
             r"< \w*quantize > error|\b(de|re)?quantize raises", outcome.output
         ):

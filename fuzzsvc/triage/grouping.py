@@ -4,8 +4,11 @@ import re
 from itertools import product
 
 from fuzzsvc.triage.cause import Cause, Culprit, TriggerOp
-from fuzzsvc.triage.conditions import CHANNELS_LAST, PROCESS_WIDE
+from fuzzsvc.triage.conditions import CHANNELS_LAST, EMPTY, PROCESS_WIDE
 
+# What differs between two readings of one oversight: the operand, or the choice and its holder.
+PARTICULARS = re.compile(r"^[A-Z]\w*(?= is (given|absent|a vector|broadcast))|^\w+_(?=\w+ is $)")
+CHOICE = re.compile(r"(?<= is )(?!set$|off$|given$|absent$|broadcast$|negative$|empty$)[a-zA-Z_]+$")
 SOURCE_LINE = re.compile(r"error: ([\w.]+:\d+|raised by)")
 
 
@@ -37,7 +40,7 @@ def same_cause(first: Cause, second: Cause) -> bool:
         return True
     if not (ours <= theirs or theirs <= ours):
         return False
-    if _subsumes(first, second) or _subsumes(second, first):
+    if _subsumes(first, second) or _subsumes(second, first) or _mirrored(first, second):
         return True
     anchored = any(_same_anchor(*pair) for pair in product(first.ops, second.ops))
     if _blames_pass(first):
@@ -99,6 +102,26 @@ def _same_kind(first: TriggerOp, second: TriggerOp) -> bool:
     return not (first.incidental or second.incidental or set(first.types).isdisjoint(second.types))
 
 
+def _mirrored(first: Cause, second: Cause) -> bool:
+    """The same ops fail alike, for the other operand or for another of an attribute's choices."""
+
+    def outline(op: TriggerOp) -> set[str]:
+        return {PARTICULARS.sub("", CHOICE.sub("", text)) for text in op.conditions}
+
+    pairs = list(zip(first.ops, second.ops, strict=False))
+    return (
+        len(first.ops) == len(second.ops)
+        and bool(_oddities(first))
+        and _symptom_kinds(first) == _symptom_kinds(second)
+        and all(outline(ours) == outline(theirs) for ours, theirs in pairs)
+        and all(_same_kind(ours, theirs) for ours, theirs in pairs if ours.conditions)
+    )
+
+
+def _symptom_kinds(cause: Cause) -> set[str]:
+    return {text.partition(":")[0] for _, text in _signatures(cause)}
+
+
 def _same_slip(first: Cause, second: Cause) -> bool:
     """One pass overlooks one thing, at different places in its pattern or for different ops."""
     if _oddities(first) or _oddities(second):
@@ -111,6 +134,14 @@ def _same_handover(first: Cause, second: Cause) -> bool:
     layouts = [CHANNELS_LAST in _oddities(each) for each in (first, second)]
     if any(layouts):  # The executor keeps the layout, whichever kernel brought it in.
         return all(layouts)
+    if all(any(EMPTY in op.conditions for op in each.ops[:-1]) for each in (first, second)):
+        return True  # An empty result has no memory for the next kernel to describe.
+    if (
+        first.conditions
+        and first.conditions == second.conditions
+        and _alike(first.ops[0], second.ops[0])
+    ):
+        return _symptom_kinds(first) == _symptom_kinds(second)
     if first.onednn_innocent:  # Plain kernels hand over plain tensors, so the giver is at fault.
         return _alike(first.ops[0], second.ops[0])
     last = first.ops[-1], second.ops[-1]
@@ -150,7 +181,8 @@ def _subsumes(plain: Cause, other: Cause) -> bool:
     equally_plain = plain.conditions == other.conditions and not _oddities(other)
     if equally_plain:
         return bool(plain.conditions) or _fail_alike(plain, other)
-    return any(text != "wrong" for _, text in shared)
+    same_pattern = _blames_pass(plain) and len(plain.ops) == len(other.ops)
+    return any(text != "wrong" or same_pattern for _, text in shared)
 
 
 def _oddities(cause: Cause) -> set[str]:

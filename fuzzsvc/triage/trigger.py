@@ -93,8 +93,12 @@ def find_trigger(fault: Fault, program: ProgramConfig) -> Trigger:
 def _with_stand_ins(fault: Fault, trigger: Trigger) -> ProgramConfig:
     """An op that a harmless one can replace is only a neighbour, whatever is odd about it."""
     program = trigger.program
+    if program.precision == "int8":  # These only carry the scales, in one form or another.
+        trigger.incidental = {
+            index for index, op in enumerate(program.ops) if "quantize" in op.type
+        }
     for index in reversed(range(len(program.ops))):
-        if len(trigger.incidental) == len(program.ops) - 1:
+        if len(trigger.incidental) >= len(program.ops) - 1:
             break
         if program.ops[index].type == "relu":
             changed: ProgramConfig | None = edits.with_sibling(program, index, "tanh")

@@ -26,6 +26,8 @@ TOGETHER = {
     "releases": (cause(("add", "a"), cure=["a_mkldnn"]), cause(("add", "a"), cure=["a_onednn"])),
     "layout": (cause(("conv", CHANNELS_LAST), "softmax"), cause(("pool", CHANNELS_LAST), "slice")),
     "consumer": (cause("conv", "matmul"), cause("transpose", "matmul")),
+    "operands": (cause(("clip", "Min is given")), cause(("clip", "Max is given"))),
+    "choices": (cause(("gru", "gate_activation is relu")), cause(("gru", "activation is tanh"))),
     "threads": (cause("conv", conditions=[FRESH_THREAD]), cause("fc", conditions=[FRESH_THREAD])),
 }
 APART = {
@@ -33,6 +35,7 @@ APART = {
     "overlapping triggers": (cause(("matmul", "a", "b")), cause(("matmul", "a", "c"))),
     "triggers in one pass": (cause(("add", "a"), cure=["p"]), cause(("add", "b"), cure=["p"])),
     "ops in one pass": (cause("conv", "gelu", cure=["p"]), cause("conv", "clip", cure=["p"])),
+    "switches": (cause(("pool", "adaptive is set")), cause(("pool", "ceil_mode is set"))),
     "kernels": (cause(("add", "a")), cause(("concat", "a"))),
     "passes": (cause(("add", "a"), cure=["p"]), cause(("add", "a"), cure=["q"])),
     "pass and kernel": (cause(("add", "a"), cure=["p"]), cause(("add", "a"))),

@@ -68,9 +68,6 @@ class Corpus:
         # The first few small programs to set each new switch, with their targets.
         self.recent: deque[tuple[str, ProgramConfig]] = deque(maxlen=500)
 
-    def __len__(self) -> int:
-        return len(self._entries)
-
     def learn(self, entries: list[CorpusEntry]) -> None:
         self._entries.update((entry.behaviour, entry) for entry in entries)
 

@@ -13,9 +13,8 @@ from fuzzsvc.ir.case import Case, Pruned
 from fuzzsvc.runner.sandbox import Sandbox
 from fuzzsvc.search import events
 from fuzzsvc.search.checking import Checker
-from fuzzsvc.search.history import with_new_shapes
 from fuzzsvc.search.knowledge import Knowledge
-from fuzzsvc.search.mutation import mutate
+from fuzzsvc.search.mutants import mutants
 from fuzzsvc.search.plan import Plan
 from fuzzsvc.search.schedule import Arm, Draws, Schedule
 from fuzzsvc.search.targets import AnyTarget, Target, TargetError, load_targets
@@ -30,7 +29,6 @@ FAIR_SAMPLE = 30
 TRIAGE_SHARE = 0.7  # Of the time, at most, while there is searching left to do.
 TRIAGE_SECONDS = 2.0  # What a new cause usually takes.
 MAX_BACKLOG = 100
-RESHAPINGS = 2
 MUTATION = "mutation"
 MUTATION_SHARE = 0.15  # Of what all the targets get.
 
@@ -104,7 +102,12 @@ class Loop:
         ours = {each.name for each in targets if isinstance(each, Target)}
         if ours:
             arms.append(
-                Arm(MUTATION, partial(self._mutants, ours), MUTATION_SHARE * len(ours), spent=0.1)
+                Arm(
+                    MUTATION,
+                    partial(mutants, self.checker.corpus, ours),
+                    MUTATION_SHARE * len(ours),
+                    spent=0.1,
+                )
             )
         self.checker.catch_up()
         with closing(Schedule(arms, self.random)) as schedule:
@@ -189,24 +192,6 @@ class Loop:
         with closing(target.cases(seed, self.plan.signed_data)) as cases:
             for case in cases:
                 yield target.name, case
-
-    def _mutants(self, targets: set[str], seed: int) -> Draws:
-        random = Random(seed)
-        while True:
-            # Kernels cache what they chose for the first shape, so each new switch meets more.
-            while (recent := self.checker.corpus.recent) and random.random() < 0.5:
-                target, program = recent.popleft()
-                for _ in range(RESHAPINGS * (target in targets)):
-                    if reshaped := with_new_shapes(program, random):
-                        yield target, Case(reshaped)
-            picked = self.checker.corpus.pick(random, targets)
-            mutant = picked and mutate(picked[1], random)
-            if mutant and random.random() < 0.4:
-                mutant = mutate(mutant, random) or mutant
-            if picked and mutant:
-                yield picked[0], Case(mutant)
-            elif not picked:
-                yield None
 
     def _report_if_due(self) -> Iterator[events.Event]:
         if time.monotonic() - self.last_report >= PROGRESS_SECONDS:

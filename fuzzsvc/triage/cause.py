@@ -19,7 +19,6 @@ class TriggerOp(BaseModel):
 class Culprit(BaseModel):
     """Who is to blame on one pipeline."""
 
-    passes: list[str] = []  # Each pass that takes part in some cure.
     cure: list[str] = []  # A smallest set of passes whose deletion cures it. None: a kernel.
     signature: str = ""  # The symptom, with the gist of its error.
     while_loading: bool = False  # It fails in the passes, before any kernel runs.

@@ -15,7 +15,7 @@ from fuzzsvc.triage.diagnosis import Diagnosis
 from fuzzsvc.triage.examiner import TRIAGE_LANE, Examiner
 from fuzzsvc.triage.matching import KnownCauses
 from fuzzsvc.triage.oracle import Verdict
-from fuzzsvc.triage.recognition import recognise
+from fuzzsvc.triage.recognition import Recognition, recognise
 from fuzzsvc.triage.reduction import Reducer
 from fuzzsvc.triage.study import Study
 from fuzzsvc.triage.variations import valid
@@ -88,9 +88,7 @@ class Investigator:
         if self._is_unsupported(fault, program):
             return replace(met, kind="unsupported"), []
         if found := recognise(fault, program, self.known()):
-            return replace(met, variant_id=found.variant_id), found.rest + self._explored(
-                found.hidden
-            )
+            return replace(met, variant_id=found.variant_id), self._leftovers(found)
         self.examiner.sandbox.retire(TRIAGE_LANE)
         if not self._confirm(fault, program, 1)[1]:
             program = replace(program, earlier=tuple(history[-MAX_EARLIER_PROGRAMS:]))
@@ -123,9 +121,7 @@ class Investigator:
             reducer.reduce_details()
             found = recognise(fault, reducer.program, self.known())
         if found:
-            return replace(met, variant_id=found.variant_id), rest + found.rest + self._explored(
-                found.hidden
-            )
+            return replace(met, variant_id=found.variant_id), rest + self._leftovers(found)
         reducer.reduce_data()
         small = reducer.program
         rest += self._explored(fault.strays.values())
@@ -145,6 +141,9 @@ class Investigator:
             fault.flaky = True  # So that it is not all done over.
             return replace(met, kind="unconfirmed"), []
         return replace(met, kind="diagnosed", diagnosis=diagnosis), rest
+
+    def _leftovers(self, found: Recognition) -> list[ProgramConfig]:
+        return found.rest + self._explored(found.hidden)
 
     def _explored(self, altered: Iterable[ProgramConfig]) -> list[ProgramConfig]:
         return list(altered) if self.effort.explores else []

@@ -48,7 +48,6 @@ class Study:
             conditions=texts(PROGRAM),
             culprits={
                 each.pipeline: Culprit(
-                    passes=[*each.cure, *each.alternatives],
                     cure=list(each.cure),
                     signature=each.verdict.signature,
                     while_loading=each.verdict.while_loading,

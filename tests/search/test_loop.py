@@ -5,6 +5,7 @@ from random import Random
 from fuzzsvc.ir.program import OpConfig
 from fuzzsvc.search import events
 from fuzzsvc.search.corpus import Corpus
+from fuzzsvc.search.mutants import mutants
 from fuzzsvc.search.plan import Plan
 from fuzzsvc.search.schedule import Arm, Schedule
 from fuzzsvc.search.screening import Member, Screen
@@ -77,6 +78,14 @@ def test_a_stopped_loop_still_says_what_it_ran_on(sandbox):
     result = Memory(sandbox).fuzz(Plan(), stop=lambda: True)
     assert result.of(events.Started)[0].kernels
     assert result.tally["counts", "generated"] == 0
+
+
+def test_mutation_gives_up_its_turn_if_no_program_has_a_mutant():
+    corpus, undeclared = Corpus(), OpConfig("no_such_op", {"X": ("t0",)}, {"Out": ("t1",)})
+    corpus.offer(replace(chain([2], "relu"), ops=(undeclared,)), "stubborn", {"one"})
+    corpus.offer(chain([2], "relu"), "supple", {"another"})
+    assert next(mutants(corpus, {"stubborn"}, 0)) is None
+    assert next(mutants(corpus, {"supple"}, 0))[0] == "supple"
 
 
 def test_a_target_that_yields_gets_more_turns_and_none_starves():

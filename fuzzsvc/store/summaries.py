@@ -38,9 +38,11 @@ def refresh(session: Session, finding: Finding, job: Job | None = None) -> None:
         return  # A duplicate keeps the face that it had.
     matrix = Matrix(session, variants)
     _judge(session, finding, matrix, job)
-    # The variant on show stays on show, so that a title does not change under its readers.
+    # Once people have triaged a finding, its title does not change under them.
     shown_id = finding.summary.get("variant_id")
     shown = next((variant for variant in variants if variant.id == shown_id), variants[0])
+    if job and finding.state == "new":
+        shown = min([shown, *variants], key=_obscurity)
     finding.title = shown.diagnosis["title"]
     finding.summary = _summary(shown, variants, matrix)
     finding.occurrences = sum(variant.occurrences for variant in variants)
@@ -50,6 +52,12 @@ def refresh(session: Session, finding: Finding, job: Job | None = None) -> None:
     finding.severity = finding.chosen_severity or SEVERITY_OF[worst]
     finding.rank = 10 * SEVERITIES.index(finding.severity) + SYMPTOM_ORDER.index(worst)
     _index(session, finding, variants)
+
+
+def _obscurity(variant: Variant) -> tuple[int, int]:
+    """The best face of a finding has its worst symptom, in the fewest ops."""
+    diagnosis = variant.diagnosis
+    return SYMPTOM_ORDER.index(diagnosis["symptoms"][0]), len(diagnosis["program"]["ops"])
 
 
 def _judge(session: Session, finding: Finding, matrix: Matrix, job: Job | None) -> None:

@@ -34,7 +34,7 @@ def test_the_same_cause_in_another_form_is_a_variant(database, monkeypatch):
     monkeypatch.setattr(grouping, "same_cause", lambda first, second: True)
     assert record(database, make_diagnosis("tanh", "wrong-value", ["legacy"], ["a_pass"])) == 1
     finding = detail(database, 1)
-    assert finding.title.startswith("relu")
+    assert finding.title.startswith("tanh")  # The worse symptom gives a new finding its title.
     assert finding.symptoms == ["wrong-value", "error"]
     assert finding.pipelines == ["legacy", "pir"]
     assert (finding.blame.passes, finding.blame.ops) == (["a_pass"], ["relu"])

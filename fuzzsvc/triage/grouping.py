@@ -4,7 +4,13 @@ import re
 from itertools import product
 
 from fuzzsvc.triage.cause import Cause, Culprit, TriggerOp
-from fuzzsvc.triage.conditions import CHANNELS_LAST, EMPTY, PROCESS_WIDE
+from fuzzsvc.triage.conditions import (
+    CHANNELS_LAST,
+    EMPTY,
+    NEEDED_ELSEWHERE,
+    PROCESS_WIDE,
+    SHARED_OPERAND,
+)
 
 # What differs between two readings of one oversight: the operand, or the choice and its holder.
 PARTICULARS = re.compile(r"^[A-Z]\w*(?= is (given|absent|a vector|broadcast))|^\w+_(?=\w+ is $)")
@@ -124,6 +130,8 @@ def _symptom_kinds(cause: Cause) -> set[str]:
 
 def _same_slip(first: Cause, second: Cause) -> bool:
     """One pass overlooks one thing, at different places in its pattern or for different ops."""
+    if {NEEDED_ELSEWHERE, SHARED_OPERAND} & _oddities(first) & _oddities(second):
+        return True  # Who else uses a tensor is no matter of what the ops compute.
     if _oddities(first) or _oddities(second):
         return _oddities(first) == _oddities(second)
     return _same_kind(first.ops[-1], second.ops[-1]) and _fail_alike(first, second)

@@ -52,7 +52,7 @@ class Checker:
 
     def known(self) -> KnownCauses:
         for each in self._knowledge.new_causes():
-            self._known.add(each.variant_id, each.finding_id, each.cause)
+            self._known.learn(each.variant_id, each.finding_id, each.cause)
         return self._known
 
     def catch_up(self) -> None:

@@ -24,17 +24,17 @@ from fuzzsvc.triage.writeup import diagnose
 CONFIRMATIONS = 3
 DOUBTFUL_CONFIRMATIONS = 8  # For crashes, and for whatever has once failed to show.
 HANG_PATIENCE = 5.0  # A busy machine must not pass for a hang.
+MAX_VARIANTS = 25  # Of one finding. Beyond this, a new form counts as an occurrence.
 MAX_CAUSES = 6  # Pursued in one program.
 
 
 class Effort(NamedTuple):
     reduction_seconds: float
-    variants: int  # Of one finding. Beyond this, a new form counts as an occurrence.
     # Whether to follow failures of altered programs too, or only of parts of the one given.
     explores: bool
 
 
-SEARCHING, CHECKING = Effort(10.0, 5, True), Effort(60.0, 20, False)
+SEARCHING, CHECKING = Effort(10.0, True), Effort(60.0, False)
 
 
 @dataclass
@@ -197,9 +197,8 @@ class Investigator:
         for variant_id, other in known.causes.items():
             if grouping.same_variant(other, cause):
                 return known.stored_id(variant_id)
-        findings = list(known.findings.values())
         for variant_id, other in known.causes.items():
-            full = findings.count(known.findings[variant_id]) >= self.effort.variants
+            full = known.variant_counts[known.findings[variant_id]] >= MAX_VARIANTS
             if (
                 full
                 and study.fault.pipeline in other.culprits

@@ -13,6 +13,7 @@ from fuzzsvc.triage.edits import producers_of, signatures_of
 Match = tuple[int, tuple[int, ...]]  # A variant's id, and the index of each of its trigger's ops.
 
 
+VARIANTS_TO_WIDEN = 3
 MAX_PLACES = 3  # For one trigger in one program.
 
 
@@ -22,10 +23,11 @@ class KnownCauses:
         self.findings: dict[int, int] = {}  # By variant.
         # What makes an op spoil another that it is not even connected to.
         self._contagious: list[list[str]] = []
+        self.variant_counts: Counter[int] = Counter()  # By finding.
         self._aliases: dict[int, int] = {}
         self._by_op: dict[str, list[int]] = defaultdict(list)
 
-    def add(self, variant_id: int, finding_id: int, cause: Cause) -> None:
+    def _add(self, variant_id: int, finding_id: int, cause: Cause) -> None:
         if variant_id not in self.causes:
             core = next((op for op in cause.ops if not op.incidental), cause.ops[0])
             for op_type in core.types:
@@ -40,6 +42,15 @@ class KnownCauses:
                         self._contagious.append(op.conditions)
         self.causes[variant_id], self.findings[variant_id] = cause, finding_id
 
+    def learn(self, variant_id: int, finding_id: int, cause: Cause) -> None:
+        """A stored variant. Once a finding has shown beside several ops, any neighbour will do."""
+        self._add(variant_id, finding_id, cause)
+        self.variant_counts[finding_id] += 1
+        neighbours = any(not (op.conditions or op.incidental) for op in cause.ops)
+        anchored = any(op.conditions for op in cause.ops)
+        if neighbours and anchored and self.variant_counts[finding_id] > VARIANTS_TO_WIDEN:
+            self.add_form(variant_id, cause)
+
     def add_form(self, variant_id: int, cause: Cause) -> None:
         """Remember another trigger for a variant, for the life of this object only."""
         alias = -len(self._aliases) - 1
@@ -47,7 +58,7 @@ class KnownCauses:
         if any(op.conditions for op in cause.ops):  # Enough neighbours have been seen by now.
             ops = [op.model_copy(update={"incidental": not op.conditions}) for op in cause.ops]
             cause = cause.model_copy(update={"ops": ops})
-        self.add(alias, self.findings[variant_id], cause)
+        self._add(alias, self.findings[variant_id], cause)
 
     def stored_id(self, variant_id: int) -> int:
         return self._aliases.get(variant_id, variant_id)

@@ -8,7 +8,7 @@ from typing import Any
 from fuzzsvc.ir.names import renamed, tensor_names
 from fuzzsvc.ir.program import OpConfig, ProgramConfig
 from fuzzsvc.ops.catalog import DECLARATIONS
-from fuzzsvc.runner.child.wire import pack
+from fuzzsvc.runner.wire import pack
 
 ONEDNN_PIPELINES = ("legacy", "pir")
 # On an op, these override the predictor's switch, and would bring oneDNN into the reference.

@@ -12,7 +12,7 @@ import threading
 from pathlib import Path
 from typing import Any, Self
 
-from fuzzsvc.runner.child import wire
+from fuzzsvc.runner import wire
 
 OUTPUT_KEPT_BYTES = 4 * 2**20
 HEAP_KEPT_BYTES = 64 * 2**20

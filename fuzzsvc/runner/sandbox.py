@@ -8,11 +8,11 @@ from typing import Any, Self
 
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.runner import logs
-from fuzzsvc.runner.child.wire import unpack
 from fuzzsvc.runner.encoding import encode
 from fuzzsvc.runner.inventory import Inventory, take_inventory
 from fuzzsvc.runner.outcome import Outcome
 from fuzzsvc.runner.processes import Child, ChildDied, SandboxError, Template, shared_template
+from fuzzsvc.runner.wire import unpack
 
 __all__ = ["Outcome", "Sandbox", "SandboxError"]
 

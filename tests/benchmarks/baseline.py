@@ -17,7 +17,7 @@ def check(program):
 
     from fuzzsvc.runner.child.execute import call
     from fuzzsvc.runner.child.model import build
-    from fuzzsvc.runner.child.wire import unpack
+    from fuzzsvc.runner.wire import unpack
 
     os.environ.pop("ONEDNN_VERBOSE", None)  # The harness records no coverage.
     started = time.process_time()

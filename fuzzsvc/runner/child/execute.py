@@ -20,8 +20,8 @@ from paddle import inference
 from paddle.base import core
 
 from fuzzsvc.runner.child.model import build, read_graph
-from fuzzsvc.runner.child.wire import pack, unpack
 from fuzzsvc.runner.logs import RUNNING
+from fuzzsvc.runner.wire import pack, unpack
 
 Request = dict[str, Any]
 M_PERTURB = -6

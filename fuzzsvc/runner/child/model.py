@@ -12,7 +12,7 @@ from paddle.base import core, framework
 from paddle.base.proto import framework_pb2
 
 from fuzzsvc.ir.tensor import TYPE_CODES
-from fuzzsvc.runner.child.wire import pack
+from fuzzsvc.runner.wire import pack
 
 VarType = core.VarDesc.VarType
 SETTERS = {

@@ -54,7 +54,7 @@ def confine(output: int) -> None:
 
 
 def serve(handler: str, channel: socket.socket) -> None:
-    from fuzzsvc.runner.child import wire
+    from fuzzsvc.runner import wire
 
     module, function = handler.split(":")
     while True:

@@ -18,7 +18,7 @@ Packed = tuple[str, tuple[int, ...], Any]
 def pack(values: Any) -> Packed:
     """Not pickled by NumPy, whose version may differ on the other side."""
     content = np.ascontiguousarray(values).reshape(-1).view("uint8")
-    return values.dtype.str, values.shape, pickle.PickleBuffer(content)
+    return values.dtype.str, values.shape, pickle.PickleBuffer(content.data)
 
 
 def unpack(packed: Packed) -> Any:
@@ -36,7 +36,8 @@ def send(channel: socket.socket, message: Any) -> None:
 
     body = pickle.dumps(message, protocol=5, buffer_callback=is_small)
     head = pickle.dumps((body, [each.nbytes for each in large]), protocol=5)
-    for part in (LENGTH.pack(len(head)) + head, *large):
+    channel.sendall(LENGTH.pack(len(head)) + head)
+    for part in large:
         channel.sendall(part)
 
 

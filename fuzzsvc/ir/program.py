@@ -56,7 +56,7 @@ class Tolerance:
     relative: float = 0.0
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, weakref_slot=True, eq=False)
 class ProgramConfig:
     ops: tuple[OpConfig, ...]
     inputs: Mapping[str, TensorConfig]

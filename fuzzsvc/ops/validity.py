@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 from itertools import count, pairwise
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -23,6 +24,9 @@ __all__ = ["admit", "infer_op", "node_of", "validate"]
 MAX_OPERANDS = 10_000  # Over all ops. Each is looked at once for each run.
 ITEM_BYTES = {dtype: np.dtype(dtype).itemsize for dtype in DATA_TYPES}
 
+# Generation, steering and triage all ask about one program, and programs never change.
+_valid: WeakKeyDictionary[ProgramConfig, list[dict[str, Signature]]] = WeakKeyDictionary()
+
 
 def admit(content: Any) -> ProgramConfig:
     """Read submitted JSON. It is data: only declared ops, slots and attributes get through."""
@@ -37,6 +41,8 @@ def validate(program: ProgramConfig, allow_undeclared: bool = False) -> list[dic
     With `allow_undeclared`, ops, slots and attributes that we do not know pass unchecked, and
     whatever depends on them is left out of the result.
     """
+    if program in _valid:
+        return _valid[program]
     for position, earlier in enumerate(program.earlier):
         try:
             validate(earlier, allow_undeclared)
@@ -55,6 +61,8 @@ def validate(program: ProgramConfig, allow_undeclared: bool = False) -> list[dic
         if total > limits.MAX_PROGRAM_BYTES:
             reason = f"its tensors take over {limits.MAX_PROGRAM_BYTES} bytes, over all runs"
             raise InvalidProgram("size-limit", reason).about("the program")
+    if not allow_undeclared:
+        _valid[program] = runs
     return runs
 
 

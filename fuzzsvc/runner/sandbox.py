@@ -85,6 +85,7 @@ class Sandbox:
             lane = "fresh"
         options = _options(deleted, statement, printed) | {"action": "run", "backtrace": backtrace}
         options |= {"poison": POISON * poison, "forget": poison and self.calls_made(lane) > 0}
+        options["shared"] = lane != "fresh"
         started = time.monotonic()
         try:
             for earlier in program.earlier if pipeline != "reference" else ():

@@ -3,6 +3,7 @@
 A batch only screens: the caller runs alone whatever fails in it or shows something new.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -12,6 +13,8 @@ from fuzzsvc.runner.outcome import Outcome
 from fuzzsvc.triage.reshaping import size_of
 
 MAX_ELEMENTS = 50_000  # Beyond this, computing costs more than the predictor.
+# Of one batch. Legacy passes slow down more than linearly; a PIR predictor is dear to begin with.
+MAX_OPS, MAX_PIR_OPS = 100, 200
 
 
 def can_share_reference(program: ProgramConfig) -> bool:
@@ -19,14 +22,20 @@ def can_share_reference(program: ProgramConfig) -> bool:
 
 
 def can_share(program: ProgramConfig) -> bool:
-    """With programs of equal settings, which can then differ only in a test file's passes."""
+    """With programs of the same precision and, if they are a test file's, the same passes."""
     return (
         can_share_reference(program)
         and program.predictors == 1
         and not (program.earlier or program.runs[0].fresh_thread)
-        and program.precision == "fp32"
+        and program.precision != "int8"
         and replace(program.settings, passes=None, extra_passes=()) == Settings()
     )
+
+
+def count_needed(programs: Sequence[ProgramConfig], pipeline: str) -> int:
+    """How many batches these make."""
+    most = MAX_PIR_OPS if pipeline.startswith("pir") else MAX_OPS
+    return min(math.ceil(sum(len(each.ops) for each in programs) / most), len(programs))
 
 
 def apart(program: ProgramConfig, position: int) -> ProgramConfig:
@@ -44,6 +53,7 @@ def merge(members: Sequence[ProgramConfig]) -> ProgramConfig:
         weights={name: each for member in members for name, each in member.weights.items()},
         outputs=tuple(name for member in members for name in member.outputs),
         runs=(replace(members[0].runs[0], inputs=run),),
+        precision=members[0].precision,
         settings=members[0].settings,
         tolerance=max(
             (member.tolerance for member in members),

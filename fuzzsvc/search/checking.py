@@ -1,6 +1,5 @@
 """Routes cases to the screen, counts what becomes of them, and queues the failures."""
 
-import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from random import Random
@@ -21,9 +20,6 @@ from fuzzsvc.search.steering import Route, Steering
 from fuzzsvc.triage.examiner import Examiner
 from fuzzsvc.triage.investigation import CHECKING, SEARCHING, Investigator
 from fuzzsvc.triage.matching import KnownCauses
-
-# Known triggers are visited while they have taken less than this share of the time, or this long.
-KNOWN_SHARE, KNOWN_GRACE = 0.08, 1.0
 
 
 class Checker:
@@ -48,7 +44,6 @@ class Checker:
         self.backlog = Backlog(
             Investigator(Examiner(sandbox, stop), self.known, effort), self.tally
         )
-        self._started = time.monotonic()
 
     def known(self) -> KnownCauses:
         for each in self._knowledge.new_causes():
@@ -60,6 +55,8 @@ class Checker:
         self.corpus.learn(self._knowledge.new_corpus())
 
     def check(self, cases: Sequence[tuple[str, Case]]) -> Iterator[events.Event]:
+        if self._steering:
+            self._steering.begin_turn(self.backlog.known_seconds)
         routed = [(target, case, self._route(case.program)) for target, case in cases]
         entries = [
             (case, route, self._member(target, case, route)) for target, case, route in routed
@@ -77,9 +74,7 @@ class Checker:
             if not member.truth.plain.completed:
                 self.tally.update([("counts", "invalid"), ("targets", member.target, "invalid")])
                 continue
-            mine = [
-                each for each in failures if each.member is member or each.member in own[member]
-            ]
+            mine = [each for each in failures if each.member in (member, *own[member])]
             if (
                 case.check_with_numpy
                 and (verdict := member.truth.judge(member.truth.plain, "reference")).wrong
@@ -95,10 +90,11 @@ class Checker:
 
     def _route(self, program: ProgramConfig) -> Route:
         pipelines = [each for each in self._pipelines if self._can_run(program, each)]
-        if not self._steering:
-            return Route(program, pipelines)
-        affordable = KNOWN_GRACE + KNOWN_SHARE * (time.monotonic() - self._started)
-        return self._steering.route(program, pipelines, self.backlog.known_seconds < affordable)
+        return (
+            self._steering.route(program, pipelines)
+            if self._steering
+            else Route(program, pipelines)
+        )
 
     def _can_run(self, program: ProgramConfig, pipeline: str) -> bool:
         if pipeline == "pir" and any(op.type in self.backlog.untranslatable for op in program.ops):
@@ -107,17 +103,9 @@ class Checker:
         return not self._sandbox.inventory.obstacle(program, pipeline)
 
     def _member(self, target: str, case: Case, route: Route) -> Member:
-        steering = self._steering
-        risky = {
-            each for each in route.suspects if steering and steering.is_likely_to_fail(route, each)
-        }
         wary = case.ignore_reason or self._known.is_contagious(route.program)
-        return Member(
-            route.program,
-            target,
-            route.pipelines,
-            set(route.pipelines) if wary else risky,
-        )
+        alone_on = {each for each in route.pipelines if wary or route.is_risky(each)}
+        return Member(route.program, target, route.pipelines, alone_on)
 
     def _own_members(self, member: Member, case: Case, route: Route) -> list[Member]:
         """A test file's own configurations, where they are not among the job's already."""

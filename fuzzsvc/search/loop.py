@@ -147,15 +147,16 @@ class Loop:
         started, screen = time.monotonic(), self.checker.screen
         arm, draws = schedule.next_arm()
         cases: list[tuple[str, Case]] = []
+        seconds_left = self.started + (self.plan.duration or math.inf) - started
         try:
-            self._draw(draws, cases, min(arm.batch_size, self._wanted()))
+            self._draw(draws, cases, min(arm.programs_for(seconds_left), self._wanted()))
         except StopIteration:
             schedule.retire(arm)
         except (TargetError, AutoScanError) as error:
             schedule.retire(arm)
             level = "warning" if isinstance(error, NothingToRun) else "error"
             yield events.Notice(level, arm.name, str(error))  # type: ignore[arg-type]
-        screen.novelties = screen.spoilt_batches = 0
+        screen.novelties, waiting = 0, len(self.checker.backlog)
         yield from self.checker.check(cases)
         sound = [each for each in self.checker.members if each.truth.plain.completed]
         for member in sound[:2]:
@@ -164,7 +165,8 @@ class Loop:
                     member.program, pipeline, arm.passes
                 )
         arm.reward(behaviours=screen.novelties)
-        arm.charge(max(time.monotonic() - started, 0.01), screen.spoilt_batches > 0)
+        failures = len(self.checker.backlog) - waiting
+        arm.charge(max(time.monotonic() - started, 0.01), len(cases), failures)
         arm.fruitless = 0 if sound else arm.fruitless + len(self.checker.members)
         if arm.fruitless >= MAX_FRUITLESS and arm in schedule.arms:
             schedule.retire(arm)

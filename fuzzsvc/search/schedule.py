@@ -13,7 +13,9 @@ Draws = Generator[tuple[str, Case | Pruned] | None, None, None]
 CAUSE_REWARD, BEHAVIOUR_REWARD = 4.0, 0.3
 MAX_BONUS = 8.0  # No target starves the others.
 HALF_LIFE = 2.0  # Of a reward, in seconds of the target's own time.
-FIRST_BATCH, LARGEST_BATCH = 8, 32
+FIRST_TURN, LARGEST_TURN = 8, 256  # In programs.
+TURN_SECONDS = 1.0
+MANY_FAILURES = 0.05
 MAX_OPEN = 64  # An open test file holds an idle process.
 
 
@@ -25,7 +27,8 @@ class Arm:
     passes: tuple[str, ...] = ()
     spent: float = 0.0  # Seconds, each divided by the weight that the arm had then.
     bonus: float = 0.0
-    batch_size: int = FIRST_BATCH
+    turn_size: int = FIRST_TURN
+    pace: float = 0.001  # Seconds for one program, in the last turn.
     fruitless: int = 0  # Programs drawn since the last one that the reference took.
 
     def reward(self, causes: int = 0, behaviours: int = 0) -> None:
@@ -33,12 +36,18 @@ class Arm:
             self.bonus + CAUSE_REWARD * causes + BEHAVIOUR_REWARD * behaviours, MAX_BONUS
         )
 
-    def charge(self, seconds: float, spoilt: bool) -> None:
+    def programs_for(self, seconds_left: float) -> int:
+        """For its next turn. What a turn has not finished when the time is up is lost."""
+        in_time = int(min(TURN_SECONDS, seconds_left / 2) / self.pace)
+        return max(FIRST_TURN, min(self.turn_size, in_time))
+
+    def charge(self, seconds: float, programs: int, failures: int) -> None:
         self.bonus *= 0.5 ** (seconds / HALF_LIFE)
         self.spent += seconds / (self.share * (1 + self.bonus))
-        # An error spoils a whole batch, so a target that causes many gets small ones.
-        wanted = self.batch_size * 3 // 4 if spoilt else self.batch_size * 3 // 2
-        self.batch_size = max(FIRST_BATCH, min(wanted, LARGEST_BATCH))
+        self.pace = seconds / max(programs, 1)
+        # Steering learns only between turns, so a target that still fails often gets short ones.
+        wanted = programs // 2 if failures > MANY_FAILURES * programs else programs * 2
+        self.turn_size = min(wanted, LARGEST_TURN)
 
 
 class Schedule:

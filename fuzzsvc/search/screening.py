@@ -2,9 +2,9 @@
 
 import time
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.runner.outcome import Outcome
@@ -57,7 +57,6 @@ class Screen:
         self.sandbox, self.corpus, self.tally, self.stop = sandbox, corpus, tally, stop
         self.discoveries: list[CorpusEntry] = []
         self.novelties = 0
-        self.spoilt_batches = 0
         self._history: dict[str, deque[ProgramConfig]] = defaultdict(lambda: deque(maxlen=HISTORY))
         self._started, self._locating_seconds = time.monotonic(), 0.0
 
@@ -66,7 +65,7 @@ class Screen:
         for position, member in enumerate(members):
             member.position = position
         originals = [member for member in members if not member.twin]
-        for group in _groups(originals, lambda each: batch.can_share_reference(each.program)):
+        for group in _batches(originals, "reference"):
             self._find_truth(group)
         for member in members:
             if member.twin:
@@ -75,7 +74,7 @@ class Screen:
         failures: list[Failure] = []
         for pipeline in dict.fromkeys(each for member in sound for each in member.pipelines):
             wanted = [member for member in sound if pipeline in member.pipelines]
-            for group in _groups(wanted, partial(_company, pipeline)):
+            for group in _batches(wanted, pipeline):
                 failures += self._together(group, pipeline)
         kernels = set(self.sandbox.inventory.kernels)
         for member in sound:
@@ -93,8 +92,8 @@ class Screen:
             programs = [member.apart for member in members]
             outcome = self.sandbox.run(batch.merge(programs), "reference")
             if not outcome.completed:
-                self._find_truth(members[: len(members) // 2])
-                self._find_truth(members[len(members) // 2 :])
+                for half in _halves(members):
+                    self._find_truth(half)
                 return
             for member, share in zip(members, batch.split(outcome, programs), strict=True):
                 member.truth = Truth(member.apart, self.sandbox, share)
@@ -118,16 +117,16 @@ class Screen:
             ]
             for member, verdict in zip(members, verdicts, strict=True):
                 member.verdicts[pipeline] = verdict
-            if suspects:
-                self.sandbox.retire(pipeline)  # A wrong kernel may have written anywhere.
             for member in suspects:
                 failures += self._alone(member, pipeline)
-            failures += self._locate(behaviours_of(outcome, pipeline), members, pipeline)
+            if suspects:
+                self.sandbox.retire(pipeline)
+            others = [each for each in members if each not in suspects]
+            failures += self._locate(behaviours_of(outcome, pipeline), others, pipeline)
         else:
-            self.spoilt_batches += 1
             suspects = list(members)
-            failures += self._together(members[: len(members) // 2], pipeline)
-            failures += self._together(members[len(members) // 2 :], pipeline)
+            for half in _halves(members):
+                failures += self._together(half, pipeline)
         if suspects and not failures:
             verdict = Truth(merged, self.sandbox).judge(outcome)
             failures += [Failure(suspects[0], merged, pipeline, verdict, history)] * verdict.wrong
@@ -137,7 +136,7 @@ class Screen:
         outcome, history = self._run(member.program, pipeline, [member])
         verdict = member.verdicts[pipeline] = member.truth.judge(outcome)
         if verdict.wrong:
-            self.sandbox.retire(pipeline)
+            self.sandbox.retire(pipeline)  # A wrong kernel may have written anywhere.
             return [Failure(member, member.program, pipeline, verdict, history)]
         behaviours = behaviours_of(outcome, pipeline)
         self.novelties += len(self.corpus.unseen(behaviours))
@@ -148,14 +147,15 @@ class Screen:
         self, behaviours: set[str], members: Sequence[Member], pipeline: str
     ) -> Iterator[Failure]:
         """What is skipped for want of time stays unseen, and is located when it next shows."""
-        for member in sorted(members, key=lambda each: size_of(each.program)):
-            started = time.monotonic()
-            affordable = self._locating_seconds < LOCATING_SHARE * (started - self._started)
-            if not (affordable and self.corpus.unseen(behaviours)):
+        if not self.corpus.unseen(behaviours):
+            return
+        for half in _halves(sorted(members, key=lambda each: size_of(each.program))):
+            started, spent = time.monotonic(), self._locating_seconds
+            if spent >= LOCATING_SHARE * (started - self._started):
                 return
-            if not member.verdicts[pipeline].wrong:
-                yield from self._alone(member, pipeline)
-            self._locating_seconds += time.monotonic() - started
+            if self.corpus.unseen(behaviours):
+                yield from self._together(half, pipeline)
+            self._locating_seconds = spent + time.monotonic() - started
         self.corpus.give_up_on(behaviours)
 
     def _run(
@@ -176,14 +176,24 @@ class Screen:
         return outcome, history
 
 
-def _company(pipeline: str, member: Member) -> Hashable:
-    shares = pipeline not in member.alone_on and batch.can_share(member.program)
-    return shares and member.program.settings
+def _company(member: Member, pipeline: str) -> Hashable:
+    """Members of equal company share batches."""
+    program = member.program
+    if pipeline == "reference":
+        return batch.can_share_reference(program) or member
+    if pipeline in member.alone_on or not batch.can_share(program):
+        return member
+    return program.precision, program.settings
 
 
-def _groups(members: Sequence[Member], key: Callable[[Member], Hashable]) -> Iterable[list[Member]]:
-    """Members of equal key together, and each of a false key by itself."""
+def _batches(members: Sequence[Member], pipeline: str) -> Iterator[Sequence[Member]]:
     groups: dict[Hashable, list[Member]] = defaultdict(list)
     for member in members:
-        groups[key(member) or member].append(member)
-    return groups.values()
+        groups[_company(member, pipeline)].append(member)
+    for group in groups.values():
+        count = batch.count_needed([each.program for each in group], pipeline)
+        yield from (group[start::count] for start in range(count))
+
+
+def _halves(members: Sequence[Member]) -> tuple[Sequence[Member], Sequence[Member]]:
+    return members[: len(members) // 2], members[len(members) // 2 :]

@@ -1,69 +1,122 @@
 """Keeps the search away from known triggers, so that shallow faults do not hide deep ones."""
 
-from collections import Counter
-from collections.abc import Sequence
+import time
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from random import Random
 
 from fuzzsvc.ir.errors import InvalidProgram
 from fuzzsvc.ir.program import ProgramConfig
+from fuzzsvc.ops.catalog import DECLARATIONS
 from fuzzsvc.ops.validity import validate
+from fuzzsvc.triage.cause import Cause
 from fuzzsvc.triage.edits import without_dependants
 from fuzzsvc.triage.matching import KnownCauses
 
-# A trigger is only necessary. If programs that hold it mostly pass, they are worth running.
-LIKELY = 0.3
+# A trigger is only necessary, so the programs that hold it may mostly pass. By the share that fail:
+WORTH_RUNNING = 0.3
+WORTH_BATCHING = 0.1
+ALWAYS_AFFORDABLE = 0.02
+PRIOR_FAILURES = 0.3  # One pass makes a trigger worth running, and three worth batching.
+KNOWN_SHARE = 0.06  # Of the time. Beyond it, programs run only as far as is always affordable.
+# Trying out a trigger that is not yet worth running mostly costs a failure, of about 0.1 s.
+FREE_TRYOUTS, TRYOUTS_PER_SECOND = 5, 0.25
 MIN_OPS_TO_TRIM = 5
+
+
+@dataclass(eq=False)
+class Record:
+    """What became of the programs that held one trigger, on one pipeline."""
+
+    visits: int = 0
+    failures: int = 0
+
+    @property
+    def risk(self) -> float:
+        return (self.failures + PRIOR_FAILURES) / (self.visits + PRIOR_FAILURES)
 
 
 @dataclass
 class Route:
     program: ProgramConfig
     pipelines: list[str]
-    # By pipeline, the known causes that it may run into there.
-    suspects: dict[str, list[int]] = field(default_factory=dict)
+    # By pipeline, the known triggers that it may run into there.
+    suspects: dict[str, list[Record]] = field(default_factory=dict)
+
+    def is_risky(self, pipeline: str) -> bool:
+        return any(each.risk >= WORTH_BATCHING for each in self.suspects.get(pipeline, ()))
 
 
 class Steering:
     def __init__(self, known: KnownCauses, random: Random) -> None:
         self._known = known
         self._random = random
-        self._visits: Counter[tuple[int, str]] = Counter()
-        self._failures: Counter[tuple[int, str]] = Counter()
+        self._records: dict[Hashable, Record] = defaultdict(Record)
+        self._started = time.monotonic()
+        self._has_time = True
+        self._failed_tryouts = 0
+        self._tryouts: set[Record] = set()  # Of this turn.
+        self._tryouts_left = 0.0
 
-    def route(self, program: ProgramConfig, pipelines: Sequence[str], may_visit: bool) -> Route:
-        route = Route(program, list(pipelines))
-        avoided: set[int] = set()
+    def begin_turn(self, known_seconds: float) -> None:
+        """`known_seconds` have gone so far on failures of known causes."""
+        elapsed = time.monotonic() - self._started
+        self._has_time = known_seconds <= KNOWN_SHARE * elapsed
+        self._tryouts_left = FREE_TRYOUTS + TRYOUTS_PER_SECOND * elapsed - self._failed_tryouts
+        self._tryouts.clear()
+
+    def route(self, program: ProgramConfig, pipelines: Sequence[str]) -> Route:
+        places: dict[str, dict[Record, list[int]]] = {each: {} for each in pipelines}
         for variant_id, indices in self._known.matches(program):
-            for pipeline in self._known.causes[variant_id].culprits.keys() & set(pipelines):
-                key = variant_id, pipeline
-                visits = self._visits[key]
-                unlikely = (self._failures[key] + 1) / (visits + 1) < LIKELY
-                if unlikely or (
-                    may_visit and self._random.random() < 1 / (1 + visits) ** 2 + 0.002
-                ):
-                    route.suspects.setdefault(pipeline, []).append(variant_id)
-                else:
-                    avoided.add(indices[-1])
-                    route.pipelines = [each for each in route.pipelines if each != pipeline]
+            cause = self._known.causes[variant_id]
+            for pipeline in cause.culprits.keys() & places.keys():
+                record = self._records[variant_id, pipeline, _kinds(cause, program, indices)]
+                places[pipeline].setdefault(record, []).append(indices[-1])
+        route, avoided = Route(program, []), set[int]()
+        for pipeline, held in places.items():
+            shunned = [each for each in held if not self._is_worth_a_visit(each)]
+            avoided.update(index for each in shunned for index in held[each])
+            if not shunned:
+                route.pipelines.append(pipeline)
+                route.suspects[pipeline] = list(held)
         if (
             avoided
             and len(program.ops) >= MIN_OPS_TO_TRIM
             and (trimmed := _trimmed(program, avoided))
         ):
-            return self.route(trimmed, pipelines, may_visit=False)
+            return self.route(trimmed, pipelines)
+        for records in route.suspects.values():
+            tried = [each for each in records if each.risk >= WORTH_RUNNING]
+            self._tryouts.update(tried)
+            self._tryouts_left -= bool(tried)
         return route
 
-    def is_likely_to_fail(self, route: Route, pipeline: str) -> bool:
-        keys = [(variant_id, pipeline) for variant_id in route.suspects.get(pipeline, ())]
-        return any(
-            (self._failures[key] + 1) / (self._visits[key] + 1) >= LIKELY / 3 for key in keys
-        )
-
     def learn(self, route: Route, pipeline: str, failed: bool) -> None:
-        for variant_id in route.suspects.get(pipeline, ()):
-            self._visits[variant_id, pipeline] += 1
-            self._failures[variant_id, pipeline] += failed
+        """A failure counts against the likeliest trigger alone, or wide ones would get them all."""
+        records = route.suspects.get(pipeline, [])
+        if failed and records:
+            records = [max(records, key=lambda each: each.risk)]
+            self._failed_tryouts += records[0] in self._tryouts
+        for record in records:
+            record.visits += 1
+            record.failures += failed
+
+    def _is_worth_a_visit(self, record: Record) -> bool:
+        chance = self._random.random()
+        if record.risk < WORTH_RUNNING:
+            return self._has_time or chance * record.failures <= ALWAYS_AFFORDABLE * record.visits
+        # One tryout at a time, since its result decides about the next.
+        affordable = self._tryouts_left > 0 and record not in self._tryouts
+        return affordable and chance < 1 / (1 + record.failures) ** 4
+
+
+def _kinds(cause: Cause, program: ProgramConfig, indices: Sequence[int]) -> tuple[str, ...]:
+    """A trigger without conditions fits many programs, so each kind of them is judged apart."""
+    if cause.conditions or any(op.conditions for op in cause.ops):
+        return ()
+    types = (program.ops[index].type for index in indices)
+    return tuple(DECLARATIONS[each].family if each in DECLARATIONS else each for each in types)
 
 
 def _trimmed(program: ProgramConfig, avoided: set[int]) -> ProgramConfig | None:

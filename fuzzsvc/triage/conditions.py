@@ -41,13 +41,18 @@ class Condition(NamedTuple):
 @lru_cache(maxsize=256)
 def conditions_of(program: ProgramConfig) -> dict[Condition, None]:
     """An ordered set. Of two that always come together, the earlier is the better description."""
-    runs = signatures_of(program)
     found = [Condition(PROGRAM, text) for text in program_conditions(program)]
-    readers = Counter(name for op in program.ops for name in op.reads())
-    for index, op in enumerate(program.ops):
-        texts = [*op_conditions(op, runs), *wiring_conditions(op, program, readers)]
+    for index, texts in enumerate(conditions_by_op(program)):
         found += [Condition(index, text) for text in texts]
     return dict.fromkeys(found)
+
+
+def conditions_by_op(program: ProgramConfig) -> list[list[str]]:
+    runs = signatures_of(program)
+    readers = Counter(name for op in program.ops for name in op.reads())
+    return [
+        [*op_conditions(op, runs), *_wiring_conditions(op, program, readers)] for op in program.ops
+    ]
 
 
 def program_conditions(program: ProgramConfig) -> list[str]:
@@ -147,7 +152,9 @@ def main_results(op: OpConfig) -> tuple[str, ...]:
     return op.outputs.get(next(iter(slots), ""), ())
 
 
-def wiring_conditions(op: OpConfig, program: ProgramConfig, readers: Counter[str]) -> Iterator[str]:
+def _wiring_conditions(
+    op: OpConfig, program: ProgramConfig, readers: Counter[str]
+) -> Iterator[str]:
     operands = set(op.reads())
     for name in set(op.writes()) - operands:
         if name in program.outputs and name not in main_results(op):

@@ -6,12 +6,16 @@ from functools import cached_property
 from itertools import islice
 
 from fuzzsvc.ir.program import ProgramConfig
-from fuzzsvc.triage.cause import Cause
-from fuzzsvc.triage.conditions import op_conditions, program_conditions, wiring_conditions
-from fuzzsvc.triage.edits import producers_of, signatures_of
+from fuzzsvc.triage.cause import Cause, TriggerOp
+from fuzzsvc.triage.conditions import (
+    SHARED_OPERAND,
+    conditions_by_op,
+    op_conditions,
+    program_conditions,
+)
+from fuzzsvc.triage.edits import producers_of
 
 Match = tuple[int, tuple[int, ...]]  # A variant's id, and the index of each of its trigger's ops.
-
 
 VARIANTS_TO_WIDEN = 3
 MAX_PLACES = 3  # For one trigger in one program.
@@ -21,25 +25,20 @@ class KnownCauses:
     def __init__(self) -> None:
         self.causes: dict[int, Cause] = {}
         self.findings: dict[int, int] = {}  # By variant.
-        # What makes an op spoil another that it is not even connected to.
-        self._contagious: list[list[str]] = []
         self.variant_counts: Counter[int] = Counter()  # By finding.
+        # What makes an op spoil another that it is not even connected to.
+        self._contagious: set[frozenset[str]] = set()
         self._aliases: dict[int, int] = {}
-        self._by_op: dict[str, list[int]] = defaultdict(list)
+        # By the type of a trigger's main op, then by variant: all the conditions that it needs.
+        self._by_op: dict[str, dict[int, frozenset[str]]] = defaultdict(dict)
 
     def _add(self, variant_id: int, finding_id: int, cause: Cause) -> None:
-        if variant_id not in self.causes:
-            core = next((op for op in cause.ops if not op.incidental), cause.ops[0])
-            for op_type in core.types:
-                self._by_op[op_type].append(variant_id)
-            if sum(not op.producers for op in cause.ops) > 1 and not cause.ops[-1].producers:
-                for op in cause.ops:
-                    if (
-                        op.conditions
-                        and op.conditions not in self._contagious
-                        and not cause.conditions
-                    ):
-                        self._contagious.append(op.conditions)
+        core = next((op for op in cause.ops if not op.incidental), cause.ops[0])
+        needs = frozenset(cause.conditions).union(*(op.conditions for op in cause.ops))
+        for op_type in core.types:
+            self._by_op[op_type][variant_id] = needs
+        if contagion := _contagion(cause):
+            self._contagious.add(contagion)
         self.causes[variant_id], self.findings[variant_id] = cause, finding_id
 
     def learn(self, variant_id: int, finding_id: int, cause: Cause) -> None:
@@ -66,55 +65,65 @@ class KnownCauses:
     def is_contagious(self, program: ProgramConfig) -> bool:
         """Whether it may spoil the other members of a batch. Only attributes are looked at."""
         held = (set(op_conditions(op, [])) for op in program.ops if op.attrs and self._contagious)
-        return any(texts.issuperset(wanted) for texts in held for wanted in self._contagious)
+        return any(texts >= wanted for texts in held for wanted in self._contagious)
 
     def matches(self, program: ProgramConfig) -> Iterator[Match]:
         view = _View(program)
-        for variant_id in sorted(
-            {each for name in view.types for each in self._by_op.get(name, ())}
-        ):
-            cause = self.causes[variant_id]
-            if view.general.issuperset(cause.conditions) and all(
-                op.incidental or not view.types.isdisjoint(op.types) for op in cause.ops
-            ):
-                yield from (
-                    (variant_id, each) for each in islice(view.embeddings(cause, ()), MAX_PLACES)
-                )
+        plausible = {
+            variant_id
+            for op_type in view.types & self._by_op.keys()
+            for variant_id, needs in self._by_op[op_type].items()
+            if needs <= view.conditions
+        }
+        for variant_id in sorted(plausible):
+            ops = self.causes[variant_id].ops
+            if all(op.incidental or not view.types.isdisjoint(op.types) for op in ops):
+                for indices in islice(view.embeddings(ops, ()), MAX_PLACES):
+                    yield variant_id, indices
+
+
+def _contagion(cause: Cause) -> frozenset[str] | None:
+    """What is odd about the one odd op of a trigger whose ops have no tensor in common."""
+    odd = [frozenset(op.conditions) for op in cause.ops if op.conditions]
+    apart = len(cause.ops) > 1 and not any(op.producers for op in cause.ops)
+    if apart and len(odd) == 1 and SHARED_OPERAND not in odd[0] and not cause.conditions:
+        return odd[0]
+    return None
 
 
 class _View:
-    """A program's conditions, worked out only for the ops that some trigger asks about."""
+    """What triggers ask about a program, worked out once and only if some trigger does."""
 
     def __init__(self, program: ProgramConfig) -> None:
-        self.general = set(program_conditions(program))
-        self._program = program
         self.types = {op.type for op in program.ops}
-        self._conditions: dict[int, set[str]] = {}
+        self._program = program
 
-    def embeddings(self, cause: Cause, placed: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
+    @cached_property
+    def conditions(self) -> set[str]:
+        return set(program_conditions(self._program)).union(*self._by_op)
+
+    def embeddings(
+        self, ops: list[TriggerOp], placed: tuple[int, ...]
+    ) -> Iterator[tuple[int, ...]]:
         """The ways to place the rest of the trigger's ops."""
-        if len(placed) == len(cause.ops):
+        if len(placed) == len(ops):
             yield placed
             return
-        wanted = cause.ops[len(placed)]
+        wanted = ops[len(placed)]
+        feeders = {placed[each] for each in wanted.producers}
         for index, op in enumerate(self._program.ops):
-            if index in placed or not wanted.accepts(op.type):
-                continue
-            if any(placed[each] not in self._producers[index] for each in wanted.producers):
-                continue
-            if not wanted.conditions or self._conditions_at(index).issuperset(wanted.conditions):
-                yield from self.embeddings(cause, (*placed, index))
+            if (
+                index not in placed
+                and wanted.accepts(op.type)
+                and self._by_op[index].issuperset(wanted.conditions)
+                and (not feeders or feeders.issubset(self._producers[index]))
+            ):
+                yield from self.embeddings(ops, (*placed, index))
 
     @cached_property
     def _producers(self) -> list[list[int]]:
         return producers_of(self._program)
 
-    def _conditions_at(self, index: int) -> set[str]:
-        if not self._conditions:
-            self._runs = signatures_of(self._program)
-            self._readers = Counter(name for op in self._program.ops for name in op.reads())
-        if index not in self._conditions:
-            op = self._program.ops[index]
-            wiring = wiring_conditions(op, self._program, self._readers)
-            self._conditions[index] = {*op_conditions(op, self._runs), *wiring}
-        return self._conditions[index]
+    @cached_property
+    def _by_op(self) -> list[set[str]]:
+        return list(map(set, conditions_by_op(self._program)))

@@ -94,6 +94,6 @@ def test_a_target_that_yields_gets_more_turns_and_none_starves():
     for _ in range(200):
         arm, _ = schedule.next_arm()
         arm.reward(causes=arm.name == "rich")
-        arm.charge(0.1, spoilt=False)
+        arm.charge(0.1, programs=8, failures=0)
         turns[arm.name] += 1
     assert turns["rich"] > 4 * turns["poor"] > 40

@@ -24,7 +24,8 @@ from fuzzsvc.runner.logs import RUNNING
 from fuzzsvc.runner.wire import pack, unpack
 
 Request = dict[str, Any]
-M_PERTURB = -6
+M_MXFAST, M_PERTURB = 1, -6
+LIBC = ctypes.CDLL(None)
 PRIMITIVES_CACHED = 1024  # oneDNN's default.
 FATAL_SIGNALS = (signal.SIGSEGV, signal.SIGABRT, signal.SIGFPE, signal.SIGILL, signal.SIGBUS)
 
@@ -41,7 +42,9 @@ def run(request: Request) -> dict[str, Any]:
             signal.signal(number, signal.SIG_DFL)
     if request["instruction_set"]:
         os.environ["ONEDNN_MAX_CPU_ISA"] = request["instruction_set"]
-    ctypes.CDLL(None).mallopt(M_PERTURB, request["poison"])
+    LIBC.mallopt(M_PERTURB, request["poison"])
+    if request["shared"]:  # Merging glibc's fast bins takes a tenth of a predictor's time.
+        LIBC.mallopt(M_MXFAST, 0)
     if request["forget"]:
         forget_primitives()
     stage = "build"

@@ -14,7 +14,7 @@ from fuzzsvc.runner.outcome import Outcome
 from fuzzsvc.runner.processes import Child, ChildDied, SandboxError, Template, shared_template
 from fuzzsvc.runner.wire import unpack
 
-__all__ = ["Outcome", "Sandbox", "SandboxError"]
+__all__ = ["Outcome", "Sandbox", "SandboxError", "traces_of"]
 
 HANDLER = "fuzzsvc.runner.child.execute:handle"
 TIME_LIMIT = 30.0
@@ -36,6 +36,7 @@ class Sandbox:
         self._template = self._start()
         self._children: dict[str, Child] = {}
         self._calls: dict[str, int] = {}
+        self._traces: dict[str, str] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -83,6 +84,10 @@ class Sandbox:
             lane = "reference"
         if fresh or backtrace or (lane != "reference" and _needs_own_process(program)):
             lane = "fresh"
+        traces = "" if pipeline == "reference" else traces_of(program)
+        if self._traces.get(lane, "") != traces:
+            self.retire(lane)
+        self._traces[lane] = traces
         options = _options(deleted, statement, printed) | {"action": "run", "backtrace": backtrace}
         options |= {"poison": POISON * poison, "forget": poison and self.calls_made(lane) > 0}
         options["shared"] = lane != "fresh"
@@ -168,10 +173,18 @@ class Sandbox:
 
 
 def _needs_own_process(program: ProgramConfig) -> bool:
-    """These leave state in the process, or need a process without any."""
+    """These are about what else has happened in the process."""
+    return bool(program.earlier) or any(run.fresh_thread for run in program.runs)
+
+
+def traces_of(program: ProgramConfig) -> str:
+    """The settings that outlive a predictor. Only programs with the same may share a process."""
     settings = program.settings
-    threads = settings.math_threads > 1 or any(run.fresh_thread for run in program.runs)
-    return bool(program.earlier or settings.instruction_set or settings.cache_capacity or threads)
+    cache, threads = (
+        "cache" * bool(settings.cache_capacity),
+        "threads" * (settings.math_threads > 1),
+    )
+    return " ".join(filter(None, (settings.instruction_set, cache, threads)))
 
 
 def _options(deleted: Collection[str], statement: str, printed: Sequence[str]) -> dict[str, Any]:

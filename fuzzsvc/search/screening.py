@@ -8,7 +8,7 @@ from functools import cached_property
 
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.runner.outcome import Outcome
-from fuzzsvc.runner.sandbox import Sandbox
+from fuzzsvc.runner.sandbox import Sandbox, traces_of
 from fuzzsvc.search import batch
 from fuzzsvc.search.corpus import Corpus, behaviours_of, modes_of
 from fuzzsvc.search.knowledge import CorpusEntry
@@ -120,7 +120,7 @@ class Screen:
             for member in suspects:
                 failures += self._alone(member, pipeline)
             if suspects:
-                self.sandbox.retire(pipeline)
+                self.sandbox.retire(_lane(merged, pipeline))
             others = [each for each in members if each not in suspects]
             failures += self._locate(behaviours_of(outcome, pipeline), others, pipeline)
         else:
@@ -136,7 +136,8 @@ class Screen:
         outcome, history = self._run(member.program, pipeline, [member])
         verdict = member.verdicts[pipeline] = member.truth.judge(outcome)
         if verdict.wrong:
-            self.sandbox.retire(pipeline)  # A wrong kernel may have written anywhere.
+            # A wrong kernel may have written anywhere.
+            self.sandbox.retire(_lane(member.program, pipeline))
             return [Failure(member, member.program, pipeline, verdict, history)]
         behaviours = behaviours_of(outcome, pipeline)
         self.novelties += len(self.corpus.unseen(behaviours))
@@ -163,17 +164,23 @@ class Screen:
     ) -> tuple[Outcome, tuple[ProgramConfig, ...]]:
         if self.stop():
             raise OutOfTime
-        if not self.sandbox.calls_made(pipeline):
-            self._history[pipeline].clear()
-        history = tuple(self._history[pipeline])
-        self._history[pipeline].append(program)
+        lane = _lane(program, pipeline)
+        if not self.sandbox.calls_made(lane):
+            self._history[lane].clear()
+        history = tuple(self._history[lane])
+        self._history[lane].append(program)
         limit = PATIENCE + SLOWDOWN * members[0].truth.plain.seconds * program.predictors
-        outcome = self.sandbox.run(program, pipeline, lane=pipeline, time_limit=limit)
+        outcome = self.sandbox.run(program, pipeline, lane=lane, time_limit=limit)
         for kind, names in (("passes", outcome.passes), ("kernels", outcome.kernels)):
             self.tally.update(("coverage", kind, pipeline, name) for name in names)
         for member in members:
             member.used_onednn |= bool(outcome.kernels)
         return outcome, history
+
+
+def _lane(program: ProgramConfig, pipeline: str) -> str:
+    """Each change of lasting settings costs a new process, which ordinary programs are spared."""
+    return f"{pipeline} with settings" if traces_of(program) else pipeline
 
 
 def _company(member: Member, pipeline: str) -> Hashable:
@@ -188,7 +195,7 @@ def _company(member: Member, pipeline: str) -> Hashable:
 
 def _batches(members: Sequence[Member], pipeline: str) -> Iterator[Sequence[Member]]:
     groups: dict[Hashable, list[Member]] = defaultdict(list)
-    for member in members:
+    for member in sorted(members, key=lambda each: traces_of(each.program)):
         groups[_company(member, pipeline)].append(member)
     for group in groups.values():
         count = batch.count_needed([each.program for each in group], pipeline)

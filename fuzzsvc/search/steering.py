@@ -112,10 +112,11 @@ class Steering:
 
 
 def _kinds(cause: Cause, program: ProgramConfig, indices: Sequence[int]) -> tuple[str, ...]:
-    """A trigger without conditions fits many programs, so each kind of them is judged apart."""
-    if cause.conditions or any(op.conditions for op in cause.ops):
+    """A trigger with no conditions or no types fits many programs. Each kind is judged apart."""
+    odd = [index for index, op in zip(indices, cause.ops, strict=True) if op.conditions]
+    if (odd or cause.conditions) and not all(op.incidental for op in cause.ops):
         return ()
-    types = (program.ops[index].type for index in indices)
+    types = (program.ops[index].type for index in odd or indices)
     return tuple(DECLARATIONS[each].family if each in DECLARATIONS else each for each in types)
 
 

@@ -6,6 +6,7 @@ import traceback
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import redirect_stdout
 from dataclasses import dataclass
+from itertools import count
 from random import Random
 from typing import TYPE_CHECKING, Any, overload
 
@@ -14,14 +15,16 @@ from fuzzsvc.ir.errors import InvalidProgram
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.ops.builder import Builder, Step, Value
 from fuzzsvc.ops.validity import validate
+from fuzzsvc.search.batch import can_share
 from fuzzsvc.search.history import vary
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
 
-# A program with runs or settings of its own cannot share a predictor, so it costs several times
-# as much to check.
 VARIED_SHARE = 1 / 12
+# A program with runs or settings of its own cannot share a predictor, and costs ten times as much.
+# Most faults that need one show early, so only half of them are kept after this many programs.
+EARLY_PROGRAMS = 1_000
 MAX_PRUNED_IN_A_ROW = 1_000
 EXAMPLES_PER_ROUND = 100
 MODULE_PREFIX = "fuzzsvc_targets_"  # Of the modules that files of targets are loaded as.
@@ -82,7 +85,7 @@ class Target:
         random = Random(f"{self.name} {seed}")
         programs = self._draws(random) if callable(self.source) else self._examples(random)
         pruned = 0
-        while True:
+        for number in count():
             try:
                 # Standard output may be carrying a report.
                 with redirect_stdout(sys.stderr):
@@ -97,7 +100,9 @@ class Target:
                 continue
             pruned = 0
             if random.random() < VARIED_SHARE:
-                program = vary(program, random)
+                varied = vary(program, random)
+                if number < EARLY_PROGRAMS or can_share(varied) or random.random() < 0.5:
+                    program = varied
             yield Case(program, self.check_with_numpy)
 
     def _draws(self, random: Random) -> Iterator[Drawn]:

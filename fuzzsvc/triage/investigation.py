@@ -9,7 +9,7 @@ import numpy as np
 
 from fuzzsvc.ir.limits import MAX_EARLIER_PROGRAMS
 from fuzzsvc.ir.program import ProgramConfig
-from fuzzsvc.triage import edits, grouping
+from fuzzsvc.triage import edits, forms, grouping
 from fuzzsvc.triage.blame import Fault
 from fuzzsvc.triage.diagnosis import Diagnosis
 from fuzzsvc.triage.examiner import TRIAGE_LANE, Examiner
@@ -121,6 +121,7 @@ class Investigator:
             reducer.reduce_details()
             found = recognise(fault, reducer.program, self.known())
         if found:
+            self._learn_form(found, program, reducer.program)
             return replace(met, variant_id=found.variant_id), rest + self._leftovers(found)
         reducer.reduce_data()
         small = reducer.program
@@ -141,6 +142,13 @@ class Investigator:
             fault.flaky = True  # So that it is not all done over.
             return replace(met, kind="unconfirmed"), []
         return replace(met, kind="diagnosed", diagnosis=diagnosis), rest
+
+    def _learn_form(self, found: Recognition, program: ProgramConfig, small: ProgramConfig) -> None:
+        """The trigger showed only once the ops between its own were taken out."""
+        outputs = [op.outputs for op in program.ops]
+        indices = [outputs.index(small.ops[index].outputs) for index in found.indices]
+        if form := forms.stretched(found.cause, program, indices):
+            self.known().add_form(found.variant_id, form)
 
     def _leftovers(self, found: Recognition) -> list[ProgramConfig]:
         return found.rest + self._explored(found.hidden)
@@ -204,7 +212,7 @@ class Investigator:
                 and study.fault.pipeline in other.culprits
                 and grouping.same_cause(other, cause)
             ):
-                known.add_form(variant_id, cause)
+                known.add_form(variant_id, forms.with_any_neighbours(cause))
                 return known.stored_id(variant_id)
         return None
 

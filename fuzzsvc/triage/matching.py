@@ -1,11 +1,12 @@
 """Finds the triggers of known causes in a program, without running it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from functools import cached_property
 from itertools import islice
 
 from fuzzsvc.ir.program import ProgramConfig
+from fuzzsvc.triage import forms
 from fuzzsvc.triage.cause import Cause, TriggerOp
 from fuzzsvc.triage.conditions import (
     SHARED_OPERAND,
@@ -18,6 +19,8 @@ from fuzzsvc.triage.edits import producers_of
 Match = tuple[int, tuple[int, ...]]  # A variant's id, and the index of each of its trigger's ops.
 
 VARIANTS_TO_WIDEN = 3
+HOLDERS_TO_WIDEN = 3  # Types of op on which one oddity has caused one finding.
+ANY_OP = "*"
 MAX_PLACES = 3  # For one trigger in one program.
 
 
@@ -29,35 +32,44 @@ class KnownCauses:
         # What makes an op spoil another that it is not even connected to.
         self._contagious: set[frozenset[str]] = set()
         self._aliases: dict[int, int] = {}
+        self._outlines: set[tuple[int, str]] = set()
+        self._holders: dict[Hashable, set[str]] = defaultdict(set)
         # By the type of a trigger's main op, then by variant: all the conditions that it needs.
         self._by_op: dict[str, dict[int, frozenset[str]]] = defaultdict(dict)
-
-    def _add(self, variant_id: int, finding_id: int, cause: Cause) -> None:
-        core = next((op for op in cause.ops if not op.incidental), cause.ops[0])
-        needs = frozenset(cause.conditions).union(*(op.conditions for op in cause.ops))
-        for op_type in core.types:
-            self._by_op[op_type][variant_id] = needs
-        if contagion := _contagion(cause):
-            self._contagious.add(contagion)
-        self.causes[variant_id], self.findings[variant_id] = cause, finding_id
 
     def learn(self, variant_id: int, finding_id: int, cause: Cause) -> None:
         """A stored variant. Once a finding has shown beside several ops, any neighbour will do."""
         self._add(variant_id, finding_id, cause)
         self.variant_counts[finding_id] += 1
-        neighbours = any(not (op.conditions or op.incidental) for op in cause.ops)
-        anchored = any(op.conditions for op in cause.ops)
-        if neighbours and anchored and self.variant_counts[finding_id] > VARIANTS_TO_WIDEN:
-            self.add_form(variant_id, cause)
+        anchors = [op for op in cause.ops if op.conditions]
+        if not anchors or len(anchors) == len(cause.ops):
+            return
+        if self.variant_counts[finding_id] > VARIANTS_TO_WIDEN:
+            self.add_form(variant_id, forms.with_any_neighbours(cause))
+        if len(anchors) == 1:
+            holders = self._holders[finding_id, *anchors[0].conditions]
+            holders.add(anchors[0].types[0])
+            if len(holders) > HOLDERS_TO_WIDEN:
+                self.add_form(variant_id, forms.with_any_ops(cause))
 
     def add_form(self, variant_id: int, cause: Cause) -> None:
         """Remember another trigger for a variant, for the life of this object only."""
-        alias = -len(self._aliases) - 1
-        self._aliases[alias] = self.stored_id(variant_id)
-        if any(op.conditions for op in cause.ops):  # Enough neighbours have been seen by now.
-            ops = [op.model_copy(update={"incidental": not op.conditions}) for op in cause.ops]
-            cause = cause.model_copy(update={"ops": ops})
-        self._add(alias, self.findings[variant_id], cause)
+        finding_id = self.findings[variant_id]
+        outline = finding_id, _outline(cause)
+        if outline not in self._outlines:
+            alias = -len(self._aliases) - 1
+            self._aliases[alias] = self.stored_id(variant_id)
+            self._add(alias, finding_id, cause)
+
+    def _add(self, variant_id: int, finding_id: int, cause: Cause) -> None:
+        types = next((op.types for op in cause.ops if not op.incidental), [ANY_OP])
+        needs = frozenset(cause.conditions).union(*(op.conditions for op in cause.ops))
+        for op_type in types:
+            self._by_op[op_type][variant_id] = needs
+        if contagion := _contagion(cause):
+            self._contagious.add(contagion)
+        self._outlines.add((finding_id, _outline(cause)))
+        self.causes[variant_id], self.findings[variant_id] = cause, finding_id
 
     def stored_id(self, variant_id: int) -> int:
         return self._aliases.get(variant_id, variant_id)
@@ -71,7 +83,7 @@ class KnownCauses:
         view = _View(program)
         plausible = {
             variant_id
-            for op_type in view.types & self._by_op.keys()
+            for op_type in self._by_op.keys() & {ANY_OP, *view.types}
             for variant_id, needs in self._by_op[op_type].items()
             if needs <= view.conditions
         }
@@ -80,6 +92,13 @@ class KnownCauses:
             if all(op.incidental or not view.types.isdisjoint(op.types) for op in ops):
                 for indices in islice(view.embeddings(ops, ()), MAX_PLACES):
                     yield variant_id, indices
+
+
+def _outline(cause: Cause) -> str:
+    """The same for two triggers that match the same programs, with the same blame."""
+    ops = [(op.incidental or op.types, op.conditions, op.producers) for op in cause.ops]
+    cures = {pipeline: culprit.cure for pipeline, culprit in cause.culprits.items()}
+    return repr((ops, cause.conditions, cures))
 
 
 def _contagion(cause: Cause) -> frozenset[str] | None:

@@ -19,6 +19,8 @@ MAX_SUSPECTS = 6
 @dataclass
 class Recognition:
     variant_id: int
+    cause: Cause  # The form of its trigger that the program holds,
+    indices: tuple[int, ...]  # and where.
     rest: list[ProgramConfig]  # The other ops, which may fail for a second cause.
     hidden: list[ProgramConfig]  # The same ops without the trigger, if they do.
 
@@ -45,9 +47,11 @@ def recognise(fault: Fault, program: ProgramConfig, known: KnownCauses) -> Recog
         leftovers = explains(
             fault, part, cause, essential_conditions(cause, places), part is program
         )
-        if leftovers is not None:
+        if leftovers is not None and not _is_one_op_enough(fault, part, cause, places):
             rest = _part(fault, program, set(range(len(program.ops))) - set(indices))
-            return Recognition(known.stored_id(variant_id), [rest] if rest else [], leftovers)
+            return Recognition(
+                known.stored_id(variant_id), cause, indices, [rest] if rest else [], leftovers
+            )
     return None
 
 
@@ -77,6 +81,17 @@ def explains(
             return [plainer] if familiar and after.signature != verdict.signature else None
     # No experiment can be made, so the symptom has to speak for it.
     return [] if familiar else None
+
+
+def _is_one_op_enough(
+    fault: Fault, part: ProgramConfig, cause: Cause, places: tuple[int, ...]
+) -> bool:
+    """A form that takes any op must not claim the fault of one kernel that was never tried."""
+    if not all(op.incidental for op in cause.ops):
+        return False
+    odd = {place for place, op in zip(places, cause.ops, strict=True) if op.conditions}
+    alone = _part(fault, part, odd)
+    return bool(alone and fault.trial(alone).wrong)
 
 
 def _neutralised(program: ProgramConfig, conditions: list[Condition]) -> Iterator[ProgramConfig]:

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
+from itertools import islice
 
 import numpy as np
 
@@ -66,7 +67,7 @@ def _resized(name: str, tensor: TensorConfig, shape: Shape) -> TensorConfig:
     if shape == tensor.shape:
         return tensor
     old = tensor.values(name).ravel()
-    count = int(np.prod(shape))
+    count = math.prod(shape)
     if not old.size:
         old = TensorConfig((count,), tensor.dtype, range=(0, 1)).values(name)
     values = old[:count]
@@ -118,22 +119,26 @@ def repaired(changed: ProgramConfig, original: ProgramConfig) -> ProgramConfig |
     lenient, room = _is_foreign(original), max(size_of(original), ROOM)
     before = _shapes(original)
     kept = {name: shape for name, shape in _shapes(changed).items() if before.get(name) != shape}
-    pending, seen = deque([changed]), set()
-    for _ in range(REPAIR_ATTEMPTS):
-        if not pending:
-            break
-        candidate = pending.popleft()
-        try:
-            validate(candidate, lenient)
-        except InvalidProgram as error:
-            if size_of(candidate) > room:
-                continue
-            for repair in _repairs(candidate, error):
+    faults: deque[tuple[ProgramConfig, InvalidProgram]] = deque()
+
+    def candidates() -> Iterator[ProgramConfig]:
+        """Breadth first, and each made only when its turn comes, since most never get one."""
+        yield changed
+        seen = set()
+        while faults:
+            for repair in _repairs(*faults.popleft()):
                 shapes = _shapes(repair)
                 key = repr((shapes, [op.attrs for op in repair.ops]))
                 if key not in seen and not any(shapes[name] == before.get(name) for name in kept):
                     seen.add(key)
-                    pending.append(repair)
+                    yield repair
+
+    for candidate in islice(candidates(), REPAIR_ATTEMPTS):
+        try:
+            validate(candidate, lenient)
+        except InvalidProgram as error:
+            if size_of(candidate) <= room:
+                faults.append((candidate, error.with_traceback(None)))
         else:
             return candidate
     return None

@@ -76,7 +76,7 @@ class Sandbox:
         poison: bool = False,
         time_limit: float = TIME_LIMIT,
     ) -> Outcome:
-        """Programs in one lane share a child for as long as nothing can have spoilt it.
+        """Programs in one lane share a child until it dies or is retired.
 
         With `poison`, no earlier program has left a right answer in memory or a kernel in a cache.
         """
@@ -102,7 +102,7 @@ class Sandbox:
             calls = [list(map(unpack, call)) for call in reply.get("calls", ())]
             outcome = Outcome(calls, reply.get("error"), reply.get("stage"), log=log)
         outcome.seconds = time.monotonic() - started
-        if lane == "fresh" or (lane != "reference" and outcome.stage == "run"):
+        if lane == "fresh":
             self.retire(lane)
         return outcome
 

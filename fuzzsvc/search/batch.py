@@ -3,7 +3,6 @@
 A batch only screens: the caller runs alone whatever fails in it or shows something new.
 """
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -13,8 +12,8 @@ from fuzzsvc.runner.outcome import Outcome
 from fuzzsvc.triage.reshaping import size_of
 
 MAX_ELEMENTS = 50_000  # Beyond this, computing costs more than the predictor.
-# Of one batch. Legacy passes slow down more than linearly; a PIR predictor is dear to begin with.
-MAX_OPS, MAX_PIR_OPS = 100, 200
+MAX_OPS, MAX_LEGACY_OPS = 200, 100  # Of one batch. Legacy passes slow down more than linearly.
+MAX_RISK = 0.3  # One error spoils a batch, and finding its source costs as much as several.
 
 
 def can_share_reference(program: ProgramConfig) -> bool:
@@ -32,10 +31,11 @@ def can_share(program: ProgramConfig) -> bool:
     )
 
 
-def count_needed(programs: Sequence[ProgramConfig], pipeline: str) -> int:
-    """How many batches these make."""
-    most = MAX_PIR_OPS if pipeline.startswith("pir") else MAX_OPS
-    return min(math.ceil(sum(len(each.ops) for each in programs) / most), len(programs))
+def has_room(ops: int, risk: float, pipeline: str) -> bool:
+    """For a batch of this many ops, in which this many members are expected to fail."""
+    return (
+        ops <= (MAX_LEGACY_OPS if pipeline.startswith("legacy") else MAX_OPS) and risk <= MAX_RISK
+    )
 
 
 def apart(program: ProgramConfig, position: int) -> ProgramConfig:

@@ -104,8 +104,8 @@ class Checker:
 
     def _member(self, target: str, case: Case, route: Route) -> Member:
         wary = case.ignore_reason or self._known.is_contagious(route.program)
-        alone_on = {each for each in route.pipelines if wary or route.is_risky(each)}
-        return Member(route.program, target, route.pipelines, alone_on)
+        risks = {each: 1.0 if wary else route.risk(each) for each in route.pipelines}
+        return Member(route.program, target, route.pipelines, risks)
 
     def _own_members(self, member: Member, case: Case, route: Route) -> list[Member]:
         """A test file's own configurations, where they are not among the job's already."""
@@ -121,13 +121,13 @@ class Checker:
                     own.program.ops is member.program.ops
                     and own.program.inputs is member.program.inputs
                 )
-                alone_on: set[str] = {own.pipeline} if member.alone_on else set()
+                risks: dict[str, float] = {own.pipeline: max(member.risks.values(), default=0.0)}
                 extras.append(
                     Member(
                         own.program,
                         member.target,
                         [own.pipeline],
-                        alone_on,
+                        risks,
                         member if same else None,
                     )
                 )
@@ -152,7 +152,7 @@ class Checker:
         self.tally.update(("skipped", target, each) for each in case.skipped_configurations)
         for pipeline, verdict in member.verdicts.items():
             if self._steering:
-                self._steering.learn(route, pipeline, verdict.wrong)
+                self._steering.learn(route, pipeline, verdict)
         self.expectations.check_fusions(target, case)
 
 

@@ -3,12 +3,14 @@
 from random import Random
 
 from fuzzsvc.ir.case import Case
+from fuzzsvc.search.batch import can_share
 from fuzzsvc.search.corpus import Corpus
 from fuzzsvc.search.history import with_new_shapes
 from fuzzsvc.search.mutation import mutate
 from fuzzsvc.search.schedule import Draws
 
 RESHAPINGS = 2
+UNSHARED_SHARE = 0.25  # Of the picks that must run alone, at several times the cost of the others.
 PICKS = 20  # Before giving up the turn: some programs, such as quantised ones, have no mutants.
 
 
@@ -27,7 +29,9 @@ def mutants(corpus: Corpus, targets: set[str], seed: int) -> Draws:
 def _mutant(corpus: Corpus, targets: set[str], random: Random) -> tuple[str, Case] | None:
     for _ in range(PICKS):
         picked = corpus.pick(random, targets)
-        if picked and (mutant := mutate(picked[1], random)):
+        if not picked or not (can_share(picked[1]) or random.random() < UNSHARED_SHARE):
+            continue
+        if mutant := mutate(picked[1], random):
             again = mutate(mutant, random) if random.random() < 0.4 else None
             return picked[0], Case(again or mutant)
     return None

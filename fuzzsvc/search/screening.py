@@ -25,7 +25,7 @@ class Member:
     program: ProgramConfig
     target: str
     pipelines: list[str]
-    alone_on: set[str] = field(default_factory=set)  # Where it would probably spoil a batch.
+    risks: dict[str, float] = field(default_factory=dict)  # By pipeline: that it spoils a batch.
     twin: "Member | None" = None  # It has the same ops and data, and so the same right values.
     position: int = 0
     truth: Truth = field(init=False)
@@ -96,7 +96,7 @@ class Screen:
                     self._find_truth(half)
                 return
             for member, share in zip(members, batch.split(outcome, programs), strict=True):
-                member.truth = Truth(member.apart, self.sandbox, share)
+                member.truth = Truth(member.program, self.sandbox, share)
 
     def _together(self, members: Sequence[Member], pipeline: str) -> Iterator[Failure]:
         if len(members) < 2:
@@ -188,7 +188,7 @@ def _company(member: Member, pipeline: str) -> Hashable:
     program = member.program
     if pipeline == "reference":
         return batch.can_share_reference(program) or member
-    if pipeline in member.alone_on or not batch.can_share(program):
+    if not batch.can_share(program):
         return member
     return program.precision, program.settings
 
@@ -198,8 +198,15 @@ def _batches(members: Sequence[Member], pipeline: str) -> Iterator[Sequence[Memb
     for member in sorted(members, key=lambda each: traces_of(each.program)):
         groups[_company(member, pipeline)].append(member)
     for group in groups.values():
-        count = batch.count_needed([each.program for each in group], pipeline)
-        yield from (group[start::count] for start in range(count))
+        members, ops, risk = [], 0, 0.0
+        for member in sorted(group, key=lambda each: each.risks.get(pipeline, 0)):
+            own_ops, own_risk = len(member.program.ops), member.risks.get(pipeline, 0)
+            if members and not batch.has_room(ops + own_ops, risk + own_risk, pipeline):
+                yield members
+                members, ops, risk = [], 0, 0.0
+            members.append(member)
+            ops, risk = ops + own_ops, risk + own_risk
+        yield members
 
 
 def _halves(members: Sequence[Member]) -> tuple[Sequence[Member], Sequence[Member]]:

@@ -1,7 +1,6 @@
 """Keeps the search away from known triggers, so that shallow faults do not hide deep ones."""
 
 import time
-from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from random import Random
@@ -13,12 +12,12 @@ from fuzzsvc.ops.validity import validate
 from fuzzsvc.triage.cause import Cause
 from fuzzsvc.triage.edits import without_dependants
 from fuzzsvc.triage.matching import KnownCauses
+from fuzzsvc.triage.oracle import Verdict
 
 # A trigger is only necessary, so the programs that hold it may mostly pass. By the share that fail:
 WORTH_RUNNING = 0.3
-WORTH_BATCHING = 0.1
-ALWAYS_AFFORDABLE = 0.02
-PRIOR_FAILURES = 0.3  # One pass makes a trigger worth running, and three worth batching.
+ALWAYS_AFFORDABLE = 0.01
+PRIOR_FAILURES = 0.3  # One pass makes a trigger worth running.
 KNOWN_SHARE = 0.06  # Of the time. Beyond it, programs run only as far as is always affordable.
 # Trying out a trigger that is not yet worth running mostly costs a failure, of about 0.1 s.
 FREE_TRYOUTS, TRYOUTS_PER_SECOND = 5, 0.25
@@ -29,6 +28,7 @@ MIN_OPS_TO_TRIM = 5
 class Record:
     """What became of the programs that held one trigger, on one pipeline."""
 
+    signature: str  # How its cause shows there.
     visits: int = 0
     failures: int = 0
 
@@ -44,15 +44,15 @@ class Route:
     # By pipeline, the known triggers that it may run into there.
     suspects: dict[str, list[Record]] = field(default_factory=dict)
 
-    def is_risky(self, pipeline: str) -> bool:
-        return any(each.risk >= WORTH_BATCHING for each in self.suspects.get(pipeline, ()))
+    def risk(self, pipeline: str) -> float:
+        return max((each.risk for each in self.suspects.get(pipeline, ())), default=0.0)
 
 
 class Steering:
     def __init__(self, known: KnownCauses, random: Random) -> None:
         self._known = known
         self._random = random
-        self._records: dict[Hashable, Record] = defaultdict(Record)
+        self._records: dict[Hashable, Record] = {}
         self._started = time.monotonic()
         self._has_time = True
         self._failed_tryouts = 0
@@ -71,7 +71,8 @@ class Steering:
         for variant_id, indices in self._known.matches(program):
             cause = self._known.causes[variant_id]
             for pipeline in cause.culprits.keys() & places.keys():
-                record = self._records[variant_id, pipeline, _kinds(cause, program, indices)]
+                key = variant_id, pipeline, _kinds(cause, program, indices)
+                record = self._records.setdefault(key, Record(cause.culprits[pipeline].signature))
                 places[pipeline].setdefault(record, []).append(indices[-1])
         route, avoided = Route(program, []), set[int]()
         for pipeline, held in places.items():
@@ -92,15 +93,16 @@ class Steering:
             self._tryouts_left -= bool(tried)
         return route
 
-    def learn(self, route: Route, pipeline: str, failed: bool) -> None:
+    def learn(self, route: Route, pipeline: str, verdict: Verdict) -> None:
         """A failure counts against the likeliest trigger alone, or wide ones would get them all."""
         records = route.suspects.get(pipeline, [])
-        if failed and records:
-            records = [max(records, key=lambda each: each.risk)]
+        if verdict.wrong and records:
+            signature = verdict.signature
+            records = [max(records, key=lambda each: (each.signature == signature, each.risk))]
             self._failed_tryouts += records[0] in self._tryouts
         for record in records:
             record.visits += 1
-            record.failures += failed
+            record.failures += verdict.wrong
 
     def _is_worth_a_visit(self, record: Record) -> bool:
         chance = self._random.random()

@@ -28,7 +28,7 @@ from fuzzsvc.store.knowledge import Causes, StoredKnowledge
 from tests.fixtures.engine import CASES, Memory, chain
 
 TARGETS = ("conv_activation", "matmul", "embedding", "scatter", "elementwise", "softmax")
-BASELINE_PROGRAMS = 60
+BASELINE_PROGRAMS = 200
 
 
 def tree_seconds(pid=None):

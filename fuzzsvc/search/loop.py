@@ -21,6 +21,7 @@ from fuzzsvc.search.targets import AnyTarget, Target, TargetError, load_targets
 from fuzzsvc.triage.diagnosis import Environment
 from fuzzsvc.triage.examiner import OutOfTime
 from fuzzsvc.triage.oracle import error_line
+from fuzzsvc.triage.reshaping import size_of
 
 PROGRESS_SECONDS = 1.0
 DRAW_SECONDS = 0.5  # A slow target hands over what it has by then.
@@ -29,6 +30,8 @@ FAIR_SAMPLE = 30
 TRIAGE_SHARE = 0.7  # Of the time, at most, while there is searching left to do.
 TRIAGE_SECONDS = 2.0  # What a new cause usually takes.
 MAX_BACKLOG = 100
+OVERTIME = 5.0
+TURN_ELEMENTS = 4_000_000  # A turn holds all its programs and their results at once.
 MUTATION = "mutation"
 MUTATION_SHARE = 0.15  # Of what all the targets get.
 
@@ -39,7 +42,7 @@ def fuzz(
     deadline = time.monotonic() + (math.inf if plan.duration is None else plan.duration)
     inventory = sandbox.inventory
     yield events.Started(Environment(**inventory.environment), inventory.passes, inventory.kernels)
-    loop = Loop(plan, knowledge, sandbox, lambda: time.monotonic() >= deadline or stop())
+    loop = Loop(plan, knowledge, sandbox, deadline, stop)
     with suppress(OutOfTime):
         yield from loop.judge_programs() if plan.programs else loop.search()
     loop.tally["counts", "untriaged"] += len(loop.checker.backlog)
@@ -49,18 +52,30 @@ def fuzz(
 
 class Loop:
     def __init__(
-        self, plan: Plan, knowledge: Knowledge, sandbox: Sandbox, stop: Callable[[], bool]
+        self,
+        plan: Plan,
+        knowledge: Knowledge,
+        sandbox: Sandbox,
+        deadline: float,
+        cancelled: Callable[[], bool],
     ):
-        self.plan, self.sandbox, self.stop = plan, sandbox, stop
+        self.plan, self.sandbox = plan, sandbox
+        self.deadline, self.cancelled = deadline, cancelled
         self.random = Random(plan.seed)
         self.checker = Checker(
-            sandbox, knowledge, plan.pipelines, self.random, stop, not plan.programs
+            sandbox, knowledge, plan.pipelines, self.random, self.stop, not plan.programs
         )
         self.tally = self.checker.tally
         self.reported: Counter[tuple[str, ...]] = Counter()
         self.started = self.last_report = time.monotonic()
         self.triage_seconds = 0.0
         self.targets: list[AnyTarget] = []
+        self.has_finding = False
+
+    def stop(self) -> bool:
+        """A run that has seen failures must not end as if Paddle were sound, so it may run late."""
+        owes_finding = bool(self.checker.backlog) and not self.has_finding
+        return time.monotonic() >= self.deadline + OVERTIME * owes_finding or self.cancelled()
 
     def progress(self) -> events.Progress:
         now = time.monotonic()
@@ -125,7 +140,7 @@ class Loop:
     def _is_triage_due(self) -> bool:
         """Failures come faster than triage, which would starve the targets yet to have a turn."""
         backlog, elapsed = len(self.checker.backlog), time.monotonic() - self.started
-        duration = self.plan.duration or math.inf
+        duration = self.deadline - self.started
         closing_up = elapsed > max(duration - backlog * TRIAGE_SECONDS, duration * TRIAGE_SHARE)
         in_credit = self.triage_seconds < TRIAGE_SHARE * elapsed + TRIAGE_SECONDS
         return backlog > 0 and (in_credit or closing_up or backlog >= MAX_BACKLOG)
@@ -133,6 +148,7 @@ class Loop:
     def _triage(self, arms: list[Arm]) -> Iterator[events.Event]:
         started = time.monotonic()
         for event in self.checker.backlog.triage_next():
+            self.has_finding |= isinstance(event, events.Diagnosed | events.Recognised)
             if isinstance(event, events.Diagnosed):
                 for arm in arms:
                     arm.reward(causes=arm.name == event.occurrence.target)
@@ -147,9 +163,9 @@ class Loop:
         started, screen = time.monotonic(), self.checker.screen
         arm, draws = schedule.next_arm()
         cases: list[tuple[str, Case]] = []
-        seconds_left = self.started + (self.plan.duration or math.inf) - started
+        count = min(arm.programs_for(self.deadline - started), self._wanted())
         try:
-            self._draw(draws, cases, min(arm.programs_for(seconds_left), self._wanted()))
+            self._draw(draws, cases, count)
         except StopIteration:
             schedule.retire(arm)
         except (TargetError, AutoScanError) as error:
@@ -176,8 +192,8 @@ class Loop:
             )
 
     def _draw(self, draws: Draws, cases: list[tuple[str, Case]], count: float) -> None:
-        until = time.monotonic() + DRAW_SECONDS
-        while len(cases) < count and time.monotonic() < until:
+        until, elements = time.monotonic() + DRAW_SECONDS, 0
+        while len(cases) < count and time.monotonic() < until and elements < TURN_ELEMENTS:
             if not (drawn := next(draws)):
                 return
             target, case = drawn
@@ -186,6 +202,7 @@ class Loop:
                 self.tally.update([("counts", "pruned"), ("pruned_by", case.rule)])
             else:
                 cases.append((target, case))
+                elements += size_of(case.program)
 
     def _count_drawn(self, target: str) -> None:
         self.tally.update([("counts", "generated"), ("targets", target, "generated")])

@@ -13,6 +13,7 @@ from fuzzsvc.ops.hazards import count_hazards
 from fuzzsvc.ops.validity import validate
 from fuzzsvc.search.history import is_generable, resized, vary
 from fuzzsvc.search.neighbours import ONEDNN, neighbour
+from fuzzsvc.triage.edits import with_attribute, with_sibling
 
 # The builder holds the program, as its first run sees it.
 Mutation = Callable[[ProgramConfig, Builder], ProgramConfig | None]
@@ -41,10 +42,6 @@ def mutate(program: ProgramConfig, random: Random) -> ProgramConfig | None:
     return None
 
 
-def _with_op(program: ProgramConfig, old: OpConfig, new: OpConfig) -> ProgramConfig:
-    return replace(program, ops=tuple(new if op is old else op for op in program.ops))
-
-
 def _float_op(builder: Builder) -> OpConfig | None:
     """On whole numbers, a fractional attribute or another function may have no one meaning."""
     floats = {value.name for value in builder.values if is_float(value.dtype)}
@@ -56,7 +53,7 @@ def redraw_attribute(program: ProgramConfig, builder: Builder) -> ProgramConfig 
     if not (op := _float_op(builder)):
         return None
     changes = [
-        {name: choice}
+        (name, choice)
         for name, attribute in DECLARATIONS[op.type].attributes.items()
         if attribute.choices and not attribute.fixed
         for choice in (*attribute.choices, *[attribute.default] * (not attribute.required))
@@ -64,7 +61,7 @@ def redraw_attribute(program: ProgramConfig, builder: Builder) -> ProgramConfig 
     ]
     if not changes:
         return None
-    return _with_op(program, op, replace(op, attrs={**op.attrs, **builder.pick(changes)}))
+    return with_attribute(program, program.ops.index(op), *builder.pick(changes))
 
 
 def swap_sibling(program: ProgramConfig, builder: Builder) -> ProgramConfig | None:
@@ -78,13 +75,7 @@ def swap_sibling(program: ProgramConfig, builder: Builder) -> ProgramConfig | No
     if not siblings:
         return None
     new = builder.pick(common if common and builder.chance() else siblings)
-    # One name may mean different things to two siblings, as alpha does to elu and leaky_relu.
-    attrs = {
-        name: value
-        for name, value in op.attrs.items()
-        if new.attributes.get(name) == old.attributes[name]
-    }
-    return _with_op(program, op, replace(op, type=new.type, attrs=attrs))
+    return with_sibling(program, program.ops.index(op), new.type)
 
 
 def change_dimension(program: ProgramConfig, builder: Builder) -> ProgramConfig | None:

@@ -12,7 +12,7 @@ from fuzzsvc.runner.sandbox import Sandbox, traces_of
 from fuzzsvc.search import batch
 from fuzzsvc.search.corpus import Corpus, behaviours_of, modes_of
 from fuzzsvc.search.knowledge import CorpusEntry
-from fuzzsvc.triage.examiner import PATIENCE, SLOWDOWN, OutOfTime, Truth
+from fuzzsvc.triage.examiner import OutOfTime, Truth
 from fuzzsvc.triage.oracle import Verdict
 from fuzzsvc.triage.reshaping import size_of
 
@@ -169,7 +169,7 @@ class Screen:
             self._history[lane].clear()
         history = tuple(self._history[lane])
         self._history[lane].append(program)
-        limit = PATIENCE + SLOWDOWN * members[0].truth.plain.seconds * program.predictors
+        limit = max(each.truth.time_limit(program.predictors) for each in members)
         outcome = self.sandbox.run(program, pipeline, lane=lane, time_limit=limit)
         for kind, names in (("passes", outcome.passes), ("kernels", outcome.kernels)):
             self.tally.update(("coverage", kind, pipeline, name) for name in names)

@@ -67,6 +67,9 @@ class Truth:
                 for outputs in runs
             ]
 
+    def time_limit(self, predictors: int, patience: float = PATIENCE) -> float:
+        return patience + SLOWDOWN * self.plain.seconds * predictors
+
     def right(self, pipeline: str) -> Values:
         return (self.by_numpy or []) if pipeline == "reference" else self.plain.calls
 
@@ -111,7 +114,7 @@ class Examiner:
         truth = self.truth(program)
         if pipeline == "reference" or not truth.plain.completed:
             return truth.judge(truth.plain, pipeline)
-        limit = patience + SLOWDOWN * truth.plain.seconds * program.predictors
+        limit = truth.time_limit(program.predictors, patience)
         options |= {"lane": TRIAGE_LANE, "poison": True, "printed": ()}
         shared = not options.get("fresh") and self.sandbox.calls_made(TRIAGE_LANE)
         outcome = self.sandbox.run(program, pipeline, time_limit=limit, **options)

@@ -4,7 +4,7 @@ from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.ir.reading import from_json
 from fuzzsvc.runner.inventory import INSTRUCTION_SETS
 from fuzzsvc.runner.sandbox import Sandbox
-from fuzzsvc.triage.blame import SWITCH
+from fuzzsvc.triage.blame import Fault
 from fuzzsvc.triage.diagnosis import Diagnosis, Environment, Replay
 from fuzzsvc.triage.examiner import Examiner
 from fuzzsvc.triage.investigation import HANG_PATIENCE
@@ -67,8 +67,7 @@ def _is_same_fault(
         if not examiner.trial(program, pipeline, deleted=cure.cure, fresh=True).wrong:
             return True
     elif cure:  # A kernel was to blame, so a pass that cures it now is another fault.
-        listed = examiner.sandbox.inventory.passes.get(pipeline, [])
-        optional = [name for name in listed if not SWITCH.search(name)]
+        optional = Fault(examiner, pipeline, verdict).optional_passes(program)
         if not examiner.trial(program, pipeline, deleted=optional, fresh=True).wrong:
             return False
     if diagnosis.nearest_passing:

@@ -59,7 +59,12 @@ def spread(
 
 
 def is_quantised(program: ProgramConfig) -> bool:
-    return any("quantize" in op.type for op in program.ops)
+    return any(map(is_quantiser, program.ops))
+
+
+def is_quantiser(op: OpConfig) -> bool:
+    """By its name, since test files use more of these than we declare."""
+    return "quantize" in op.type
 
 
 def _twin_error(twin: Array, expected: Array, fine: bool) -> Array:
@@ -201,7 +206,7 @@ def _without_quantisation(program: ProgramConfig) -> ProgramConfig:
     """Passes delete simulated quantisation by design, so its rounding and clipping are no fault."""
     ops = []
     for op in program.ops:
-        if "quantize" in op.type and "X" in op.inputs:
+        if is_quantiser(op) and "X" in op.inputs:
             weight = program.weights.get(op.inputs["X"][0])
             result = op.outputs.get("Y") or op.outputs.get("Out")
             if result and not (op.type.startswith("dequantize") and weight):

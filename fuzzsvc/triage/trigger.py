@@ -9,6 +9,7 @@ from fuzzsvc.triage import edits
 from fuzzsvc.triage.blame import Fault
 from fuzzsvc.triage.conditions import NO_YARDSTICK, PROGRAM, Condition, conditions_of, op_conditions
 from fuzzsvc.triage.plainer import Plainer
+from fuzzsvc.triage.rounding import is_quantiser
 from fuzzsvc.triage.variations import valid
 
 TRIES = 3  # Variations for each condition.
@@ -94,9 +95,7 @@ def _with_stand_ins(fault: Fault, trigger: Trigger) -> ProgramConfig:
     """An op that a harmless one can replace is only a neighbour, whatever is odd about it."""
     program = trigger.program
     if program.precision == "int8":  # These only carry the scales, in one form or another.
-        trigger.incidental = {
-            index for index, op in enumerate(program.ops) if "quantize" in op.type
-        }
+        trigger.incidental = {index for index, op in enumerate(program.ops) if is_quantiser(op)}
     for index in reversed(range(len(program.ops))):
         if len(trigger.incidental) >= len(program.ops) - 1:
             break
@@ -151,9 +150,7 @@ def find_siblings(fault: Fault, trigger: Trigger) -> None:
     cure = next(filter(None, trigger.cures.values()), None)
     for index, op in enumerate(program.ops):
         swappable = (
-            op.type in DECLARATIONS
-            and "quantize" not in op.type
-            and index not in trigger.incidental
+            op.type in DECLARATIONS and not is_quantiser(op) and index not in trigger.incidental
         )
         family = DECLARATIONS[op.type].family if swappable else None
         siblings = [

@@ -1,20 +1,18 @@
+import math
+import time
 from collections import Counter
 from dataclasses import replace
 from random import Random
+from types import SimpleNamespace
 
 from fuzzsvc.ir.program import OpConfig
-from fuzzsvc.search import events
+from fuzzsvc.search import events, loop
+from fuzzsvc.search.backlog import Backlog
 from fuzzsvc.search.corpus import Corpus
 from fuzzsvc.search.mutants import mutants
 from fuzzsvc.search.plan import Plan
-from fuzzsvc.search.schedule import Arm, Schedule
-from fuzzsvc.search.screening import Member, Screen
-from tests.fixtures.engine import Memory, case, chain
-
-
-def screen(sandbox, *programs):
-    members = [Member(program, "test", ["pir"]) for program in programs]
-    return members, Screen(sandbox, Corpus(), Counter(), lambda: False).screen(members)
+from fuzzsvc.search.schedule import LARGEST_TURN, Arm, Schedule
+from tests.fixtures.engine import Memory, chain
 
 
 def test_the_search_finds_a_fault_by_itself_and_then_steers_around_it(faulty_sandbox):
@@ -29,27 +27,6 @@ def test_the_search_finds_a_fault_by_itself_and_then_steers_around_it(faulty_san
     assert counts["steered"] > 0
     assert any("inner dimension is 1" in each.title for each in memory.diagnoses.values())
     assert any("matmul" in behaviour for behaviour in memory.corpus)
-
-
-def test_a_batch_gives_up_each_member_that_fails(faulty_sandbox):
-    names = [
-        "conv-bias-relu",
-        "matvec-then-add",
-        "broadcast-matmul",
-        "concat-of-empty-tensors",
-    ]
-    members, failures = screen(faulty_sandbox, *map(case, names))
-    assert {each.member for each in failures} == {members[1], members[3]}
-    assert all(each.program is each.member.program for each in failures)
-
-
-def test_members_that_fail_only_together_are_one_program(faulty_sandbox):
-    whole = case("nhwc-conv-then-reshape")
-    convolution = replace(whole, ops=whole.ops[:1], outputs=("t",))
-    other = chain([1, 2, 3, 4], "tanh")
-    assert screen(faulty_sandbox, convolution)[1] == screen(faulty_sandbox, other)[1] == []
-    (failure,) = screen(faulty_sandbox, convolution, other)[1]
-    assert len(failure.program.ops) == 2
 
 
 def test_what_the_reference_rejects_is_invalid_and_no_finding(sandbox):
@@ -72,6 +49,19 @@ def test_a_plain_kernel_that_is_wrong_takes_the_blame(faulty_sandbox):
     memory = Memory(faulty_sandbox)
     memory.check(chain([1, 1, 4, 4], ("pool2d", attrs)))
     assert [each.pipelines for each in memory.diagnoses.values()] == [["reference"]]
+
+
+def test_a_run_that_has_seen_a_failure_does_not_end_without_a_finding(faulty_sandbox, monkeypatch):
+    add, clock = Backlog.add, time.monotonic
+
+    def add_and_use_up_the_time(backlog, failures):
+        add(backlog, failures)
+        monkeypatch.setattr(loop, "time", SimpleNamespace(monotonic=lambda: clock() + 600))
+
+    monkeypatch.setattr(Backlog, "add", add_and_use_up_the_time)
+    monkeypatch.setattr(loop, "OVERTIME", 600)
+    plan = Plan(("matmul",), duration=600, seed=1, pipelines=("legacy",))
+    assert len(Memory(faulty_sandbox).fuzz(plan).findings) == 1
 
 
 def test_a_stopped_loop_still_says_what_it_ran_on(sandbox):
@@ -97,3 +87,14 @@ def test_a_target_that_yields_gets_more_turns_and_none_starves():
         arm.charge(0.1, programs=8, failures=0)
         turns[arm.name] += 1
     assert turns["rich"] > 4 * turns["poor"] > 40
+
+
+def test_turns_grow_while_programs_pass_and_fit_the_time_that_is_left():
+    arm = Arm("sound", lambda seed: (each for each in ()))
+    for _ in range(10):
+        count = arm.programs_for(math.inf)
+        arm.charge(count * 0.002, count, failures=0)
+    assert arm.programs_for(math.inf) == LARGEST_TURN
+    assert arm.programs_for(0.2) == 50
+    arm.charge(0.5, LARGEST_TURN, failures=50)
+    assert arm.programs_for(math.inf) == LARGEST_TURN // 2

@@ -1,22 +1,8 @@
 import pytest
 
-from fuzzsvc.triage.cause import Cause, Culprit, TriggerOp
 from fuzzsvc.triage.conditions import CHANNELS_LAST, FRESH_THREAD
 from fuzzsvc.triage.grouping import same_cause, same_variant
-
-
-def cause(*ops, cure=(), signature="wrong", pipeline="legacy", **fields):
-    """A chain of ops, each its types or its types with its conditions."""
-    ops = [(op,) if isinstance(op, str) else op for op in ops]
-    return Cause(
-        ops=[
-            TriggerOp(types=types.split(), conditions=conditions, producers=[index - 1][:index])
-            for index, (types, *conditions) in enumerate(ops)
-        ],
-        culprits={pipeline: Culprit(cure=list(cure), signature=signature)},
-        **fields,
-    )
-
+from tests.fixtures.engine import cause
 
 TOGETHER = {
     "siblings": (cause(("div sub", "X is broadcast")), cause(("sub", "X is broadcast"))),

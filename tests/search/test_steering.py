@@ -1,0 +1,67 @@
+from random import Random
+
+from fuzzsvc.runner.outcome import Outcome
+from fuzzsvc.search.steering import Steering
+from fuzzsvc.triage.conditions import EMPTY
+from fuzzsvc.triage.matching import KnownCauses
+from fuzzsvc.triage.oracle import Verdict
+from tests.fixtures.engine import cause, chain
+
+RIGHT, WRONG = Verdict("right"), Verdict("wrong", symptom="wrong-value")
+CRASH = Verdict("wrong", Outcome(signal="SIGSEGV"), "crash")
+
+
+def steering_for(*causes):
+    known = KnownCauses()
+    for number, each in enumerate(causes, start=1):
+        known.learn(number, number, each)
+    return Steering(known, Random(0))
+
+
+def visits(steering, program, verdict, turns=200, known_seconds=0):
+    """In how many turns the program gets to run, if this is what comes of it."""
+    count = 0
+    for _ in range(turns):
+        steering.begin_turn(known_seconds)
+        route = steering.route(program, ["legacy"])
+        if route.pipelines:
+            steering.learn(route, "legacy", verdict)
+            count += 1
+    return count
+
+
+def test_a_trigger_that_always_fails_is_soon_left_alone():
+    steering = steering_for(cause(("tanh", EMPTY)))
+    assert 1 <= visits(steering, chain([0], "tanh"), WRONG) <= 5
+    assert visits(steering, chain([2], "tanh"), RIGHT) == 200
+
+
+def test_it_is_left_alone_only_where_it_fails():
+    steering, program = steering_for(cause(("tanh", EMPTY))), chain([0], "tanh")
+    visits(steering, program, WRONG)
+    assert steering.route(program, ["legacy", "pir"]).pipelines == ["pir"]
+
+
+def test_a_trigger_that_is_too_wide_does_not_close_its_ground():
+    steering = steering_for(cause("tanh"))
+    assert visits(steering, chain([2], "tanh"), RIGHT, known_seconds=1e9) == 200
+
+
+def test_one_turn_tries_a_trigger_once():
+    steering, program = steering_for(cause("tanh")), chain([2], "tanh")
+    steering.begin_turn(0)
+    assert sum(bool(steering.route(program, ["legacy"]).pipelines) for _ in range(50)) == 1
+
+
+def test_a_failure_counts_against_the_trigger_with_its_symptom():
+    steering = steering_for(cause("tanh"), cause(("tanh", EMPTY), signature="crash"))
+    visits(steering, chain([0], "tanh"), CRASH, turns=1)
+    assert visits(steering, chain([2], "tanh"), RIGHT) == 200
+
+
+def test_kinds_of_op_are_judged_apart_where_a_trigger_takes_any():
+    trigger = cause("tanh", "relu")
+    trigger.ops[1].incidental = True
+    steering = steering_for(trigger)
+    assert visits(steering, chain([2], "tanh", "relu"), WRONG) <= 5
+    assert visits(steering, chain([2], "tanh", "softmax"), RIGHT) == 200

@@ -11,7 +11,7 @@ from fuzzsvc.ir.program import ProgramConfig, Settings
 from fuzzsvc.runner.outcome import Outcome
 from fuzzsvc.triage.reshaping import size_of
 
-MAX_ELEMENTS = 50_000  # Beyond this, computing costs more than the predictor.
+MAX_ELEMENTS = 500_000  # Beyond this, computing costs more than the predictor.
 MAX_OPS, MAX_LEGACY_OPS = 200, 100  # Of one batch. Legacy passes slow down more than linearly.
 MAX_RISK = 0.3  # One error spoils a batch, and finding its source costs as much as several.
 

@@ -98,6 +98,8 @@ def judge(
             if np.array_equal(actual, expected):
                 continue
             error = distance(actual, expected)
+            if expected.dtype.kind == "f" and error.max() <= bounds.overall * largest(expected):
+                continue  # Within the floor's constant part, which is far quicker to work out.
             floor = least_allowed(program, expected, bounds)
             doubtful = error > floor
             if not doubtful.any():

@@ -37,6 +37,8 @@ def check(program):
             config.switch_ir_optim(onednn)
             if not onednn:
                 config.disable_mkldnn()
+            elif program["passes"] is not None:
+                config.pass_builder().set_passes(program["passes"])
             config.set_model_buffer(model, len(model), parameters, len(parameters))
             outputs = call(paddle.inference.create_predictor(config), program["runs"][0][0])
             results.append([unpack(each) for each in outputs])

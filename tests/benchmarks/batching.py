@@ -16,7 +16,7 @@ from fuzzsvc.search.screening import Member, Screen
 from fuzzsvc.search.targets import load_targets
 from tests.fixtures.engine import Memory
 
-BATCH = 16
+TURN = 64
 
 
 def failures(screen, programs):
@@ -42,7 +42,7 @@ def main(total):
         for source in cycle(sources):
             if counts["programs"] >= total:
                 break
-            programs = list(filter(batch.can_share, islice(source, BATCH)))
+            programs = list(filter(batch.can_share, islice(source, TURN)))
             alone = set().union(*(failures(screen, [program]) for program in programs))
             together = failures(screen, programs)
             counts.update(programs=len(programs), failures_alone=len(alone))

@@ -11,7 +11,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from contextlib import suppress
+from contextlib import closing, suppress
 from itertools import islice
 from pathlib import Path
 
@@ -25,6 +25,7 @@ from fuzzsvc.search.screening import Member, Screen
 from fuzzsvc.search.targets import load_targets
 from fuzzsvc.store.database import open_database
 from fuzzsvc.store.knowledge import Causes, StoredKnowledge
+from tests.benchmarks import causes
 from tests.fixtures.engine import CASES, Memory, chain
 
 TARGETS = ("conv_activation", "matmul", "embedding", "scatter", "elementwise", "softmax")
@@ -44,21 +45,30 @@ def tree_seconds(pid=None):
 def baseline_rate(template, name, with_generation):
     """Programs per second. One that makes the harness crash or raise is left out, in its favour."""
     (target,) = load_targets().select([name])
-    cases, seconds = target.cases(1), []
-    drawn = (each.program for each in cases if isinstance(each, Case))
-    next(drawn)
-    started = tree_seconds()
-    programs = [encode(each, "legacy") for each in islice(drawn, BASELINE_PROGRAMS)]
-    drawing = (tree_seconds() - started) / len(programs) * with_generation
-    cases.close()
-    while programs:
-        with (
-            template.fork("tests.benchmarks.baseline:check") as child,
-            suppress(ChildDied, SandboxError),
-        ):
-            child.call(programs.pop(), 60)  # The first call of a process is slower.
-            while programs:
-                seconds.append(child.call(programs.pop(), 60))
+
+    def programs():
+        with closing(target.cases(1)) as cases:
+            for case in filter(lambda each: isinstance(each, Case), cases):
+                # The harness runs a test file's own configuration in place of the default one.
+                own = (each for each in case.own_configurations if each.pipeline == "legacy")
+                yield next(own, case).program
+
+    with closing(programs()) as drawn:
+        next(drawn)
+        started = tree_seconds()
+        count = sum(1 for _ in islice(drawn, BASELINE_PROGRAMS))
+        drawing = (tree_seconds() - started) / count * with_generation
+    seconds = []
+    with closing(programs()) as drawn:
+        requests = (encode(each, "legacy") for each in islice(drawn, BASELINE_PROGRAMS))
+        for first in requests:
+            with (
+                template.fork("tests.benchmarks.baseline:check") as child,
+                suppress(ChildDied, SandboxError),
+            ):
+                child.call(first, 60)  # The first call of a process is slower.
+                for request in requests:
+                    seconds.append(child.call(request, 60))
     return 1 / (statistics.fmean(seconds) + drawing)
 
 
@@ -66,30 +76,30 @@ def our_rate(memory, name, pipeline, seconds):
     started = tree_seconds()
     result = memory.fuzz(Plan((name,), duration=seconds, seed=1, pipelines=(pipeline,)))
     spent, tally = tree_seconds() - started, result.tally
-    # A cause that the warm-up missed is not known yet, so its triage is no part of this figure.
+    # The figure is for known causes, so the triage of one that is new is no part of it.
     searching = 1 - tally["time", "triage"] / sum(
         tally["time", each] for each in ("search", "known", "triage")
     )
     return tally["counts", "checked"] / (spent * searching), tally
 
 
-def throughput(memory, names, pipelines, options, with_generation=False):
+def throughput(memory, names, pipelines, seconds, with_generation=False):
     os.environ["PYTHONPATH"] = str(Path(__file__).parents[2])
     template, ratios = Template(), {pipeline: [] for pipeline in pipelines}
     for name in names:
-        for pipeline in pipelines:
-            memory.fuzz(Plan((name,), duration=options.warm_up, seed=0, pipelines=(pipeline,)))
         baseline = baseline_rate(template, name, with_generation)
         row = f"{Path(name).stem}: baseline {baseline:.0f}/s"
         for pipeline in pipelines:
-            rate, tally = our_rate(memory, name, pipeline, options.seconds)
+            rate, tally = our_rate(memory, name, pipeline, seconds)
             ratios[pipeline].append(rate / baseline)
             row += f"; {pipeline} {rate:.0f}/s, {rate / baseline:.1f}x"
-            row += f" (known {tally['time', 'known']:.1f} s, new {tally['time', 'triage']:.1f} s)"
+            steered = tally["counts", "steered"] / tally["counts", "generated"]
+            row += f" (known {tally['time', 'known']:.1f} s, new {tally['time', 'triage']:.1f} s,"
+            row += f" {steered:.0%} steered)"
         print(row, flush=True)
     template.close()
     for pipeline, values in ratios.items():
-        print(f"geometric mean on {pipeline}: {statistics.geometric_mean(values):.1f}x")
+        print(f"geometric mean on {pipeline}: {statistics.geometric_mean(values):.2f}x")
 
 
 def scaling(sandbox):
@@ -134,22 +144,21 @@ def main():
     parser.add_argument("--targets", nargs="*", default=TARGETS)
     parser.add_argument("--pipelines", nargs="*", default=["legacy", "pir"])
     parser.add_argument("--files", nargs="*", default=[], help="Paddle's own test files")
-    parser.add_argument("--warm-up", type=float, default=20, help="seconds to learn the causes")
-    parser.add_argument("--database", help="URL; start from its causes and corpus")
-    parser.add_argument("--seconds", type=float, default=8)
+    parser.add_argument("--database", help="URL, with known causes. Default: make one first")
+    parser.add_argument("--seconds", type=float, default=60, help="for each target and pipeline")
     parser.add_argument("--all", action="store_true", help="also the service's rows")
     options = parser.parse_args()
-    with Sandbox() as sandbox:
+    with tempfile.TemporaryDirectory() as folder, Sandbox() as sandbox:
         memory = Memory(sandbox)
-        if options.database:
-            recall(memory, options.database)
+        recall(memory, options.database or causes.measure(folder))
+        sandbox.inventory  # noqa: B018 - Paddle's import is no part of any rate.
         if options.targets:
-            throughput(memory, options.targets, options.pipelines, options)
+            throughput(memory, options.targets, options.pipelines, options.seconds)
         if options.files:
-            throughput(memory, options.files, ["legacy"], options, with_generation=True)
+            throughput(memory, options.files, ["legacy"], options.seconds / 4, with_generation=True)
         scaling(sandbox)
     commands()
-    for module in ("batching", "service_speed", "scale") if options.all else ():
+    for module in ("batching", "service_speed", "scale", "soak") if options.all else ():
         subprocess.run([sys.executable, "-m", f"tests.benchmarks.{module}"], check=True)
 
 

@@ -82,7 +82,7 @@ class Sandbox:
         """
         if pipeline == "reference":
             lane = "reference"
-        if fresh or backtrace or (lane != "reference" and _needs_own_process(program)):
+        if fresh or backtrace or statement or (lane != "reference" and _needs_own_process(program)):
             lane = "fresh"
         traces = "" if pipeline == "reference" else traces_of(program)
         if self._traces.get(lane, "") != traces:
@@ -180,10 +180,8 @@ def _needs_own_process(program: ProgramConfig) -> bool:
 def traces_of(program: ProgramConfig) -> str:
     """The settings that outlive a predictor. Only programs with the same may share a process."""
     settings = program.settings
-    cache, threads = (
-        "cache" * bool(settings.cache_capacity),
-        "threads" * (settings.math_threads > 1),
-    )
+    cache = "cache" if settings.cache_capacity else ""
+    threads = "threads" if settings.math_threads > 1 else ""
     return " ".join(filter(None, (settings.instruction_set, cache, threads)))
 
 

@@ -33,9 +33,8 @@ def can_share(program: ProgramConfig) -> bool:
 
 def has_room(ops: int, risk: float, pipeline: str) -> bool:
     """For a batch of this many ops, in which this many members are expected to fail."""
-    return (
-        ops <= (MAX_LEGACY_OPS if pipeline.startswith("legacy") else MAX_OPS) and risk <= MAX_RISK
-    )
+    most = MAX_LEGACY_OPS if pipeline.startswith("legacy") else MAX_OPS
+    return ops <= most and risk <= MAX_RISK
 
 
 def apart(program: ProgramConfig, position: int) -> ProgramConfig:

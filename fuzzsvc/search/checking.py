@@ -90,11 +90,9 @@ class Checker:
 
     def _route(self, program: ProgramConfig) -> Route:
         pipelines = [each for each in self._pipelines if self._can_run(program, each)]
-        return (
-            self._steering.route(program, pipelines)
-            if self._steering
-            else Route(program, pipelines)
-        )
+        if not self._steering:
+            return Route(program, pipelines)
+        return self._steering.route(program, pipelines)
 
     def _can_run(self, program: ProgramConfig, pipeline: str) -> bool:
         if pipeline == "pir" and any(op.type in self.backlog.untranslatable for op in program.ops):

@@ -121,8 +121,9 @@ class Screen:
                 failures += self._alone(member, pipeline)
             if suspects:
                 self.sandbox.retire(_lane(merged, pipeline))
-            others = [each for each in members if each not in suspects]
-            failures += self._locate(behaviours_of(outcome, pipeline), others, pipeline)
+            if unseen := self.corpus.unseen(behaviours_of(outcome, pipeline)):
+                others = [each for each in members if each not in suspects]
+                failures += self._locate(unseen, others, pipeline)
         else:
             suspects = list(members)
             for half in _halves(members):
@@ -148,16 +149,17 @@ class Screen:
         self, behaviours: set[str], members: Sequence[Member], pipeline: str
     ) -> Iterator[Failure]:
         """What is skipped for want of time stays unseen, and is located when it next shows."""
-        if not self.corpus.unseen(behaviours):
-            return
         for half in _halves(sorted(members, key=lambda each: size_of(each.program))):
-            started, spent = time.monotonic(), self._locating_seconds
-            if spent >= LOCATING_SHARE * (started - self._started):
-                return
-            if self.corpus.unseen(behaviours):
+            if self.corpus.unseen(behaviours) and self._has_time_to_locate():
+                started, spent = time.monotonic(), self._locating_seconds
                 yield from self._together(half, pipeline)
-            self._locating_seconds = spent + time.monotonic() - started
-        self.corpus.give_up_on(behaviours)
+                # Set, not added to: the calls within have counted parts of this time.
+                self._locating_seconds = spent + time.monotonic() - started
+        if self._has_time_to_locate():
+            self.corpus.give_up_on(behaviours)
+
+    def _has_time_to_locate(self) -> bool:
+        return self._locating_seconds < LOCATING_SHARE * (time.monotonic() - self._started)
 
     def _run(
         self, program: ProgramConfig, pipeline: str, members: Sequence[Member]

@@ -101,7 +101,8 @@ class Declaration:
     reference: Callable[[Operands, Node], Array | list[Array]] | None = None
     # It only moves, selects or compares values, so it adds no rounding error.
     exact: bool = False
-    # It is approximated to an absolute error near 1, not a relative one: exp(x) - 1, erf, tanh.
+    # Its error is not relative to its result, but to 1 or to its operands, whichever is larger:
+    # exp(x) - 1, tanh, or a softplus that cancels x.
     approximated: bool = False
     # A rounding error in an operand can change the result by a whole step: floor, comparisons.
     discontinuous: bool = False

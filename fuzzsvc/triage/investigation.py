@@ -110,6 +110,10 @@ class Investigator:
         fault.assign_blame(program, thorough=False)
         reducer = Reducer(fault, program, self.effort.reduction_seconds)
         reducer.reduce_ops()
+        for earlier in reducer.program.earlier:  # One that fails by itself is the whole fault.
+            verdict = self.examiner.trial(earlier, fault.pipeline, fresh=True)
+            if verdict.wrong:
+                return self._conclude(Fault(self.examiner, fault.pipeline, verdict), earlier, ())
         rest = [*self._rest(program, reducer.program), *fault.strays.values()]
         fault.strays.clear()
         if self._plain_kernel_is_wrong(fault, reducer.program):

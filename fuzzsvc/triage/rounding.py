@@ -116,7 +116,8 @@ def _amplitudes(
             terms = max((floats[each].size for each in operands), default=1) / size.size
             amplitude = rounding * size * max(1, math.sqrt(terms) / 4)
             if not declaration or declaration.approximated:  # In float32, whatever the precision.
-                amplitude = amplitude + 2.0**-22
+                reach = max((largest(floats[each]) for each in operands), default=0)
+                amplitude = amplitude + 2.0**-23 * max(2, reach)
             amplitudes[name] = amplitude + quantised * INT8_STEP * largest(size)
     return amplitudes
 

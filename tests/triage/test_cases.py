@@ -222,10 +222,11 @@ def test_a_failure_that_never_repeats_is_kept_apart(sandbox, monkeypatch):
     assert [each.occurrence.symptom for each in result.of(events.Unconfirmed)] == ["crash"]
 
 
-def test_a_sequence_is_reduced_to_the_earlier_program_that_matters(faulty_sandbox):
+def test_an_earlier_program_that_fails_by_itself_takes_the_blame(faulty_sandbox):
     sound = case("conv-bias-relu")
     sequence = replace(sound, earlier=(sound, case("concat-of-empty-tensors"), sound))
     memory = Memory(faulty_sandbox)
     memory.check(sequence, pipelines=("legacy",))
-    (earlier,) = memory.diagnoses[1].program["earlier"]
-    assert [op["type"] for op in earlier["ops"]] == ["concat"]
+    (diagnosis,) = memory.diagnoses.values()
+    assert [op["type"] for op in diagnosis.program["ops"]] == ["concat"]
+    assert "earlier" not in diagnosis.program

@@ -56,6 +56,20 @@ def test_cancellation_is_no_fault(sandbox):
     assert verdict_on(sandbox, there_and_back, lambda values: values + np.float32(1)).wrong
 
 
+@pytest.mark.parametrize(
+    ("data", "steps"),
+    [
+        ([-83, 0.1], ["softplus", ("clip", {"min": -0.5, "max": 0.5})]),
+        ([10, -4, -20], ["log_softmax", "relu"]),
+    ],
+)
+def test_an_approximated_op_may_be_off_by_the_last_place_of_its_operand(sandbox, data, steps):
+    program = chain({"shape": [len(data)], "data": data}, *steps)
+    last_place = np.spacing(np.float32(max(map(abs, data))))
+    assert not verdict_on(sandbox, program, with_first(last_place)).wrong
+    assert verdict_on(sandbox, program, with_first(1e-3)).wrong
+
+
 def test_a_step_is_excused_only_at_the_edge(sandbox):
     steps = ("scale", {"scale": 10.0}), "floor"
     at_edge, clear = (chain({"shape": [2], "data": [first, 0.55]}, *steps) for first in (0.3, 0.35))

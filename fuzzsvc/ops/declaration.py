@@ -104,6 +104,7 @@ class Declaration:
     # Its error is not relative to its result, but to 1 or to its operands, whichever is larger:
     # exp(x) - 1, tanh, or a softplus that cancels x.
     approximated: bool = False
+    roughness: float = 1.0  # Of that approximation, against the usual two units in the last place.
     # A rounding error in an operand can change the result by a whole step: floor, comparisons.
     discontinuous: bool = False
     # True for a form that the plain kernel does not implement, so that it is no yardstick. Such

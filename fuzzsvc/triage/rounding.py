@@ -24,7 +24,9 @@ PAIRS = 8
 LARGE_PAIRS = 2  # For programs of over LARGE_ELEMENTS, whose many elements even out the estimate.
 LARGE_ELEMENTS = 200_000
 # A few samples underestimate the worst case. Coarse types cannot afford as much room.
-FP32_MARGIN, COARSE_MARGIN = 8, 4
+FP32_MARGIN, COARSE_MARGIN = 2, 4
+# In fp32 most of that room goes into the noise, or a relu would hide what stops just short of zero.
+FP32_GAIN = 4
 INT8_STEP = 1 / 127
 
 
@@ -117,9 +119,10 @@ def _amplitudes(
             amplitude = rounding * size * max(1, math.sqrt(terms) / 4)
             if not declaration or declaration.approximated:  # In float32, whatever the precision.
                 reach = max((largest(floats[each]) for each in operands), default=0)
-                amplitude = amplitude + 2.0**-23 * max(2, reach)
+                roughness = declaration.roughness if declaration else 1
+                amplitude = amplitude + 2.0**-23 * max(2, reach) * roughness
             amplitudes[name] = amplitude + quantised * INT8_STEP * largest(size)
-    return amplitudes
+    return amplitudes if coarse else {name: FP32_GAIN * each for name, each in amplitudes.items()}
 
 
 def _noisy(

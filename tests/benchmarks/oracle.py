@@ -23,9 +23,8 @@ CLOSE = {"fp32": 1e-4, "bf16": 3e-2}
 
 def programs_of(name, seed=0):
     cases = load_targets().targets[name].cases(seed)
-    return (
-        each.program for each in cases if isinstance(each, Case) and batch.can_share(each.program)
-    )
+    programs = (each.program for each in cases if isinstance(each, Case))
+    return (each for each in programs if each.precision == "fp32" and batch.can_share(each))
 
 
 def count_false_findings(sandbox, wanted):

@@ -70,6 +70,12 @@ def test_an_approximated_op_may_be_off_by_the_last_place_of_its_operand(sandbox,
     assert verdict_on(sandbox, program, with_first(1e-3)).wrong
 
 
+def test_a_relu_does_not_hide_rounding_that_crosses_zero(sandbox):
+    # Among so many pairs, some have a log_softmax that oneDNN rounds to just above zero.
+    program = chain({"shape": [20_000, 2], "range": [-8, 8]}, "log_softmax", "relu")
+    assert not Examiner(sandbox).trial(program, "legacy").wrong
+
+
 def test_a_step_is_excused_only_at_the_edge(sandbox):
     steps = ("scale", {"scale": 10.0}), "floor"
     at_edge, clear = (chain({"shape": [2], "data": [first, 0.55]}, *steps) for first in (0.3, 0.35))

@@ -56,6 +56,7 @@ declare(
 declare(
     "log_softmax",
     reference=log_softmax,
+    roughness=8,  # oneDNN's logarithm is off by up to 3e-6.
     interval=lambda node, bounds: (bounds["X"][0] - bounds["X"][1] - 12, 0),
     **ALONG_AXIS,
 )

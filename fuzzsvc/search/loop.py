@@ -1,5 +1,6 @@
 """The fuzz loop: draw, filter, check, triage, and report it all as events."""
 
+import gc
 import math
 import time
 from collections import Counter
@@ -32,6 +33,8 @@ TRIAGE_SECONDS = 2.0  # What a new cause usually takes.
 MAX_BACKLOG = 100
 OVERTIME = 5.0
 TURN_ELEMENTS = 4_000_000  # A turn holds all its programs and their results at once.
+# A turn keeps many small objects alive, which Python's collector would scan again and again.
+COLLECTION_THRESHOLDS = 100_000, 1, 1
 MUTATION = "mutation"
 MUTATION_SHARE = 0.15  # Of what all the targets get.
 
@@ -106,6 +109,7 @@ class Loop:
     def search(self) -> Iterator[events.Event]:
         if self.stop():
             return
+        gc.set_threshold(*COLLECTION_THRESHOLDS)
         catalog = load_targets(self.plan.target_folders)
         for path, reason in catalog.errors.items():
             yield events.Notice("warning", path, reason)

@@ -93,8 +93,8 @@ def test_turns_grow_while_programs_pass_and_fit_the_time_that_is_left():
     arm = Arm("sound", lambda seed: (each for each in ()))
     for _ in range(10):
         count = arm.programs_for(math.inf)
-        arm.charge(count * 0.002, count, failures=0)
+        arm.charge(count * 0.001, count, failures=0)
     assert arm.programs_for(math.inf) == LARGEST_TURN
-    assert arm.programs_for(0.2) == 50
-    arm.charge(0.5, LARGEST_TURN, failures=50)
+    assert arm.programs_for(0.2) == 100
+    arm.charge(0.5, LARGEST_TURN, failures=100)
     assert arm.programs_for(math.inf) == LARGEST_TURN // 2

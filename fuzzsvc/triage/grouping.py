@@ -55,7 +55,13 @@ def same_cause(first: Cause, second: Cause) -> bool:
     if len(smaller.ops) > 1:
         return anchored or _same_handover(first, second)
     # A kernel that is wrong alone explains a larger program only if that has all it takes.
-    return anchored and (len(larger.ops) == 1 or _oddities(smaller) <= _oddities(larger))
+    if len(larger.ops) > 1:
+        return anchored and _needs(smaller) <= _needs(larger)
+    # If each needs something that the other does without, they are two faults of one kernel.
+    return anchored and any(
+        _needs(one) <= _needs(other).union(other.ops[0].implied)
+        for one, other in ((first, second), (second, first))
+    )
 
 
 def same_blame(first: Cause, second: Cause) -> bool:
@@ -160,7 +166,7 @@ def _same_handover(first: Cause, second: Cause) -> bool:
 def _same_error(first: Cause, second: Cause) -> bool:
     """One check fails for both, and a pass, a kernel or the trigger links them too."""
     shared = {text for _, text in _signatures(first) & _signatures(second) if "error" in text}
-    conditions = [_oddities(each).union(each.conditions) for each in (first, second)]
+    conditions = [_needs(first), _needs(second)]
     same_trigger = bool(conditions[0]) and conditions[0] == conditions[1]
     if any(map(SOURCE_LINE.match, shared)):
         single = len(first.ops) == len(second.ops) == 1
@@ -195,6 +201,10 @@ def _subsumes(plain: Cause, other: Cause) -> bool:
 
 def _oddities(cause: Cause) -> set[str]:
     return {text for op in cause.ops for text in op.conditions}
+
+
+def _needs(cause: Cause) -> set[str]:
+    return _oddities(cause).union(cause.conditions)
 
 
 def _signatures(cause: Cause) -> set[tuple[str, str]]:

@@ -1,6 +1,6 @@
 import pytest
 
-from fuzzsvc.triage.conditions import CHANNELS_LAST, FRESH_THREAD
+from fuzzsvc.triage.conditions import CHANNELS_LAST, FRESH_THREAD, NEW_SHAPE
 from fuzzsvc.triage.grouping import same_cause, same_variant
 from tests.fixtures.engine import cause
 
@@ -26,6 +26,14 @@ APART = {
     "passes": (cause(("add", "a"), cure=["p"]), cause(("add", "a"), cure=["q"])),
     "pass and kernel": (cause(("add", "a"), cure=["p"]), cause(("add", "a"))),
     "innocence": (cause(("conv", "a")), cause(("conv", "a"), onednn_innocent=True)),
+    "a history and an attribute": (
+        cause(("pool", "a"), conditions=[NEW_SHAPE]),
+        cause(("pool", "a", "b")),
+    ),
+    "alone only with a history": (
+        cause(("pool", CHANNELS_LAST), conditions=[NEW_SHAPE]),
+        cause(("pool", CHANNELS_LAST), "slice"),
+    ),
     "alone and handed over": (cause(("matmul", "a")), cause("conv", "matmul")),
 }
 

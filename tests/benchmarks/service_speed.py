@@ -53,12 +53,15 @@ def time_help():
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=int, default=60)
-    seconds = parser.parse_args().seconds
+    parser.add_argument("--database", type=Path, help="an SQLite file. Default: make one first")
+    options = parser.parse_args()
+    seconds = options.seconds
     print(f"--help: {statistics.median(time_help() for _ in range(9)):.2f} s")
     with tempfile.TemporaryDirectory() as folder:
-        known = Path(folder) / "known.db"
-        with closing(Deployment(f"sqlite:///{known}", Path(folder))) as service:
-            by_command(service, 2 * seconds, 2)
+        known = options.database or Path(folder) / "known.db"
+        if not options.database:
+            with closing(Deployment(f"sqlite:///{known}", Path(folder))) as service:
+                by_command(service, 600, 2)
         one = measure(by_command, folder, known, seconds, 1)
         two = measure(by_command, folder, known, seconds, 2)
         rest = measure(by_rest, folder, known, seconds, 2)

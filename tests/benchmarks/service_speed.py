@@ -6,14 +6,14 @@ Each starts from its own copy of one SQLite database, in which the causes are al
 import argparse
 import json
 import sqlite3
-import statistics
-import subprocess
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
-from tests.fixtures.processes import COMMAND, Deployment, wait_for
+from tests.fixtures.processes import Deployment, wait_for
 
 TARGETS = ["matmul", "conv2d_transpose", "conv_activation", "embedding", "embedding_bag", "scatter"]
 
@@ -39,15 +39,11 @@ def measure(way, folder, known, seconds, workers):
         source.backup(copy)
     with closing(Deployment(f"sqlite:///{home}/db", home, builds_folder=home / "none")) as service:
         report = way(service, seconds, workers)
-    rate = report["counts"]["checked"] / report["seconds"]
-    print(f"{way.__name__} with {workers}: {rate:.0f} programs a second", flush=True)
+    # New causes still turn up, by luck, and one costs as much as hundreds of programs.
+    new = report["time"]["triage"] / sum(report["time"].values())
+    rate = report["counts"]["checked"] / (report["seconds"] * (1 - new))
+    print(f"{way.__name__} with {workers}: {rate:.0f}/s, {new:.0%} on new causes", flush=True)
     return rate
-
-
-def time_help():
-    began = time.perf_counter()
-    subprocess.run([*COMMAND, "--help"], check=True, capture_output=True)
-    return time.perf_counter() - began
 
 
 def main():
@@ -55,17 +51,19 @@ def main():
     parser.add_argument("--seconds", type=int, default=60)
     parser.add_argument("--database", type=Path, help="an SQLite file. Default: make one first")
     options = parser.parse_args()
-    seconds = options.seconds
-    print(f"--help: {statistics.median(time_help() for _ in range(9)):.2f} s")
     with tempfile.TemporaryDirectory() as folder:
         known = options.database or Path(folder) / "known.db"
         if not options.database:
             with closing(Deployment(f"sqlite:///{known}", Path(folder))) as service:
                 by_command(service, 600, 2)
-        one = measure(by_command, folder, known, seconds, 1)
-        two = measure(by_command, folder, known, seconds, 2)
-        rest = measure(by_rest, folder, known, seconds, 2)
-    print(f"Two workers against one: {two / one:.2f}. REST against run: {rest / two:.2f}.")
+        rate_by = partial(measure, folder=folder, known=known, seconds=options.seconds)
+        one = rate_by(by_command, workers=1)
+        two = rate_by(by_command, workers=2)
+        with ThreadPoolExecutor() as pool:  # Cores share caches, so this is short of twice one.
+            unrelated = sum(pool.map(partial(rate_by, workers=1), [by_command] * 2))
+        rest = rate_by(by_rest, workers=2)
+    print(f"Two workers against one: {two / one:.2f}. Two unrelated runs: {unrelated / one:.2f}.")
+    print(f"REST against run: {rest / two:.2f}.")
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ from fuzzsvc.search import batch
 from fuzzsvc.search.corpus import Corpus
 from fuzzsvc.search.screening import Member, Screen
 from fuzzsvc.search.targets import load_targets
+from fuzzsvc.triage.matching import KnownCauses
 from tests.fixtures.engine import Memory
 
 TURN = 64
@@ -53,15 +54,16 @@ def main(total):
         for program, pipeline in missed:
             memory.check(program, pipelines=(pipeline,))
         for finding, diagnosis in list(memory.diagnoses.items()):
-            core = {name for op in diagnosis.cause.ops if not op.incidental for name in op.types}
+            known = KnownCauses()
+            known.learn(1, finding, diagnosis.cause)
             related = [
-                each
-                for each in caught
-                if each[1] in diagnosis.pipelines and any(op.type in core for op in each[0].ops)
+                (program, pipeline)
+                for program, pipeline in caught
+                if pipeline in diagnosis.pipelines and any(known.matches(program))
             ]
             shown = any(
                 finding in memory.check(program, pipelines=(pipeline,)).findings
-                for program, pipeline in related[:25]
+                for program, pipeline in related
             )
             print(
                 "shown by another program in a batch:" if shown else "LOST:",

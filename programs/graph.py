@@ -2,7 +2,7 @@ from fuzzsvc.ops.builder import Builder, Value
 from fuzzsvc.ops.declaration import require
 from fuzzsvc.ops.draws import USUAL_ELEMENTS
 from fuzzsvc.ops.intervals import magnitude
-from fuzzsvc.search.neighbours import neighbour
+from fuzzsvc.search.generate.neighbours import neighbour
 from fuzzsvc.search.targets import target
 
 MAX_OPS = 30

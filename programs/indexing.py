@@ -4,7 +4,7 @@ from itertools import accumulate
 
 from fuzzsvc.ops.builder import Builder, Value
 from fuzzsvc.ops.declaration import FLOATS, INDICES, NUMBERS
-from fuzzsvc.search.neighbours import neighbour
+from fuzzsvc.search.generate.neighbours import neighbour
 from fuzzsvc.search.targets import target
 
 BEFORE = ("scale", "relu", "tanh", "abs", "clip", "elementwise_add", "elementwise_mul")

@@ -2,7 +2,7 @@
 
 from fuzzsvc.ops.builder import Builder, Value
 from fuzzsvc.ops.declaration import DECLARATIONS
-from fuzzsvc.search.neighbours import among_neighbours, neighbour
+from fuzzsvc.search.generate.neighbours import among_neighbours, neighbour
 from fuzzsvc.search.targets import Target, target
 
 

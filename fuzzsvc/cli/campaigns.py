@@ -74,7 +74,7 @@ def edit(
 def list_campaigns(as_json: options.Json = False) -> None:
     """List the campaigns."""
     from fuzzsvc.cli import printing, stored
-    from fuzzsvc.store import campaigns
+    from fuzzsvc.store.jobs import campaigns
     from fuzzsvc.store.requests import Paging
     from fuzzsvc.store.views import json_text
 
@@ -101,7 +101,7 @@ def history(
 ) -> None:
     """List a campaign's runs, latest first."""
     from fuzzsvc.cli import printing, stored
-    from fuzzsvc.store import campaigns, jobs
+    from fuzzsvc.store.jobs import campaigns, jobs
     from fuzzsvc.store.requests import JobQuery
     from fuzzsvc.store.views import json_text
 
@@ -149,7 +149,7 @@ def run(campaign: Which, as_json: options.Json = False) -> None:
 def delete(campaign: Which) -> None:
     """Delete a campaign. Its runs and their findings stay."""
     from fuzzsvc.cli import stored
-    from fuzzsvc.store import campaigns
+    from fuzzsvc.store.jobs import campaigns
 
     with stored.writing() as session:
         campaigns.delete(session, campaigns.find(session, campaign))
@@ -171,7 +171,7 @@ def _service() -> "Service":
 
 def _view(campaign: str) -> "CampaignView":
     from fuzzsvc.cli import stored
-    from fuzzsvc.store import campaigns
+    from fuzzsvc.store.jobs import campaigns
 
     with stored.reading() as session:
         return campaigns.view(session, campaigns.find(session, campaign))

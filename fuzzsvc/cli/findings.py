@@ -40,7 +40,7 @@ def list_findings(
     """List findings, silent wrong values first."""
     given = dict(locals())
     from fuzzsvc.cli import printing, stored
-    from fuzzsvc.store import findings
+    from fuzzsvc.store.findings import findings
     from fuzzsvc.store.requests import FindingQuery
     from fuzzsvc.store.views import json_text
 
@@ -61,7 +61,7 @@ def list_findings(
 def show(finding_id: Id, variant: Variant = None, as_json: options.Json = False) -> None:
     """Show what is wrong, when, whose fault it is, since which release, and how to avoid it."""
     from fuzzsvc.cli import finding_text, stored
-    from fuzzsvc.store import findings
+    from fuzzsvc.store.findings import findings
     from fuzzsvc.store.views import json_text
 
     with stored.reading() as session:
@@ -86,9 +86,9 @@ def export(
     """Write a finding's script, program JSON, pytest test, saved model (zip) or issue Markdown."""
     from fuzzsvc.cli import stored
     from fuzzsvc.cli.errors import BadInput
-    from fuzzsvc.store import findings
+    from fuzzsvc.report import exports
+    from fuzzsvc.store.findings import findings
     from fuzzsvc.store.views import json_text
-    from fuzzsvc.triage import exports
 
     with stored.reading() as session:
         diagnosis = findings.diagnosis(session, finding_id, variant)
@@ -127,8 +127,9 @@ def retest(
     from fuzzsvc.cli.outcome import Command
     from fuzzsvc.jobs import installations
     from fuzzsvc.settings import Settings
-    from fuzzsvc.store import findings, retests
     from fuzzsvc.store.builds import age
+    from fuzzsvc.store.findings import findings
+    from fuzzsvc.store.jobs import retests
     from fuzzsvc.store.requests import FindingQuery, JobTemplate
     from fuzzsvc.store.views import json_text
 
@@ -164,7 +165,7 @@ def retest(
 def table(states: States = None) -> None:
     """Print the findings as a Markdown table."""
     from fuzzsvc.cli import finding_text, stored
-    from fuzzsvc.store import findings
+    from fuzzsvc.store.findings import findings
     from fuzzsvc.store.requests import FindingQuery
 
     with stored.reading() as session:

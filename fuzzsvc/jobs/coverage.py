@@ -1,9 +1,10 @@
 """The coverage report over all jobs on a build."""
 
-from fuzzsvc.search.coverage_report import CoverageReport, coverage_report
+from fuzzsvc.search.coverage.report import CoverageReport, coverage_report
 from fuzzsvc.search.targets import Catalog
-from fuzzsvc.store import builds, tallies
+from fuzzsvc.store import builds
 from fuzzsvc.store.database import Database
+from fuzzsvc.store.jobs import tallies
 
 
 def coverage_of(database: Database, catalog: Catalog, build: str | None) -> CoverageReport:

@@ -9,10 +9,10 @@ from fuzzsvc.jobs.recorder import Recorder
 from fuzzsvc.runner.sandbox import Sandbox
 from fuzzsvc.search.loop import fuzz
 from fuzzsvc.search.plan import Plan
-from fuzzsvc.store import shards
-from fuzzsvc.store.campaigns import derived_seed
 from fuzzsvc.store.database import Database, patiently
-from fuzzsvc.store.knowledge import StoredKnowledge
+from fuzzsvc.store.findings.knowledge import StoredKnowledge
+from fuzzsvc.store.jobs import shards
+from fuzzsvc.store.jobs.campaigns import derived_seed
 from fuzzsvc.store.models import JobItem, Shard, Variant
 from fuzzsvc.triage.diagnosis import Diagnosis
 from fuzzsvc.triage.replay import replay

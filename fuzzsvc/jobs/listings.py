@@ -7,7 +7,7 @@ from fuzzsvc.search.loop import fuzz
 from fuzzsvc.search.plan import Plan
 from fuzzsvc.store import builds
 from fuzzsvc.store.database import Database
-from fuzzsvc.store.knowledge import Causes, StoredKnowledge
+from fuzzsvc.store.findings.knowledge import Causes, StoredKnowledge
 from fuzzsvc.store.models import Build
 
 

@@ -19,9 +19,10 @@ from fuzzsvc.jobs.logs import one_line
 from fuzzsvc.jobs.recorder import Recorder
 from fuzzsvc.runner.sandbox import Sandbox
 from fuzzsvc.settings import Settings
-from fuzzsvc.store import builds, jobs, shards
+from fuzzsvc.store import builds
 from fuzzsvc.store.database import Database, now, patiently
-from fuzzsvc.store.knowledge import Causes
+from fuzzsvc.store.findings.knowledge import Causes
+from fuzzsvc.store.jobs import jobs, shards
 from fuzzsvc.store.models import Job, Shard
 from fuzzsvc.store.requests import JobKind, JobTemplate
 from fuzzsvc.store.views import JobDetail, JobSummary

@@ -7,9 +7,9 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from fuzzsvc.settings import Settings
-from fuzzsvc.store import reports
 from fuzzsvc.store.database import Database, now
 from fuzzsvc.store.errors import Invalid
+from fuzzsvc.store.jobs import reports
 from fuzzsvc.store.models import Campaign, Job
 
 RETRY = timedelta(minutes=2)

@@ -12,8 +12,8 @@ from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from fuzzsvc.store import dispatch
 from fuzzsvc.store.database import FROZEN_MILLISECONDS, Database, now
+from fuzzsvc.store.jobs import dispatch
 from fuzzsvc.store.models import Shard, Worker
 
 APPLICATION = "fuzzsvc"

@@ -8,8 +8,10 @@ from sqlalchemy.orm import Session
 
 from fuzzsvc.search import events
 from fuzzsvc.search.knowledge import CorpusEntry
-from fuzzsvc.store import builds, knowledge, recording, reports, shards, unconfirmed, verdicts
+from fuzzsvc.store import builds
 from fuzzsvc.store.database import Database, patiently
+from fuzzsvc.store.findings import knowledge, recording, unconfirmed, verdicts
+from fuzzsvc.store.jobs import reports, shards
 from fuzzsvc.store.models import Job, Shard
 from fuzzsvc.triage.diagnosis import Replay
 

@@ -4,7 +4,7 @@ from fuzzsvc.jobs import notifications
 from fuzzsvc.jobs.heartbeat import BEAT_SECONDS, Contact
 from fuzzsvc.jobs.routine import Chore
 from fuzzsvc.jobs.service import Service
-from fuzzsvc.store import campaigns, dispatch, retests
+from fuzzsvc.store.jobs import campaigns, dispatch, retests
 
 # A command cannot be replaced, so it may be silent for longer than a worker.
 COMMAND_TIMEOUT_FACTOR = 3

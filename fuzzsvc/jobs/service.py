@@ -13,12 +13,13 @@ from fuzzsvc.ir.errors import InvalidProgram
 from fuzzsvc.jobs.coverage import coverage_of
 from fuzzsvc.jobs.queue import Queue
 from fuzzsvc.ops.validity import admit
-from fuzzsvc.search.coverage_report import CoverageReport
+from fuzzsvc.search.coverage.report import CoverageReport
 from fuzzsvc.search.targets import Catalog, TargetError, load_targets
 from fuzzsvc.settings import Settings
-from fuzzsvc.store import builds, campaigns, jobs, retests, workers
+from fuzzsvc.store import builds
 from fuzzsvc.store.database import open_database, require
 from fuzzsvc.store.errors import Conflict, Invalid
+from fuzzsvc.store.jobs import campaigns, jobs, retests, workers
 from fuzzsvc.store.models import Job, JobItem
 from fuzzsvc.store.requests import (
     CampaignChange,

@@ -14,8 +14,8 @@ from sqlalchemy.exc import DBAPIError
 
 from fuzzsvc.jobs.routine import repeating
 from fuzzsvc.settings import Settings
-from fuzzsvc.store import dispatch
 from fuzzsvc.store.database import Database
+from fuzzsvc.store.jobs import dispatch
 from fuzzsvc.store.models import Worker
 
 RESTART_SECONDS = 5  # At least this long between starts, in case every start fails.

@@ -27,9 +27,9 @@ from fuzzsvc.jobs.routine import repeating
 from fuzzsvc.runner.sandbox import Sandbox, SandboxError
 from fuzzsvc.search.targets import load_targets
 from fuzzsvc.settings import Settings
-from fuzzsvc.store import dispatch, shards
 from fuzzsvc.store.database import now, open_database, patiently
-from fuzzsvc.store.knowledge import Causes
+from fuzzsvc.store.findings.knowledge import Causes
+from fuzzsvc.store.jobs import dispatch, shards
 from fuzzsvc.store.models import Shard, Worker
 
 OFFER_SECONDS = 10  # How often it looks for new builds and targets.

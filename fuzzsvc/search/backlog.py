@@ -6,13 +6,13 @@ from collections import Counter
 from collections.abc import Iterator
 
 from fuzzsvc.ir.writing import to_json
+from fuzzsvc.oracles.values import Verdict
 from fuzzsvc.search import events
-from fuzzsvc.search.corpus import MAX_KEPT_SIZE
-from fuzzsvc.search.screening import Failure
+from fuzzsvc.search.coverage.corpus import MAX_KEPT_SIZE
+from fuzzsvc.search.screen.screening import Failure
+from fuzzsvc.transform.reshaping import size_of
 from fuzzsvc.triage.evidence import OUTPUT_KEPT
 from fuzzsvc.triage.investigation import Conclusion, Investigator
-from fuzzsvc.triage.oracle import Verdict
-from fuzzsvc.triage.reshaping import size_of
 
 UNTRANSLATABLE = re.compile(r"Op (\w+) should have corresponding OpInfo")
 

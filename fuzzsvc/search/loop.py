@@ -11,18 +11,18 @@ from random import Random
 
 from fuzzsvc.autoscan.files import AutoScanError, NothingToRun
 from fuzzsvc.ir.case import Case, Pruned
+from fuzzsvc.oracles.values import error_line
 from fuzzsvc.runner.sandbox import Sandbox
 from fuzzsvc.search import events
-from fuzzsvc.search.checking import Checker
+from fuzzsvc.search.generate.mutants import mutants
 from fuzzsvc.search.knowledge import Knowledge
-from fuzzsvc.search.mutants import mutants
 from fuzzsvc.search.plan import Plan
 from fuzzsvc.search.schedule import Arm, Draws, Schedule
+from fuzzsvc.search.screen.checking import Checker
 from fuzzsvc.search.targets import AnyTarget, Target, TargetError, load_targets
+from fuzzsvc.transform.reshaping import size_of
 from fuzzsvc.triage.diagnosis import Environment
 from fuzzsvc.triage.examiner import OutOfTime
-from fuzzsvc.triage.oracle import error_line
-from fuzzsvc.triage.reshaping import size_of
 
 PROGRESS_SECONDS = 1.0
 DRAW_SECONDS = 0.5  # A slow target hands over what it has by then.

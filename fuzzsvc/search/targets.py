@@ -16,7 +16,7 @@ from types import ModuleType
 
 from fuzzsvc.autoscan.files import AutoScanError, AutoScanFile, auto_scan_files, is_auto_scan_file
 from fuzzsvc.resources import resource_folder
-from fuzzsvc.search.target import MODULE_PREFIX, Target, TargetError, describe, target
+from fuzzsvc.search.generate.target import MODULE_PREFIX, Target, TargetError, describe, target
 
 __all__ = ["AnyTarget", "Catalog", "Target", "TargetError", "load_targets", "target"]
 

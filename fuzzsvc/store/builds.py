@@ -8,9 +8,9 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from fuzzsvc.search.events import Started
-from fuzzsvc.store import tallies, workers
 from fuzzsvc.store.database import now, require
 from fuzzsvc.store.errors import Conflict
+from fuzzsvc.store.jobs import tallies, workers
 from fuzzsvc.store.models import Build, Job
 from fuzzsvc.store.views import BuildView, Coverage, CoverageTotals
 

@@ -6,8 +6,10 @@ from typing import get_args
 from sqlalchemy import ColumnElement, exists, func, select
 from sqlalchemy.orm import Session, aliased
 
-from fuzzsvc.store import builds, findings, jobs, trends, workers
+from fuzzsvc.store import builds, trends
 from fuzzsvc.store.database import require
+from fuzzsvc.store.findings import findings
+from fuzzsvc.store.jobs import jobs, workers
 from fuzzsvc.store.models import Finding, Job, JobItem, Tag, Variant
 from fuzzsvc.store.requests import FindingState, JobState
 from fuzzsvc.store.views import FindingSummary, JobSummary, View, WorkerView

@@ -14,7 +14,7 @@ from pydantic import (
 from fuzzsvc.ir.case import Pipeline
 from fuzzsvc.ir.program import Precision
 from fuzzsvc.ir.schema import LowerCase
-from fuzzsvc.store import cron
+from fuzzsvc.store.jobs import cron
 from fuzzsvc.triage.diagnosis import Symptom
 
 DEFAULT_DURATION = 60.0

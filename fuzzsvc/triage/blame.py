@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from fuzzsvc.ir.program import ProgramConfig
+from fuzzsvc.oracles.values import Verdict
 from fuzzsvc.runner.logs import unfinished_pass
+from fuzzsvc.transform.variations import shorter
 from fuzzsvc.triage.examiner import PATIENCE, Examiner
-from fuzzsvc.triage.oracle import Verdict
-from fuzzsvc.triage.variations import shorter
 
 # These choose kernels or wire up inputs and outputs. Deleting one turns oneDNN or the precision
 # off, which cures any fault of a kernel and so blames nobody.

@@ -9,7 +9,7 @@ from fuzzsvc.ir.program import OpConfig, ProgramConfig
 from fuzzsvc.ops.catalog import DECLARATIONS
 from fuzzsvc.ops.declaration import Attribute, Signature
 from fuzzsvc.ops.inference import lacks_yardstick, node_of
-from fuzzsvc.triage.edits import signatures_of
+from fuzzsvc.transform.edits import signatures_of
 
 PROGRAM = -1  # In place of an op's index.
 LARGE = 8  # Below a vector's width, kernels take one path whatever the size.

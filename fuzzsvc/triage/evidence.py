@@ -5,10 +5,10 @@ from typing import Any
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.ir.tensor import Array
 from fuzzsvc.ir.writing import flat_values
+from fuzzsvc.oracles.values import Place, distance
 from fuzzsvc.triage import wording
 from fuzzsvc.triage.blame import Fault
 from fuzzsvc.triage.diagnosis import Comparison, Evidence, Graph
-from fuzzsvc.triage.oracle import Place, distance
 from fuzzsvc.triage.workaround import find_workaround
 
 VALUES_KEPT = 256

@@ -12,11 +12,11 @@ from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.ir.tensor import Array
 from fuzzsvc.ops.reference import evaluate
 from fuzzsvc.ops.validity import validate
+from fuzzsvc.oracles import rounding
+from fuzzsvc.oracles.values import Values, Verdict, bounds_for, judge, least_allowed
 from fuzzsvc.runner.outcome import Outcome
 from fuzzsvc.runner.sandbox import Sandbox
-from fuzzsvc.triage import rounding
-from fuzzsvc.triage.edits import results_of
-from fuzzsvc.triage.oracle import Values, Verdict, bounds_for, judge, least_allowed
+from fuzzsvc.transform.edits import results_of
 
 # A predictor under test may take this long, plus a multiple of the plain run, before it has hung.
 PATIENCE = 2.0

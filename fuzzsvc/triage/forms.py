@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from fuzzsvc.ir.program import ProgramConfig
+from fuzzsvc.transform.edits import producers_of
 from fuzzsvc.triage.cause import Cause, TriggerOp
-from fuzzsvc.triage.edits import producers_of
 
 
 def with_any_neighbours(cause: Cause) -> Cause:

@@ -9,16 +9,17 @@ import numpy as np
 
 from fuzzsvc.ir.limits import MAX_EARLIER_PROGRAMS
 from fuzzsvc.ir.program import ProgramConfig
-from fuzzsvc.triage import edits, forms, grouping
+from fuzzsvc.oracles.values import Verdict
+from fuzzsvc.transform import edits
+from fuzzsvc.transform.variations import valid
+from fuzzsvc.triage import forms, grouping
 from fuzzsvc.triage.blame import Fault
 from fuzzsvc.triage.diagnosis import Diagnosis
 from fuzzsvc.triage.examiner import TRIAGE_LANE, Examiner
 from fuzzsvc.triage.matching import KnownCauses
-from fuzzsvc.triage.oracle import Verdict
 from fuzzsvc.triage.recognition import Recognition, recognise
 from fuzzsvc.triage.reduction import Reducer
 from fuzzsvc.triage.study import Study
-from fuzzsvc.triage.variations import valid
 from fuzzsvc.triage.writeup import diagnose
 
 CONFIRMATIONS = 3

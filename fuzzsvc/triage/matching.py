@@ -6,6 +6,7 @@ from functools import cached_property
 from itertools import islice
 
 from fuzzsvc.ir.program import ProgramConfig
+from fuzzsvc.transform.edits import producers_of
 from fuzzsvc.triage import forms
 from fuzzsvc.triage.cause import Cause, TriggerOp
 from fuzzsvc.triage.conditions import (
@@ -14,7 +15,6 @@ from fuzzsvc.triage.conditions import (
     op_conditions,
     program_conditions,
 )
-from fuzzsvc.triage.edits import producers_of
 
 Match = tuple[int, tuple[int, ...]]  # A variant's id, and the index of each of its trigger's ops.
 

@@ -14,12 +14,12 @@ from random import Random
 from fuzzsvc.ir.errors import InvalidProgram
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.ops.builder import Builder
+from fuzzsvc.transform.variations import neutralising, valid
 from fuzzsvc.triage.conditions import (
     PROGRAM,
     Condition,
     conditions_of,
 )
-from fuzzsvc.triage.variations import neutralising, valid
 
 REDRAWS = 80
 MAX_VARIATIONS = 300  # Ample for a reduced program, and a bound on the time for any other.

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from fuzzsvc.ir.program import ProgramConfig
-from fuzzsvc.triage import edits
+from fuzzsvc.transform import edits
+from fuzzsvc.transform.variations import valid
 from fuzzsvc.triage.blame import Fault
 from fuzzsvc.triage.cause import Cause
 from fuzzsvc.triage.conditions import PROGRAM, Condition, conditions_of
 from fuzzsvc.triage.matching import KnownCauses
 from fuzzsvc.triage.plainer import Plainer
-from fuzzsvc.triage.variations import valid
 
 MAX_SUSPECTS = 6
 

@@ -10,12 +10,12 @@ import numpy as np
 
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.ir.tensor import TensorConfig, is_float
-from fuzzsvc.triage import edits, variations
+from fuzzsvc.oracles.rounding import is_quantised
+from fuzzsvc.transform import edits, variations
+from fuzzsvc.transform.reshaping import repaired, size_of, with_tensors
+from fuzzsvc.transform.variations import Programs
 from fuzzsvc.triage.blame import Fault
 from fuzzsvc.triage.conditions import conditions_of
-from fuzzsvc.triage.reshaping import repaired, size_of, with_tensors
-from fuzzsvc.triage.rounding import is_quantised
-from fuzzsvc.triage.variations import Programs
 
 Step = Callable[[ProgramConfig], Programs]
 

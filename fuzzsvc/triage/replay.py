@@ -2,13 +2,13 @@
 
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.ir.reading import from_json
+from fuzzsvc.oracles.values import Verdict, error_line
 from fuzzsvc.runner.inventory import INSTRUCTION_SETS
 from fuzzsvc.runner.sandbox import Sandbox
 from fuzzsvc.triage.blame import Fault
 from fuzzsvc.triage.diagnosis import Diagnosis, Environment, Replay
 from fuzzsvc.triage.examiner import Examiner
 from fuzzsvc.triage.investigation import HANG_PATIENCE
-from fuzzsvc.triage.oracle import Verdict, error_line
 
 ATTEMPTS = 3
 FLAKY_ATTEMPTS = 30  # A fault that shows one time in five passes them all one time in 800.

@@ -13,9 +13,9 @@ from jinja2 import StrictUndefined, Template
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.ir.tensor import Array
 from fuzzsvc.ir.writing import flat_values
+from fuzzsvc.oracles.values import Values
 from fuzzsvc.runner.encoding import ONEDNN_SWITCHES, attributes, with_plain_names
 from fuzzsvc.runner.sandbox import POISON
-from fuzzsvc.triage.oracle import Values
 
 TIME_LIMIT = 10  # Seconds, before the script calls it a hang.
 

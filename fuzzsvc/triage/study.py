@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from fuzzsvc.ir.case import PIPELINES
 from fuzzsvc.ir.program import ProgramConfig
-from fuzzsvc.triage import edits
+from fuzzsvc.transform import edits
 from fuzzsvc.triage.blame import Fault
 from fuzzsvc.triage.cause import Cause, Culprit, TriggerOp
 from fuzzsvc.triage.conditions import PROGRAM

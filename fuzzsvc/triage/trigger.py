@@ -5,12 +5,12 @@ from itertools import islice
 
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.ops.catalog import DECLARATIONS
-from fuzzsvc.triage import edits
+from fuzzsvc.oracles.rounding import is_quantiser
+from fuzzsvc.transform import edits
+from fuzzsvc.transform.variations import valid
 from fuzzsvc.triage.blame import Fault
 from fuzzsvc.triage.conditions import NO_YARDSTICK, PROGRAM, Condition, conditions_of, op_conditions
 from fuzzsvc.triage.plainer import Plainer
-from fuzzsvc.triage.rounding import is_quantiser
-from fuzzsvc.triage.variations import valid
 
 TRIES = 3  # Variations for each condition.
 MAX_SIBLINGS = 20

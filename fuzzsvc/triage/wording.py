@@ -7,11 +7,11 @@ import numpy as np
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.ir.tensor import Array
 from fuzzsvc.ops.catalog import DECLARATIONS
+from fuzzsvc.oracles.values import RAISED, Verdict, distance, error_line
 from fuzzsvc.runner.sandbox import POISON
+from fuzzsvc.transform.edits import producers_of
 from fuzzsvc.triage.conditions import NEEDED_ELSEWHERE, PROGRAM, Condition
 from fuzzsvc.triage.diagnosis import Symptom
-from fuzzsvc.triage.edits import producers_of
-from fuzzsvc.triage.oracle import RAISED, Verdict, distance, error_line
 
 VERBS: dict[Symptom, str] = {
     "wrong-value": "gives wrong values",

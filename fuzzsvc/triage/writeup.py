@@ -9,16 +9,17 @@ import numpy as np
 
 from fuzzsvc.ir.program import InstructionSet, ProgramConfig
 from fuzzsvc.ir.writing import to_json
-from fuzzsvc.triage import edits, wording
+from fuzzsvc.oracles.values import Values, distance
+from fuzzsvc.transform import edits
+from fuzzsvc.transform.reshaping import size_of
+from fuzzsvc.transform.variations import valid
+from fuzzsvc.triage import wording
 from fuzzsvc.triage.conditions import CHANNELS_LAST, conditions_of
 from fuzzsvc.triage.diagnosis import Blame, Diagnosis, Environment
 from fuzzsvc.triage.evidence import gather_evidence
-from fuzzsvc.triage.oracle import Values, distance
 from fuzzsvc.triage.plainer import Plainer
-from fuzzsvc.triage.reshaping import size_of
 from fuzzsvc.triage.script import TIME_LIMIT, write_script
 from fuzzsvc.triage.study import Study
-from fuzzsvc.triage.variations import valid
 
 LOWER_CAPS: tuple[InstructionSet, ...] = ("AVX2", "SSE41")
 SCRIPT_ATTEMPTS = 30  # For a fault that comes and goes.

@@ -10,9 +10,9 @@ from itertools import cycle, islice
 
 from fuzzsvc.ir.case import DEFAULT_PIPELINES, Case
 from fuzzsvc.runner.sandbox import Sandbox
-from fuzzsvc.search import batch
-from fuzzsvc.search.corpus import Corpus
-from fuzzsvc.search.screening import Member, Screen
+from fuzzsvc.search.coverage.corpus import Corpus
+from fuzzsvc.search.screen import batch
+from fuzzsvc.search.screen.screening import Member, Screen
 from fuzzsvc.search.targets import load_targets
 from fuzzsvc.triage.matching import KnownCauses
 from tests.fixtures.engine import Memory

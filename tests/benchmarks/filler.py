@@ -11,9 +11,10 @@ from sqlalchemy import insert, select, text
 
 from fuzzsvc.ops.catalog import DECLARATIONS
 from fuzzsvc.search.events import Recognised
-from fuzzsvc.store import campaigns, jobs, recording, reports
 from fuzzsvc.store.database import now, open_database
-from fuzzsvc.store.knowledge import Causes
+from fuzzsvc.store.findings import recording
+from fuzzsvc.store.findings.knowledge import Causes
+from fuzzsvc.store.jobs import campaigns, jobs, reports
 from fuzzsvc.store.models import (
     CampaignHit,
     Finding,

@@ -7,13 +7,14 @@ import numpy as np
 
 from fuzzsvc.ir.case import Case
 from fuzzsvc.ir.reading import from_json
+from fuzzsvc.oracles.values import distance, largest
 from fuzzsvc.runner.outcome import Outcome
 from fuzzsvc.runner.sandbox import Sandbox
-from fuzzsvc.search import batch, events
+from fuzzsvc.search import events
 from fuzzsvc.search.plan import Plan
+from fuzzsvc.search.screen import batch
 from fuzzsvc.search.targets import load_targets
 from fuzzsvc.triage.examiner import Truth
-from fuzzsvc.triage.oracle import distance, largest
 from tests.fixtures.engine import Memory
 
 TARGETS = ("matmul", "conv2d_transpose", "embedding", "embedding_bag", "scatter")

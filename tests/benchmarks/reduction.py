@@ -12,10 +12,10 @@ from fuzzsvc.ir.program import OpConfig
 from fuzzsvc.ir.tensor import TensorConfig
 from fuzzsvc.ops.validity import validate
 from fuzzsvc.runner.sandbox import Sandbox
+from fuzzsvc.transform.edits import leaves_of
+from fuzzsvc.transform.reshaping import size_of, with_size_replaced
 from fuzzsvc.triage.blame import Fault
-from fuzzsvc.triage.edits import leaves_of
 from fuzzsvc.triage.examiner import Examiner
-from fuzzsvc.triage.reshaping import size_of, with_size_replaced
 from tests.fixtures.engine import CASES, Memory, case
 
 PADDING = ("tanh", "sigmoid", "abs", "sin", "softsign", "relu", "gelu", "scale", "cos", "assign")

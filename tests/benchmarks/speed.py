@@ -19,12 +19,12 @@ from fuzzsvc.ir.case import Case
 from fuzzsvc.runner.encoding import encode
 from fuzzsvc.runner.processes import ChildDied, SandboxError, Template
 from fuzzsvc.runner.sandbox import Sandbox
-from fuzzsvc.search.corpus import Corpus
+from fuzzsvc.search.coverage.corpus import Corpus
 from fuzzsvc.search.plan import Plan
-from fuzzsvc.search.screening import Member, Screen
+from fuzzsvc.search.screen.screening import Member, Screen
 from fuzzsvc.search.targets import load_targets
 from fuzzsvc.store.database import open_database
-from fuzzsvc.store.knowledge import Causes, StoredKnowledge
+from fuzzsvc.store.findings.knowledge import Causes, StoredKnowledge
 from tests.benchmarks import causes
 from tests.fixtures.engine import CASES, Memory, chain
 

@@ -13,7 +13,7 @@ import pytest
 from fuzzsvc.cli.program_files import read_programs
 from fuzzsvc.ir.writing import to_json
 from fuzzsvc.jobs import execution
-from fuzzsvc.store import jobs
+from fuzzsvc.store.jobs import jobs
 from fuzzsvc.store.requests import JobQuery
 from tests.fixtures.processes import SOUND_TARGET, Deployment, is_gone, wait_for
 

@@ -7,9 +7,10 @@ import pytest
 
 from fuzzsvc.jobs import notifications
 from fuzzsvc.settings import Settings
-from fuzzsvc.store import jobs, recording
 from fuzzsvc.store.errors import Invalid
-from fuzzsvc.store.knowledge import Causes
+from fuzzsvc.store.findings import recording
+from fuzzsvc.store.findings.knowledge import Causes
+from fuzzsvc.store.jobs import jobs
 from tests.fixtures.records import make_diagnosis, new_job, record
 
 

@@ -6,9 +6,9 @@ import pytest
 from fuzzsvc.jobs import queue
 from fuzzsvc.jobs.service import Service
 from fuzzsvc.settings import Settings
-from fuzzsvc.store import jobs
 from fuzzsvc.store.database import now
 from fuzzsvc.store.errors import Invalid
+from fuzzsvc.store.jobs import jobs
 from fuzzsvc.store.models import Worker
 from fuzzsvc.store.requests import CommandTemplate, JobQuery, JobRequest
 from tests.fixtures.records import new_job

@@ -8,8 +8,8 @@ from sqlalchemy.exc import DBAPIError
 
 from fuzzsvc.jobs.recorder import Recorder
 from fuzzsvc.search.events import Diagnosed, Notice, Progress, Recognised
-from fuzzsvc.store import jobs, shards
-from fuzzsvc.store.knowledge import Causes
+from fuzzsvc.store.findings.knowledge import Causes
+from fuzzsvc.store.jobs import jobs, shards
 from fuzzsvc.store.models import Shard
 from tests.fixtures.records import make_diagnosis, new_job, occurrence_of
 

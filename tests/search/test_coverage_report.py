@@ -3,8 +3,8 @@ from itertools import islice
 from types import SimpleNamespace
 
 from fuzzsvc.ir.case import Case
-from fuzzsvc.search import coverage_reasons as reasons
-from fuzzsvc.search.coverage_report import coverage_report
+from fuzzsvc.search.coverage import reasons as reasons
+from fuzzsvc.search.coverage.report import coverage_report
 from fuzzsvc.search.targets import load_targets
 
 AIMING = [SimpleNamespace(name="ours", ops=["relu"], passes=["hit_pass", "aimed_pass"])]

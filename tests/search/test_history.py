@@ -6,7 +6,7 @@ from fuzzsvc.ir.reading import from_json
 from fuzzsvc.ir.writing import to_json
 from fuzzsvc.ops.builder import Builder
 from fuzzsvc.ops.validity import validate
-from fuzzsvc.search.history import vary
+from fuzzsvc.search.generate.history import vary
 
 
 def biased_product():

@@ -8,8 +8,8 @@ from types import SimpleNamespace
 from fuzzsvc.ir.program import OpConfig
 from fuzzsvc.search import events, loop
 from fuzzsvc.search.backlog import Backlog
-from fuzzsvc.search.corpus import Corpus
-from fuzzsvc.search.mutants import mutants
+from fuzzsvc.search.coverage.corpus import Corpus
+from fuzzsvc.search.generate.mutants import mutants
 from fuzzsvc.search.plan import Plan
 from fuzzsvc.search.schedule import LARGEST_TURN, Arm, Schedule
 from tests.fixtures.engine import Memory, chain

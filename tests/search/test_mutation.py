@@ -10,7 +10,7 @@ from fuzzsvc.ir.writing import to_json
 from fuzzsvc.ops.builder import Builder
 from fuzzsvc.ops.reference import evaluate
 from fuzzsvc.ops.validity import admit
-from fuzzsvc.search.mutation import mutate
+from fuzzsvc.search.generate.mutation import mutate
 from fuzzsvc.search.targets import load_targets
 
 

@@ -4,8 +4,8 @@ from dataclasses import replace
 import pytest
 
 from fuzzsvc.ir.program import RunConfig, Settings
-from fuzzsvc.search.corpus import Corpus
-from fuzzsvc.search.screening import Member, Screen
+from fuzzsvc.search.coverage.corpus import Corpus
+from fuzzsvc.search.screen.screening import Member, Screen
 from tests.fixtures.engine import case, chain
 
 
@@ -25,7 +25,7 @@ def predictors(sandbox, monkeypatch):
 
     def screen_members(members, locating=False):
         corpus = Corpus()
-        monkeypatch.setattr("fuzzsvc.search.screening.LOCATING_SHARE", 1e9 * locating)
+        monkeypatch.setattr("fuzzsvc.search.screen.screening.LOCATING_SHARE", 1e9 * locating)
         assert Screen(sandbox, corpus, Counter(), lambda: False).screen(members) == []
         assert all(each.verdicts["legacy"].status == "right" for each in members)
         return programs

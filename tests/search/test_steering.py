@@ -1,10 +1,10 @@
 from random import Random
 
+from fuzzsvc.oracles.values import Verdict
 from fuzzsvc.runner.outcome import Outcome
-from fuzzsvc.search.steering import Steering
+from fuzzsvc.search.screen.steering import Steering
 from fuzzsvc.triage.conditions import EMPTY
 from fuzzsvc.triage.matching import KnownCauses
-from fuzzsvc.triage.oracle import Verdict
 from tests.fixtures.engine import cause, chain
 
 RIGHT, WRONG = Verdict("right"), Verdict("wrong", symptom="wrong-value")

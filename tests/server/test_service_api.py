@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from fuzzsvc.store import jobs, reports
+from fuzzsvc.store.jobs import jobs, reports
 from fuzzsvc.store.models import Job
 from tests.fixtures.records import make_diagnosis, new_job, record
 

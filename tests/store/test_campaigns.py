@@ -7,8 +7,9 @@ from pydantic import ValidationError
 from sqlalchemy import select
 
 from fuzzsvc.search.events import Recognised
-from fuzzsvc.store import campaigns, cron, findings, history, jobs, recording
 from fuzzsvc.store.errors import Conflict
+from fuzzsvc.store.findings import findings, history, recording
+from fuzzsvc.store.jobs import campaigns, cron, jobs
 from fuzzsvc.store.models import Finding, Job
 from fuzzsvc.store.requests import CampaignChange, CampaignRequest, FindingQuery
 from tests.fixtures.records import make_diagnosis, occurrence_of, record

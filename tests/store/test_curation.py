@@ -1,8 +1,9 @@
 import pytest
 from pydantic import ValidationError
 
-from fuzzsvc.store import curation, findings, tokens
+from fuzzsvc.store import tokens
 from fuzzsvc.store.errors import Conflict, Invalid, NotFound
+from fuzzsvc.store.findings import curation, findings
 from fuzzsvc.store.models import Token
 from fuzzsvc.store.requests import FindingChange, FindingQuery
 from tests.fixtures.records import make_diagnosis, record

@@ -3,8 +3,8 @@ from datetime import timedelta
 import pytest
 from sqlalchemy import select
 
-from fuzzsvc.store import dispatch, jobs, retests, shards
 from fuzzsvc.store.database import now
+from fuzzsvc.store.jobs import dispatch, jobs, retests, shards
 from fuzzsvc.store.models import Job, Shard, Worker
 from tests.fixtures.records import make_diagnosis, new_job, record
 

@@ -9,10 +9,12 @@ from sqlalchemy import MetaData, text
 
 from fuzzsvc.jobs.queue import Queue
 from fuzzsvc.resources import resource_folder
-from fuzzsvc.store import campaigns, findings, jobs, tokens, unconfirmed
+from fuzzsvc.store import tokens
 from fuzzsvc.store.database import Database, alembic_config, open_database
 from fuzzsvc.store.errors import Conflict, Invalid
-from fuzzsvc.store.knowledge import Causes, StoredKnowledge
+from fuzzsvc.store.findings import findings, unconfirmed
+from fuzzsvc.store.findings.knowledge import Causes, StoredKnowledge
+from fuzzsvc.store.jobs import campaigns, jobs
 from fuzzsvc.store.requests import Paging
 from tests.fixtures.records import make_diagnosis, record
 

@@ -4,8 +4,9 @@ import pytest
 
 from fuzzsvc.search.events import Recognised, Unconfirmed
 from fuzzsvc.search.knowledge import CorpusEntry
-from fuzzsvc.store import findings, jobs, recording, unconfirmed
-from fuzzsvc.store.knowledge import Causes, StoredKnowledge, add_to_corpus
+from fuzzsvc.store.findings import findings, recording, unconfirmed
+from fuzzsvc.store.findings.knowledge import Causes, StoredKnowledge, add_to_corpus
+from fuzzsvc.store.jobs import jobs
 from fuzzsvc.store.requests import FindingQuery, Paging
 from fuzzsvc.store.views import json_text
 from fuzzsvc.triage import grouping

@@ -14,12 +14,13 @@ import pytest
 from fuzzsvc.ir.names import renamed
 from fuzzsvc.ir.reading import from_json
 from fuzzsvc.ops.validity import admit
-from fuzzsvc.search import batch, events
-from fuzzsvc.triage import exports
-from fuzzsvc.triage.edits import with_attribute
+from fuzzsvc.report import exports
+from fuzzsvc.search import events
+from fuzzsvc.search.screen import batch
+from fuzzsvc.transform.edits import with_attribute
+from fuzzsvc.transform.reshaping import with_shapes
 from fuzzsvc.triage.examiner import Examiner
 from fuzzsvc.triage.replay import replay
-from fuzzsvc.triage.reshaping import with_shapes
 from tests.benchmarks.reduction import bury
 from tests.fixtures.engine import CASES, Memory, case
 

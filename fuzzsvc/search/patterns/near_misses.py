@@ -7,7 +7,7 @@ from inspect import signature
 from fuzzsvc.ir.program import OpConfig
 from fuzzsvc.ir.tensor import is_float
 from fuzzsvc.ops.builder import Builder, Value
-from fuzzsvc.search.target import Target, target
+from fuzzsvc.search.generate.target import Target, target
 
 Pattern = Callable[[Builder, Value | None], Value] | Callable[[Builder], Value]
 

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from fuzzsvc.server.api.jobs import Job, list_jobs
 from fuzzsvc.server.routing import Route, RowId, TheService
-from fuzzsvc.store import campaigns, cron
+from fuzzsvc.store.jobs import campaigns, cron
 from fuzzsvc.store.requests import (
     CampaignChange,
     CampaignRequest,

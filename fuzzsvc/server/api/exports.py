@@ -7,13 +7,13 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
 
+from fuzzsvc.report import exports
 from fuzzsvc.server.api.findings import VariantId
 from fuzzsvc.server.routing import Route, RowId, TheService, download
-from fuzzsvc.store import findings
 from fuzzsvc.store.columns import printable
+from fuzzsvc.store.findings import findings
 from fuzzsvc.store.requests import FindingQuery
 from fuzzsvc.store.views import FindingSummary, json_text
-from fuzzsvc.triage import exports
 from fuzzsvc.triage.diagnosis import Diagnosis
 
 router = APIRouter(prefix="/api/findings", tags=["Exports"], route_class=Route)

@@ -6,7 +6,8 @@ from fastapi import APIRouter, Query
 from pydantic import Field
 
 from fuzzsvc.server.routing import Actor, Route, RowId, TheService
-from fuzzsvc.store import curation, findings, overview, unconfirmed
+from fuzzsvc.store import overview
+from fuzzsvc.store.findings import curation, findings, unconfirmed
 from fuzzsvc.store.requests import (
     Comment,
     FindingChange,

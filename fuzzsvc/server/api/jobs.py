@@ -8,8 +8,9 @@ from pydantic import Field
 
 from fuzzsvc.ir.case import Pipeline
 from fuzzsvc.server.routing import Route, RowId, TheService, parsed
-from fuzzsvc.store import jobs, models
+from fuzzsvc.store import models
 from fuzzsvc.store.database import require
+from fuzzsvc.store.jobs import jobs
 from fuzzsvc.store.requests import MAX_SUBMITTED_PROGRAMS, JobQuery, JobRequest, Name, Request
 from fuzzsvc.store.views import Coverage, JobDetail, JobSummary, Page, Report, ReportedFinding
 

@@ -12,7 +12,8 @@ from pydantic import BaseModel
 from sqlalchemy.orm import Session
 
 from fuzzsvc.server.routing import Route, TheService
-from fuzzsvc.store import overview, workers
+from fuzzsvc.store import overview
+from fuzzsvc.store.jobs import workers
 
 router = APIRouter(tags=["Service"], route_class=Route)
 

@@ -3,9 +3,11 @@
 from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
-from fuzzsvc.search.coverage_report import CoverageReport
+from fuzzsvc.search.coverage.report import CoverageReport
 from fuzzsvc.server.routing import Route, TheService
-from fuzzsvc.store import builds, findings, overview, workers
+from fuzzsvc.store import builds, overview
+from fuzzsvc.store.findings import findings
+from fuzzsvc.store.jobs import workers
 from fuzzsvc.store.requests import Name
 from fuzzsvc.store.views import BuildView, WorkerView
 

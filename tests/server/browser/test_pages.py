@@ -7,8 +7,9 @@ import pytest
 from playwright.sync_api import expect
 
 from fuzzsvc.search.events import Notice
-from fuzzsvc.store import reports, tokens
+from fuzzsvc.store import tokens
 from fuzzsvc.store.database import open_database
+from fuzzsvc.store.jobs import reports
 from fuzzsvc.store.models import Job
 from fuzzsvc.triage.diagnosis import Comparison, Graph, GraphOp
 from tests.fixtures.processes import Deployment

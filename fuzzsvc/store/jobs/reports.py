@@ -8,7 +8,8 @@ from sqlalchemy.orm import Session
 from sqlalchemy.orm.attributes import flag_modified
 
 from fuzzsvc.search.events import Notice
-from fuzzsvc.store import findings, tallies
+from fuzzsvc.store.findings import findings
+from fuzzsvc.store.jobs import tallies
 from fuzzsvc.store.models import Finding, Hit, Job, Variant
 from fuzzsvc.store.views import FindingSummary, Report, ReportedFinding
 

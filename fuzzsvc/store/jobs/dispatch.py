@@ -13,8 +13,8 @@ from datetime import timedelta
 from sqlalchemy import select
 from sqlalchemy.orm import Session, contains_eager
 
-from fuzzsvc.store import jobs, shards, workers
 from fuzzsvc.store.database import now
+from fuzzsvc.store.jobs import jobs, shards, workers
 from fuzzsvc.store.models import Job, Shard, Worker
 
 # Long enough for a triage to finish, short enough that a small job soon has its turn.

@@ -14,7 +14,7 @@ from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.ir.tensor import Shape, TensorConfig
 from fuzzsvc.ops.catalog import DECLARATIONS
 from fuzzsvc.ops.validity import validate
-from fuzzsvc.triage.edits import declared_for, leaves_of, signatures_of, with_attribute
+from fuzzsvc.transform.edits import declared_for, leaves_of, signatures_of, with_attribute
 
 REPAIR_ATTEMPTS = 40
 GROWTH = 64  # Of one dimension, at most.

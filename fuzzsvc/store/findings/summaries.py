@@ -6,10 +6,10 @@ from typing import Any
 from sqlalchemy import delete, insert, select
 from sqlalchemy.orm import Session, undefer
 
-from fuzzsvc.store import history
 from fuzzsvc.store.columns import printable
 from fuzzsvc.store.database import now
-from fuzzsvc.store.matrix import Matrix
+from fuzzsvc.store.findings import history
+from fuzzsvc.store.findings.matrix import Matrix
 from fuzzsvc.store.models import Finding, Job, Tag, Variant
 from fuzzsvc.store.requests import OPEN_STATES
 

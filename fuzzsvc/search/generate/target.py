@@ -15,8 +15,8 @@ from fuzzsvc.ir.errors import InvalidProgram
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.ops.builder import Builder, Step, Value
 from fuzzsvc.ops.validity import validate
-from fuzzsvc.search.batch import can_share
-from fuzzsvc.search.history import vary
+from fuzzsvc.search.generate.history import vary
+from fuzzsvc.search.screen.batch import can_share
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy

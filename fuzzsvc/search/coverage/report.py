@@ -7,7 +7,7 @@ from typing import Literal, Protocol
 from pydantic import BaseModel, Field
 
 from fuzzsvc.ops.catalog import DECLARATIONS
-from fuzzsvc.search.coverage_reasons import (
+from fuzzsvc.search.coverage.reasons import (
     FROM_PIR_NAMES,
     KERNEL_ALIASES,
     UNREACHABLE_KERNELS,

@@ -9,10 +9,10 @@ from fuzzsvc.ir.errors import InvalidProgram
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.ops.catalog import DECLARATIONS
 from fuzzsvc.ops.validity import validate
+from fuzzsvc.oracles.values import Verdict
+from fuzzsvc.transform.edits import without_dependants
 from fuzzsvc.triage.cause import Cause
-from fuzzsvc.triage.edits import without_dependants
 from fuzzsvc.triage.matching import KnownCauses
-from fuzzsvc.triage.oracle import Verdict
 
 # A trigger is only necessary, so the programs that hold it may mostly pass. By the share that fail:
 WORTH_RUNNING = 0.3

@@ -7,13 +7,14 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from fuzzsvc.search.events import Occurrence, Recognised
-from fuzzsvc.store import history, tallies, verdicts
 from fuzzsvc.store.columns import printable
-from fuzzsvc.store.curation import new_finding
 from fuzzsvc.store.database import now, require
-from fuzzsvc.store.knowledge import Causes
+from fuzzsvc.store.findings import history, verdicts
+from fuzzsvc.store.findings.curation import new_finding
+from fuzzsvc.store.findings.knowledge import Causes
+from fuzzsvc.store.findings.summaries import refresh
+from fuzzsvc.store.jobs import tallies
 from fuzzsvc.store.models import CampaignHit, Finding, Hit, Job, Sample, Variant, Verdict
-from fuzzsvc.store.summaries import refresh
 from fuzzsvc.triage import grouping
 from fuzzsvc.triage.diagnosis import Diagnosis
 

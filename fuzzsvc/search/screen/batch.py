@@ -9,7 +9,7 @@ from dataclasses import replace
 from fuzzsvc.ir.names import renamed, tensor_names
 from fuzzsvc.ir.program import ProgramConfig, Settings
 from fuzzsvc.runner.outcome import Outcome
-from fuzzsvc.triage.reshaping import size_of
+from fuzzsvc.transform.reshaping import size_of
 
 MAX_ELEMENTS = 500_000  # Beyond this, computing costs more than the predictor.
 MAX_OPS, MAX_LEGACY_OPS = 200, 100  # Of one batch. Legacy passes slow down more than linearly.

@@ -9,11 +9,11 @@ from sqlalchemy.orm import Session, defer
 from fuzzsvc.store.columns import printable
 from fuzzsvc.store.database import require
 from fuzzsvc.store.errors import NotFound
-from fuzzsvc.store.matrix import Matrix
+from fuzzsvc.store.findings.matrix import Matrix
+from fuzzsvc.store.findings.summaries import variants_of
 from fuzzsvc.store.models import CampaignHit, Finding, HistoryEntry, Hit, Sample, Tag, Variant
 from fuzzsvc.store.paging import paged
 from fuzzsvc.store.requests import OPEN_STATES, FindingQuery
-from fuzzsvc.store.summaries import variants_of
 from fuzzsvc.store.views import FindingDetail, FindingSummary, Page
 from fuzzsvc.triage.diagnosis import Diagnosis, ProgramJson
 

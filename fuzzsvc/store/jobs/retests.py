@@ -6,8 +6,9 @@ from datetime import timedelta
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from fuzzsvc.store import jobs, verdicts, workers
 from fuzzsvc.store.database import now, require
+from fuzzsvc.store.findings import verdicts
+from fuzzsvc.store.jobs import jobs, workers
 from fuzzsvc.store.models import Finding, Job, Variant
 from fuzzsvc.store.requests import JobOrigin, JobTemplate
 

@@ -6,8 +6,8 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from fuzzsvc.store.database import now, require
+from fuzzsvc.store.findings.summaries import refresh
 from fuzzsvc.store.models import Finding, Hit, Job, Variant, Verdict
-from fuzzsvc.store.summaries import refresh
 from fuzzsvc.triage.diagnosis import Diagnosis, Replay
 
 

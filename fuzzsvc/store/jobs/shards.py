@@ -6,8 +6,8 @@ from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
 from fuzzsvc.search.events import Notice
-from fuzzsvc.store import jobs, reports
 from fuzzsvc.store.database import now
+from fuzzsvc.store.jobs import jobs, reports
 from fuzzsvc.store.models import Job, Shard
 from fuzzsvc.store.requests import MAX_DURATION
 

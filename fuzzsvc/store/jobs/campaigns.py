@@ -8,9 +8,9 @@ from itertools import islice
 from sqlalchemy import func, select, update
 from sqlalchemy.orm import Session
 
-from fuzzsvc.store import cron, jobs, retests
 from fuzzsvc.store.database import now, require
 from fuzzsvc.store.errors import Conflict, NotFound
+from fuzzsvc.store.jobs import cron, jobs, retests
 from fuzzsvc.store.models import Campaign, Job
 from fuzzsvc.store.paging import paged
 from fuzzsvc.store.requests import CampaignChange, CampaignRequest, JobTemplate, Paging

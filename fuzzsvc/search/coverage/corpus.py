@@ -11,8 +11,8 @@ from fuzzsvc.ir.reading import from_json
 from fuzzsvc.ir.writing import to_json
 from fuzzsvc.runner.outcome import Outcome
 from fuzzsvc.search.knowledge import CorpusEntry
+from fuzzsvc.transform.reshaping import size_of
 from fuzzsvc.triage.conditions import op_conditions
-from fuzzsvc.triage.reshaping import size_of
 
 SWITCH = re.compile(r"mode .* is (?!not the default|negative|given)")
 SAMPLES = 8

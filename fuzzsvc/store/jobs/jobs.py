@@ -9,9 +9,11 @@ from sqlalchemy import delete, func, select
 from sqlalchemy.orm import Session
 
 from fuzzsvc.ir.case import DEFAULT_PIPELINES, PIPELINES
-from fuzzsvc.store import builds, history, reports, workers
+from fuzzsvc.store import builds
 from fuzzsvc.store.database import now, require
 from fuzzsvc.store.errors import Conflict
+from fuzzsvc.store.findings import history
+from fuzzsvc.store.jobs import reports, workers
 from fuzzsvc.store.models import HistoryEntry, Hit, Job, JobItem, Shard, Variant
 from fuzzsvc.store.paging import paged
 from fuzzsvc.store.requests import (

@@ -12,11 +12,11 @@ from fuzzsvc.ir.tensor import Array
 from fuzzsvc.runner.sandbox import Sandbox
 from fuzzsvc.search import events
 from fuzzsvc.search.backlog import Backlog
-from fuzzsvc.search.corpus import Corpus
-from fuzzsvc.search.expectations import Expectations
+from fuzzsvc.search.coverage.corpus import Corpus
+from fuzzsvc.search.coverage.expectations import Expectations
 from fuzzsvc.search.knowledge import Knowledge
-from fuzzsvc.search.screening import Failure, Member, Screen
-from fuzzsvc.search.steering import Route, Steering
+from fuzzsvc.search.screen.screening import Failure, Member, Screen
+from fuzzsvc.search.screen.steering import Route, Steering
 from fuzzsvc.triage.examiner import Examiner
 from fuzzsvc.triage.investigation import CHECKING, SEARCHING, Investigator
 from fuzzsvc.triage.matching import KnownCauses

@@ -11,18 +11,18 @@ import numpy as np
 from fuzzsvc.ir.program import ProgramConfig, RunConfig, Settings
 from fuzzsvc.ir.tensor import Shape, TensorConfig, is_float
 from fuzzsvc.ops.catalog import DECLARATIONS
-from fuzzsvc.triage import edits
-from fuzzsvc.triage.conditions import (
-    LARGE,
-    is_negative_axis,
-    main_results,
-)
-from fuzzsvc.triage.reshaping import (
+from fuzzsvc.transform import edits
+from fuzzsvc.transform.reshaping import (
     repaired,
     with_shapes,
     with_size,
     with_size_replaced,
     with_tensors,
+)
+from fuzzsvc.triage.conditions import (
+    LARGE,
+    is_negative_axis,
+    main_results,
 )
 
 Programs = Iterator[ProgramConfig]

@@ -14,7 +14,7 @@ from fuzzsvc.ir.names import tensor_names
 from fuzzsvc.ir.program import OpConfig, ProgramConfig, RunConfig
 from fuzzsvc.ir.tensor import TYPE_CODES, Array, TensorConfig
 from fuzzsvc.ops.catalog import DECLARATIONS
-from fuzzsvc.triage.oracle import Values, bounds_for, distance, largest, magnitudes
+from fuzzsvc.oracles.values import Values, bounds_for, distance, largest, magnitudes
 
 Tensors = Mapping[str, Array]
 RunPlain = Callable[[ProgramConfig], Values]  # Empty if Paddle refuses.

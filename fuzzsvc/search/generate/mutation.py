@@ -11,9 +11,9 @@ from fuzzsvc.ops.builder import Builder
 from fuzzsvc.ops.declaration import DECLARATIONS
 from fuzzsvc.ops.hazards import count_hazards
 from fuzzsvc.ops.validity import validate
-from fuzzsvc.search.history import is_generable, resized, vary
-from fuzzsvc.search.neighbours import ONEDNN, neighbour
-from fuzzsvc.triage.edits import with_attribute, with_sibling
+from fuzzsvc.search.generate.history import is_generable, resized, vary
+from fuzzsvc.search.generate.neighbours import ONEDNN, neighbour
+from fuzzsvc.transform.edits import with_attribute, with_sibling
 
 # The builder holds the program, as its first run sees it.
 Mutation = Callable[[ProgramConfig, Builder], ProgramConfig | None]

@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from fuzzsvc.ir.program import ProgramConfig
+from fuzzsvc.oracles.values import Verdict
 from fuzzsvc.runner.outcome import Outcome
 from fuzzsvc.runner.sandbox import Sandbox, traces_of
-from fuzzsvc.search import batch
-from fuzzsvc.search.corpus import Corpus, behaviours_of, modes_of
+from fuzzsvc.search.coverage.corpus import Corpus, behaviours_of, modes_of
 from fuzzsvc.search.knowledge import CorpusEntry
+from fuzzsvc.search.screen import batch
+from fuzzsvc.transform.reshaping import size_of
 from fuzzsvc.triage.examiner import OutOfTime, Truth
-from fuzzsvc.triage.oracle import Verdict
-from fuzzsvc.triage.reshaping import size_of
 
 HISTORY = 4  # Earlier calls of a process that a failure may be blamed on.
 LOCATING_SHARE = 0.1  # Of the time, at most, for finding which member of a batch did something new.

@@ -3,11 +3,11 @@
 from random import Random
 
 from fuzzsvc.ir.case import Case
-from fuzzsvc.search.batch import can_share
-from fuzzsvc.search.corpus import Corpus
-from fuzzsvc.search.history import with_new_shapes
-from fuzzsvc.search.mutation import mutate
+from fuzzsvc.search.coverage.corpus import Corpus
+from fuzzsvc.search.generate.history import with_new_shapes
+from fuzzsvc.search.generate.mutation import mutate
 from fuzzsvc.search.schedule import Draws
+from fuzzsvc.search.screen.batch import can_share
 
 RESHAPINGS = 2
 UNSHARED_SHARE = 0.25  # Of the picks that must run alone, at several times the cost of the others.

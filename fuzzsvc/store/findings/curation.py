@@ -4,12 +4,12 @@ from collections.abc import Iterable
 
 from sqlalchemy.orm import Session
 
-from fuzzsvc.store import history
 from fuzzsvc.store.database import now, require
 from fuzzsvc.store.errors import Conflict, Invalid
+from fuzzsvc.store.findings import history
+from fuzzsvc.store.findings.summaries import refresh, variants_of
 from fuzzsvc.store.models import Finding
 from fuzzsvc.store.requests import FindingChange
-from fuzzsvc.store.summaries import refresh, variants_of
 
 
 def change(session: Session, finding_id: int, request: FindingChange, actor: str) -> None:

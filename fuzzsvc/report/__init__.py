@@ -1,0 +1,1 @@
+"""Wording, scripts, tests and issue text. English starts here."""

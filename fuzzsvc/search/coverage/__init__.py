@@ -1,0 +1,1 @@
+"""What the search has reached, and the programs that reached it."""

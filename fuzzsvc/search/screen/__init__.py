@@ -1,0 +1,1 @@
+"""Runs many programs cheaply, and hands on those that fail."""

@@ -1,0 +1,1 @@
+"""Findings, their variants and occurrences, and what people do to them."""

@@ -1,0 +1,1 @@
+"""Jobs, their shards and reports, and the campaigns that start them."""

@@ -1,0 +1,1 @@
+"""Edits of a program, shared by mutation, reduction and trigger tests."""

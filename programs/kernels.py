@@ -57,7 +57,7 @@ constants = kernels(
 )
 
 # Quantisation ops mean something only in a calibrated program.
-READERS = [name for name, each in sorted(DECLARATIONS.items()) if each.family != "quantization"]
+READERS = [name for name, each in sorted(DECLARATIONS.items()) if not each.quantizes]
 
 
 @target

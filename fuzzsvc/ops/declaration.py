@@ -93,7 +93,7 @@ class Declaration:
     # Adds the op on top of a value of a fitting rank and type, choosing attributes and other
     # operands. An op with one operand and free attributes needs none.
     grow: "Callable[[Builder, str, Value], Value] | None" = None
-    # Words for triggers. A number is a named size ("the inner dimension"); a boolean is a whole
+    # Labels for triggers. A number is a named size ("the inner dimension"); a boolean is a whole
     # clause ("X is broadcast"), true only in the unusual case.
     traits: Callable[[Node], Mapping[str, int | bool]] | None = None
     # The output, or a list of them, computed in NumPy. Floats arrive as float64. The result is
@@ -101,15 +101,13 @@ class Declaration:
     reference: Callable[[Operands, Node], Array | list[Array]] | None = None
     # It only moves, selects or compares values, so it adds no rounding error.
     exact: bool = False
-    # Its error is not relative to its result, but to 1 or to its operands, whichever is larger:
-    # exp(x) - 1, tanh, or a softplus that cancels x.
-    approximated: bool = False
-    roughness: float = 1.0  # Of that approximation, against the usual two units in the last place.
+    # Above 0, its error is not relative to its result, but to 1 or to its operands, whichever is
+    # larger: exp(x) - 1, tanh, or a softplus that cancels x. 1 is two units in the last place.
+    approximation_error: float = 0.0
+    # It records a scale of a quantised model, and rounds to it or back from it.
+    quantizes: bool = False
     # A rounding error in an operand can change the result by a whole step: floor, comparisons.
     discontinuous: bool = False
-    # True for a form that the plain kernel does not implement, so that it is no yardstick. Such
-    # a form is accepted, but never generated.
-    no_yardstick: Callable[[Node], bool] | None = None
     # By slot, the values for which the result is finite and meaningful. Generation keeps to them.
     domain: Mapping[str, Interval] = field(default_factory=dict)
     # Bounds on the result, from bounds on each slot.

@@ -14,7 +14,7 @@ from fuzzsvc.ops import intervals
 from fuzzsvc.ops.attributes import coerce
 from fuzzsvc.ops.declaration import DECLARATIONS, Interval, Node, Signature, require
 from fuzzsvc.ops.draws import LARGE_ELEMENTS
-from fuzzsvc.ops.inference import check_slots, declaration_of, infer_node, lacks_yardstick
+from fuzzsvc.ops.inference import check_slots, declaration_of, infer_node
 from fuzzsvc.ops.known import leaf_interval
 
 Result = TypeVar("Result")
@@ -196,9 +196,6 @@ class Draft:
         inferred: Mapping[str, Sequence[Signature]],
     ) -> list[Value]:
         declaration = DECLARATIONS[op.type]
-        require(
-            not lacks_yardstick(node), "well-defined", "the plain kernel cannot judge this form"
-        )
         bounds = {
             slot: intervals.hull(each.interval for each in given)
             for slot, given in operands.items()

@@ -56,11 +56,6 @@ def infer_node(node: Node) -> dict[str, Sequence[Signature]]:
     return {next(iter(declaration.output_slots)): [inferred]}
 
 
-def lacks_yardstick(node: Node) -> bool:
-    no_yardstick = DECLARATIONS[node.type].no_yardstick
-    return bool(no_yardstick and no_yardstick(node))
-
-
 def first_operand(node: Node) -> Signature | None:
     for slot, marks in DECLARATIONS[node.type].input_slots.items():
         return None if "?" in marks else node[slot]

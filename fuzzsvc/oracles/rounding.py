@@ -117,10 +117,10 @@ def _amplitudes(
             size = magnitudes(floats[name])
             terms = max((floats[each].size for each in operands), default=1) / size.size
             amplitude = rounding * size * max(1, math.sqrt(terms) / 4)
-            if not declaration or declaration.approximated:  # In float32, whatever the precision.
+            approximation = declaration.approximation_error if declaration else 1
+            if approximation:  # In float32, whatever the precision.
                 reach = max((largest(floats[each]) for each in operands), default=0)
-                roughness = declaration.roughness if declaration else 1
-                amplitude = amplitude + 2.0**-23 * max(2, reach) * roughness
+                amplitude = amplitude + 2.0**-23 * max(2, reach) * approximation
             amplitudes[name] = amplitude + quantised * INT8_STEP * largest(size)
     return amplitudes if coarse else {name: FP32_GAIN * each for name, each in amplitudes.items()}
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from fuzzsvc.ir.program import OpConfig, ProgramConfig
 from fuzzsvc.ops.catalog import DECLARATIONS
 from fuzzsvc.ops.declaration import Attribute, Signature
-from fuzzsvc.ops.inference import lacks_yardstick, node_of
+from fuzzsvc.ops.inference import node_of
 from fuzzsvc.transform.edits import signatures_of
 
 PROGRAM = -1  # In place of an op's index.
@@ -16,7 +16,6 @@ LARGE = 8  # Below a vector's width, kernels take one path whatever the size.
 
 CHANNELS_LAST = "the channels come last"
 EMPTY = "a tensor is empty"
-NO_YARDSTICK = "the plain kernel does not implement it"
 NEEDED_ELSEWHERE = "its result is also needed elsewhere"
 SIDE_RESULT = "its second result is fetched"
 CONSTANT = "every operand is a weight"
@@ -121,8 +120,6 @@ def _shape_conditions(
     slots = [slot for slot in declaration.input_slots if slot in node]
     first = node[slots[0]] if slots else results[0]
     tensors = [signatures[name] for name in op.reads()] + results
-    if lacks_yardstick(node):
-        yield NO_YARDSTICK
     if any(0 in tensor.shape for tensor in tensors):
         yield EMPTY
     if first.dtype != "float32":

@@ -9,7 +9,7 @@ from fuzzsvc.oracles.rounding import is_quantiser
 from fuzzsvc.transform import edits
 from fuzzsvc.transform.variations import valid
 from fuzzsvc.triage.blame import Fault
-from fuzzsvc.triage.conditions import NO_YARDSTICK, PROGRAM, Condition, conditions_of, op_conditions
+from fuzzsvc.triage.conditions import PROGRAM, Condition, conditions_of, op_conditions
 from fuzzsvc.triage.plainer import Plainer
 
 TRIES = 3  # Variations for each condition.
@@ -42,8 +42,6 @@ def find_trigger(fault: Fault, program: ProgramConfig) -> Trigger:
         tried.add(condition)
         for variation, removed in islice(plainer.without(condition), TRIES):
             added = conditions_of(variation).keys() - conditions_of(program).keys()
-            if any(each.text == NO_YARDSTICK for each in added):
-                continue
             verdict = fault.trial(variation)
             if verdict.status == "right":
                 cured.setdefault(condition, []).append((variation, removed))
@@ -104,6 +102,7 @@ def _with_stand_ins(fault: Fault, trigger: Trigger) -> ProgramConfig:
         else:
             changed = edits.with_stand_in(program, index, fault.examiner.truth(program).tensors[0])
         for variation in valid(program, [changed] if changed else []):
+            added = conditions_of(variation).keys() - conditions_of(program).keys()
             verdict = fault.trial(variation)
             alike = verdict.wrong and verdict.signature == fault.verdict.signature
             if alike and fault.blame_holds(variation, verdict):
@@ -137,6 +136,7 @@ def _remarks(fault: Fault, program: ProgramConfig) -> dict[Condition, ProgramCon
                 changes[text] = edits.with_attribute(program, index, name, not value)
         for text, changed in changes.items():
             for variation in valid(program, [changed]):
+                added = conditions_of(variation).keys() - conditions_of(program).keys()
                 verdict = fault.trial(variation)
                 if verdict.status == "right" and set(fault.cure) <= set(verdict.outcome.passes):
                     remarks[Condition(index, text)] = variation

@@ -20,7 +20,7 @@ from fuzzsvc.ops.validity import validate
 from fuzzsvc.search.targets import load_targets
 
 # They mean something only in a calibrated program, which the int8 targets make.
-GROWN = [name for name, each in DECLARATIONS.items() if each.family != "quantization"]
+GROWN = [name for name, each in DECLARATIONS.items() if not each.quantizes]
 
 
 def assert_agrees(program, outcome):

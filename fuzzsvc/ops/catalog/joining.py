@@ -167,8 +167,6 @@ declare(
     dtypes=ANY_TYPE,
     ranks=(1, 9),
     grow=grow_split,
-    # Paddle's layers count the axis from the front, and the plain kernel relies on it.
-    no_yardstick=lambda node: sizes(node, "axis", "AxisTensor")[0] < 0,
     traits=lambda node: {
         "the number of parts": len(sections(node)),
         "a section is -1": -1 in node.attrs["sections"],

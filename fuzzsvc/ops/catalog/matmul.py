@@ -129,11 +129,6 @@ declare(
     infer=infer,
     attributes={"trans_x": FLAG, "trans_y": FLAG},
     dtypes=NUMBERS,
-    # The plain kernel takes the larger of two batch dimensions, so 0 and 1 make 1.
-    no_yardstick=lambda node: any(
-        {left, right} == {0, 1}
-        for left, right in zip(node["X"].shape[-3::-1], node["Y"].shape[-3::-1], strict=False)
-    ),
     **PRODUCT,
 )
 declare(

@@ -114,8 +114,6 @@ for dimensions in (2, 3):
         ranks=(dimensions + 2, dimensions + 2),
         grow=grow,
         traits=traits,
-        # Paddle's layers use max_pool2d_with_index for this, and the plain kernel ignores the flag.
-        no_yardstick=lambda node: node.attrs["adaptive"] and node.attrs["pooling_type"] == "max",
         reference=pool,
         interval=lambda node, bounds: hull([bounds["X"], (0, 0)]),
     )

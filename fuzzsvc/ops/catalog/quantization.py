@@ -11,7 +11,6 @@ from fuzzsvc.ops.declaration import DECLARATIONS, Attribute, Node, Signature, de
 from fuzzsvc.ops.known import leaf_interval
 from fuzzsvc.ops.shapes import require_filled, require_shape
 
-FAMILY = "quantization"
 LEVELS = 127  # On each side of zero.
 WEIGHT_SLOTS = {
     "conv2d": "Filter",
@@ -56,7 +55,12 @@ def _infer_channel_wise(node: Node) -> Shape:
     return node["X"].shape
 
 
-SHARED = {"family": FAMILY, "dtypes": ("float32",), "interval": lambda node, bounds: bounds["X"]}
+SHARED = {
+    "family": "quantization",
+    "quantizes": True,
+    "dtypes": ("float32",),
+    "interval": lambda node, bounds: bounds["X"],
+}
 LINEAR = SHARED | {
     "inputs": "X Scale ZeroPoint",
     "outputs": "Y",
@@ -89,7 +93,7 @@ declare(
     infer=_infer_channel_wise,
     **SHARED,
 )
-QUANTIZATION_OPS = frozenset(name for name, each in DECLARATIONS.items() if each.family == FAMILY)
+QUANTIZATION_OPS = frozenset(name for name, each in DECLARATIONS.items() if each.quantizes)
 
 
 def check_quantised(program: ProgramConfig) -> None:

@@ -91,7 +91,7 @@ def _grow(builder: "Builder", op_type: str, value: "Value") -> "Value":
     return recur(builder, op_type, steps, size)
 
 
-SHARED = {"ranks": (2, 2), "infer": _infer, "grow": _grow, "approximated": True}
+SHARED = {"ranks": (2, 2), "infer": _infer, "grow": _grow, "approximation_error": 1}
 SHARED["interval"] = between(-2, 2)
 GRU = {
     "activation": Attribute("tanh", ACTIVATIONS),

@@ -134,7 +134,7 @@ reduction(
     attributes={"axis": Attribute([], element=int), "keepdim": FLAG, "reduce_all": FLAG},
     ranks=(0, 4),
     interval=lambda node, bounds: (bounds["X"][0], bounds["X"][1] + 12),
-    approximated=True,
+    approximation_error=1,
 )
 
 
@@ -193,8 +193,6 @@ declare(
     dtypes=NUMBERS,
     ranks=(1, 9),
     grow=grow_cumsum,
-    # The plain kernel copies a lone element, whatever the attributes say.
-    no_yardstick=lambda node: node.attrs["exclusive"] and math.prod(node["X"].shape) == 1,
     reference=cumsum,
     interval=lambda node, bounds: sum_of_products(
         bounds["X"], (1, 1), infer_cumsum(node)[node.attrs["axis"]]

@@ -131,5 +131,5 @@ declare(
         op_type, builder.attributes(op_type), X=value, CVM=builder.input((value.shape[0], 2))
     ),
     domain={"X": (0.0, 1e6)},
-    approximated=True,
+    approximation_error=1,
 )

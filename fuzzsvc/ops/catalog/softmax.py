@@ -43,20 +43,20 @@ ALONG_AXIS: dict[str, Any] = {
     "attributes": {"axis": Attribute(-1, (0, 1))},
     "grow": grow_along_axis,
     "traits": axis_traits,
-    "approximated": True,
     # The plain kernels treat all that lies more than 64 below the maximum alike.
     "domain": {"X": (-30.0, 30.0)},
 }
 declare(
     "softmax",
     reference=lambda operands, node: np.exp(log_softmax(operands, node)),
+    approximation_error=1,
     interval=between(0, 1),
     **ALONG_AXIS,
 )
 declare(
     "log_softmax",
     reference=log_softmax,
-    roughness=8,  # oneDNN's logarithm is off by up to 3e-6.
+    approximation_error=8,  # oneDNN's logarithm is off by up to 3e-6.
     interval=lambda node, bounds: (bounds["X"][0] - bounds["X"][1] - 12, 0),
     **ALONG_AXIS,
 )

@@ -90,33 +90,33 @@ unary(
     "elu",
     lambda x, attrs: np.where(x > 0, x, attrs["alpha"] * np.expm1(x)),
     alpha=Attribute(1.0, (0.5, 2.0, 0.0, -1.0)),
-    approximated=True,
+    approximation_error=1,
 )
 unary(
     "celu",
     lambda x, attrs: np.where(x > 0, x, attrs["alpha"] * np.expm1(x / attrs["alpha"])),
     alpha=Attribute(1.0, (0.5, 2.0)),
     infer=provided(lambda attrs: attrs["alpha"], "alpha cannot be 0"),
-    approximated=True,
+    approximation_error=1,
 )
 unary(
     "selu",
     lambda x, attrs: attrs["scale"] * np.where(x > 0, x, attrs["alpha"] * np.expm1(x)),
     scale=Attribute(1.0507009873554805, (1.5,)),
     alpha=Attribute(1.6732632423543772, (1.0,)),
-    approximated=True,
+    approximation_error=1,
 )
-unary("gelu", gelu, approximate=FLAG, approximated=True)
-unary("sigmoid", lambda x, _: sigmoid(x), approximated=True)
-unary("logsigmoid", lambda x, _: -np.logaddexp(0, -x), approximated=True)
-unary("silu", lambda x, _: x * sigmoid(x), approximated=True)
-unary("swish", lambda x, _: x * sigmoid(x), beta=fixed(1.0), approximated=True)
+unary("gelu", gelu, approximate=FLAG, approximation_error=1)
+unary("sigmoid", lambda x, _: sigmoid(x), approximation_error=1)
+unary("logsigmoid", lambda x, _: -np.logaddexp(0, -x), approximation_error=1)
+unary("silu", lambda x, _: x * sigmoid(x), approximation_error=1)
+unary("swish", lambda x, _: x * sigmoid(x), beta=fixed(1.0), approximation_error=1)
 unary(
     "hard_sigmoid",
     lambda x, attrs: np.clip(attrs["slope"] * x + attrs["offset"], 0, 1),
     slope=Attribute(0.2, (0.1666667, 1.0, -0.5)),
     offset=Attribute(0.5, (0.0, 0.25, 1.0)),
-    approximated=True,
+    approximation_error=1,
 )
 unary(
     "hard_swish",
@@ -124,13 +124,13 @@ unary(
     threshold=fixed(6.0),
     scale=fixed(6.0),
     offset=fixed(3.0),
-    approximated=True,
+    approximation_error=1,
 )
 unary(
     "mish",
     lambda x, attrs: x * np.tanh(softplus(x, 1, attrs["threshold"])),
     threshold=Attribute(20.0, (10.0, 1.0)),
-    approximated=True,
+    approximation_error=1,
 )
 unary(
     "softplus",
@@ -138,18 +138,18 @@ unary(
     beta=Attribute(1.0, (0.5, 2.0, 10.0)),
     threshold=Attribute(20.0, (15.0, 1.0)),
     infer=provided(lambda attrs: attrs["beta"], "beta cannot be 0"),
-    approximated=True,
+    approximation_error=1,
 )
 unary("softsign", lambda x, _: x / (1 + abs(x)))
-unary("tanh", np.tanh, approximated=True)
+unary("tanh", np.tanh, approximation_error=1)
 unary(
     "stanh",
     lambda x, attrs: attrs["scale_b"] * np.tanh(attrs["scale_a"] * x),
     scale_a=Attribute(0.67, (1.0,)),
     scale_b=Attribute(1.7159, (1.0,)),
-    approximated=True,
+    approximation_error=1,
 )
-unary("tanh_shrink", lambda x, _: x - np.tanh(x), approximated=True)
+unary("tanh_shrink", lambda x, _: x - np.tanh(x), approximation_error=1)
 unary(
     "softshrink",
     lambda x, attrs: x - np.clip(x, -attrs["lambda"], attrs["lambda"]),
@@ -178,23 +178,23 @@ unary("sqrt", np.sqrt, domain={"X": POSITIVE})
 unary("rsqrt", lambda x, _: 1 / np.sqrt(x), domain={"X": POSITIVE})
 unary("reciprocal", np.reciprocal, domain={"X": POSITIVE})
 unary("exp", np.exp, domain={"X": MODERATE})
-unary("expm1", np.expm1, domain={"X": MODERATE}, approximated=True)
-unary("erf", lambda x, _: erf(x), approximated=True)
-unary("log", np.log, domain={"X": POSITIVE}, approximated=True)
-unary("log2", np.log2, domain={"X": POSITIVE}, approximated=True)
-unary("log10", np.log10, domain={"X": POSITIVE}, approximated=True)
-unary("log1p", np.log1p, domain={"X": (-0.95, 1e6)}, approximated=True)
+unary("expm1", np.expm1, domain={"X": MODERATE}, approximation_error=1)
+unary("erf", lambda x, _: erf(x), approximation_error=1)
+unary("log", np.log, domain={"X": POSITIVE}, approximation_error=1)
+unary("log2", np.log2, domain={"X": POSITIVE}, approximation_error=1)
+unary("log10", np.log10, domain={"X": POSITIVE}, approximation_error=1)
+unary("log1p", np.log1p, domain={"X": (-0.95, 1e6)}, approximation_error=1)
 unary(
     "logit",
     lambda x, attrs: -np.log(1 / np.clip(x, attrs["eps"], 1 - attrs["eps"]) - 1),
     eps=Attribute(1e-6, (0.1,)),
     domain={"X": (0.05, 0.95)},
-    approximated=True,
+    approximation_error=1,
 )
-unary("sin", np.sin, domain={"X": MODERATE}, interval=between(-1, 1), approximated=True)
-unary("cos", np.cos, domain={"X": MODERATE}, interval=between(-1, 1), approximated=True)
+unary("sin", np.sin, domain={"X": MODERATE}, interval=between(-1, 1), approximation_error=1)
+unary("cos", np.cos, domain={"X": MODERATE}, interval=between(-1, 1), approximation_error=1)
 unary("tan", np.tan, domain={"X": (-1.0, 1.0)})
-unary("sinh", np.sinh, domain={"X": MODERATE}, approximated=True)
+unary("sinh", np.sinh, domain={"X": MODERATE}, approximation_error=1)
 unary("cosh", np.cosh, domain={"X": MODERATE})
 unary("asin", np.arcsin, domain={"X": INSIDE_ONE})
 unary("acos", np.arccos, domain={"X": INSIDE_ONE})

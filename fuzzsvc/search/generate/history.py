@@ -12,7 +12,6 @@ from fuzzsvc.ir.tensor import Shape, TensorConfig
 from fuzzsvc.ops.draft import MAX_ELEMENTS
 from fuzzsvc.ops.draws import Draws
 from fuzzsvc.ops.hazards import has_steps
-from fuzzsvc.ops.inference import lacks_yardstick
 from fuzzsvc.ops.validity import validate
 
 Change = Callable[[ProgramConfig, Draws], ProgramConfig]
@@ -43,12 +42,7 @@ def is_generable(program: ProgramConfig) -> bool:
     # In bf16 even an op that only moves values rounds them.
     if program.precision == "bf16" and any(map(has_steps, program.ops)):
         return False
-    return all(
-        math.prod(tensor.shape) <= MAX_ELEMENTS
-        and not (tensor.producer and lacks_yardstick(tensor.producer))
-        for run in runs
-        for tensor in run.values()
-    )
+    return all(math.prod(tensor.shape) <= MAX_ELEMENTS for run in runs for tensor in run.values())
 
 
 def _redrawn(program: ProgramConfig, draws: Draws, shapes: Shapes | None = None) -> RunConfig:

@@ -27,7 +27,7 @@ def mutate(program: ProgramConfig, random: Random) -> ProgramConfig | None:
     try:
         validate(program)
         # Quantisation scales are calibrated for one program and its data.
-        if any(DECLARATIONS[op.type].family == "quantization" for op in program.ops):
+        if any(DECLARATIONS[op.type].quantizes for op in program.ops):
             return None
         hazards = count_hazards(program)
     except InvalidProgram:

@@ -102,7 +102,6 @@ def _with_stand_ins(fault: Fault, trigger: Trigger) -> ProgramConfig:
         else:
             changed = edits.with_stand_in(program, index, fault.examiner.truth(program).tensors[0])
         for variation in valid(program, [changed] if changed else []):
-            added = conditions_of(variation).keys() - conditions_of(program).keys()
             verdict = fault.trial(variation)
             alike = verdict.wrong and verdict.signature == fault.verdict.signature
             if alike and fault.blame_holds(variation, verdict):
@@ -136,7 +135,6 @@ def _remarks(fault: Fault, program: ProgramConfig) -> dict[Condition, ProgramCon
                 changes[text] = edits.with_attribute(program, index, name, not value)
         for text, changed in changes.items():
             for variation in valid(program, [changed]):
-                added = conditions_of(variation).keys() - conditions_of(program).keys()
                 verdict = fault.trial(variation)
                 if verdict.status == "right" and set(fault.cure) <= set(verdict.outcome.passes):
                     remarks[Condition(index, text)] = variation

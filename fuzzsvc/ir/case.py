@@ -1,20 +1,16 @@
 """What a target hands to the fuzz loop."""
 
 from dataclasses import dataclass
-from typing import Literal, get_args
 
+from fuzzsvc.ir.pipelines import PipelineName
 from fuzzsvc.ir.program import ProgramConfig
-
-Pipeline = Literal["legacy", "pir", "legacy-cpu"]
-PIPELINES: tuple[Pipeline, ...] = get_args(Pipeline)
-DEFAULT_PIPELINES: tuple[Pipeline, ...] = ("legacy", "pir")
 
 
 @dataclass(frozen=True, slots=True)
 class OwnConfiguration:
     """A predictor configuration that a test file asks for, beside the job's pipelines."""
 
-    pipeline: Pipeline
+    pipeline: PipelineName
     program: ProgramConfig  # The case's program, with the file's passes and settings.
     expected_ops: tuple[str, ...] | None = None  # Op types after the passes, in order.
     expected_after: str | None = None  # The pass after which they are expected; else the last.

@@ -9,7 +9,7 @@ import numpy as np
 
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.ir.tensor import Array
-from fuzzsvc.runner.logs import RUNNING
+from fuzzsvc.runner.logs import RAISED
 from fuzzsvc.runner.outcome import Outcome
 from fuzzsvc.triage.diagnosis import Symptom
 
@@ -17,7 +17,6 @@ Values = list[list[Array]]  # By run, then by output.
 Status = Literal["right", "wrong", "inconclusive", "invalid"]
 
 
-RAISED = re.compile(r"(?:\w+\.)?(\w+) raises an [\w :]+")
 CONVERTERS = ("quantize", "dequantize", "requantize")
 
 
@@ -54,9 +53,7 @@ class Verdict:
     @property
     def while_loading(self) -> bool:
         """Whether it failed in the passes, before any kernel could run."""
-        if self.symptom in ("crash", "hang"):
-            return RUNNING not in self.outcome.log
-        return self.outcome.stage == "load"
+        return self.outcome.failed_loading
 
     @property
     def signature(self) -> str:

@@ -1,16 +1,16 @@
 """A program as the built-in types that a sandbox child takes."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from itertools import count
 from typing import Any
 
 from fuzzsvc.ir.names import renamed, tensor_names
+from fuzzsvc.ir.pipelines import Pipeline
 from fuzzsvc.ir.program import OpConfig, ProgramConfig
 from fuzzsvc.ops.catalog import DECLARATIONS
 from fuzzsvc.runner.wire import pack
 
-ONEDNN_PIPELINES = ("legacy", "pir")
 # On an op, these override the predictor's switch, and would bring oneDNN into the reference.
 ONEDNN_SWITCHES = ("use_mkldnn", "use_onednn")
 # Paddle gives `feed`, `fetch` and names with `@` meanings of their own.
@@ -34,9 +34,9 @@ def attributes(op: OpConfig, onednn: bool = True) -> dict[str, Any]:
     return attrs if onednn else attrs | {name: False for name in ONEDNN_SWITCHES if name in attrs}
 
 
-def encode(program: ProgramConfig, pipeline: str) -> dict[str, Any]:
+def encode(program: ProgramConfig, pipeline: Pipeline) -> dict[str, Any]:
     program = with_plain_names(program)
-    onednn, plain = pipeline in ONEDNN_PIPELINES, pipeline == "reference"
+    onednn, plain = pipeline.onednn, not pipeline.optimised
     first = program.run_inputs(program.runs[0])
     settings = program.settings
     return {
@@ -63,7 +63,11 @@ def encode(program: ProgramConfig, pipeline: str) -> dict[str, Any]:
             )
             for run in program.runs
         ],
-        "pipeline": pipeline,
+        "pir": pipeline.pir,
+        "onednn": onednn,
+        "optimised": pipeline.optimised,
+        "deleted": spellings(pipeline.deleted_passes),
+        "statement": pipeline.statement,
         "predictors": 1 if plain else program.predictors,
         "precision": program.precision,
         "cache_capacity": settings.cache_capacity,
@@ -73,3 +77,9 @@ def encode(program: ProgramConfig, pipeline: str) -> dict[str, Any]:
         "passes": settings.passes,
         "extra_passes": settings.extra_passes,
     }
+
+
+def spellings(passes: Collection[str]) -> list[str]:
+    """Releases differ in these two words, and `delete_pass` ignores names that it does not know."""
+    swaps = (("mkldnn", "onednn"), ("onednn", "mkldnn"))
+    return sorted({name.replace(*swap) for name in passes for swap in swaps})

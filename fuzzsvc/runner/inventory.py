@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from fuzzsvc.ir.pipelines import LEGACY, LEGACY_CPU, PIR, Pipeline
 from fuzzsvc.ir.program import OpConfig, Precision, ProgramConfig
 from fuzzsvc.ir.tensor import TensorConfig
 from fuzzsvc.runner import logs
@@ -37,14 +38,14 @@ class Inventory:
     passes: dict[str, list[str]]  # By each pipeline that the build has, over all precisions.
     kernels: list[str]
 
-    def obstacle(self, program: ProgramConfig, pipeline: str) -> str | None:
+    def obstacle(self, program: ProgramConfig, pipeline: Pipeline) -> str | None:
         """Why this build or CPU cannot run a program as it asks, if it cannot."""
         order = list(INSTRUCTION_SETS).index
         best = self.environment["instruction_set"]
         cap = program.settings.instruction_set or best
-        if pipeline != "reference" and pipeline.replace("pir-cpu", "pir") not in self.passes:
-            return f"Paddle {self.environment['paddle_version']} has no {pipeline} pipeline"
-        if pipeline not in ("legacy", "pir"):
+        if pipeline.pir and PIR.name not in self.passes:
+            return f"Paddle {self.environment['paddle_version']} has no {pipeline.name} pipeline"
+        if not pipeline.onednn:
             return None
         if order(cap) > order(best):
             return f"this CPU lacks {cap}"
@@ -57,37 +58,38 @@ class Inventory:
 
 
 def take_inventory(
-    build: dict[str, Any], run: Callable[[ProgramConfig, str], Outcome]
+    build: dict[str, Any], run: Callable[[ProgramConfig, Pipeline], Outcome]
 ) -> Inventory:
     if not build["has_onednn"]:
         raise SandboxError(
             f"Paddle {build['version']} was built without oneDNN, so there is nothing to compare; "
             "install an x86-64 CPU build"
         )
-    first = run(PROBE, "legacy")
+    first = run(PROBE, LEGACY)
     version = re.search(r"oneDNN v([\d.]+)", first.log)
     announced = re.search(r"cpu,isa:(.*)", first.log)
     if not (first.primitives and version and announced):
         raise SandboxError(f"Paddle {build['version']} runs no oneDNN kernel: {first.output}")
-    precisions: dict[str, list[Precision]] = {
-        "legacy": ["fp32", "bf16", "int8"],
-        "pir": ["bf16"],  # Its list starts with the one for fp32.
-        "legacy-cpu": ["fp32"],
+    precisions: dict[Pipeline, list[Precision]] = {
+        LEGACY: ["fp32", "bf16", "int8"],
+        PIR: ["bf16"],  # Its list starts with the one for fp32.
+        LEGACY_CPU: ["fp32"],
     }
     if build["version"].startswith("2."):
-        del precisions["pir"]
+        del precisions[PIR]
     cpu = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     usable = [name for name, words in INSTRUCTION_SETS.items() if words in announced[1]]
     return Inventory(
         environment={
             "paddle_version": build["version"],
+            "paddle_commit": build["commit"],
             "onednn_version": version[1],
             "cpu": cpu[1] if cpu else "unknown",
             "instruction_set": usable[-1] if usable else "SSE41",
             "supports_bf16": build["supports_bf16"],
         },
         passes={
-            pipeline: logs.listed_passes(
+            pipeline.name: logs.listed_passes(
                 "".join(run(replace(PROBE, precision=each), pipeline).log for each in wanted)
             )
             for pipeline, wanted in precisions.items()

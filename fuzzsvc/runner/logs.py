@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
 PASS_EVENT = re.compile(
     r"--- Running (?:IR|PIR) pass \[(\w+)\]"
     r"|--- +(?:detected \[?|fused |added |quantized |squashed )[1-9]"
 )
 PRIMITIVE = re.compile(r"_verbose,(?:v1,)?(?:primitive,)?exec,cpu,(.*),[\d.e+-]+\n")
-LEGACY_KERNEL = re.compile(r"op type:(\w+), expected_kernel_key:[^\n]*library_type\[(?:MKL|ONE)DNN")
-PIR_KERNEL = re.compile(
-    r'\(onednn[^\n]*?kernel_name:"(\w+)"|"onednn_kernel[^\n]*?kernel_name:"(\w+)"'
-)
+LEGACY_KERNEL = re.compile(r"op type:(\w+), expected_kernel_key:[^\n]*library_type\[(\w+)")
+PIR_KERNEL = re.compile(r' = "(onednn_kernel|\w*\(onednn)?[^\n]*?kernel_name:"(\w+)"')
+RAISED = re.compile(r"(?:\w+\.)?(\w+) raises an [\w :]+")
 PIR_OP = re.compile(
     r'^ *\((.*?)\) = "([\w.]+)[^"]*" \((.*?)\) \{(.*)\} : .* -> (.*)$', re.MULTILINE
 )
@@ -23,6 +22,11 @@ ROUTINE = re.compile(
 )
 RUNNING = "--- loaded"  # The child prints this between creating its predictors and running them.
 LAST_PIR_PASS = "inplace_pass"
+
+
+class Kernel(NamedTuple):
+    name: str  # A legacy op type, or on PIR a kernel's own name.
+    onednn: bool
 
 
 def listed_passes(log: str) -> list[str]:
@@ -57,11 +61,12 @@ def primitives(log: str) -> list[str]:
     return PRIMITIVE.findall(log)
 
 
-def kernels(log: str) -> list[str]:
-    """The oneDNN kernels that the legacy executor chose, or that the lowered PIR program holds."""
-    lowered = log.rpartition(f"after {LAST_PIR_PASS} pass")
-    chosen = ["".join(names) for names in PIR_KERNEL.findall(lowered[2])] if lowered[1] else []
-    return list(dict.fromkeys(LEGACY_KERNEL.findall(log) + chosen))
+def kernels(log: str) -> list[Kernel]:
+    """In order: those that the legacy executor chose, or that the lowered PIR program holds."""
+    _, found, lowered = log.rpartition(f"after {LAST_PIR_PASS} pass")
+    if found:
+        return [Kernel(name, bool(dialect)) for dialect, name in PIR_KERNEL.findall(lowered)]
+    return [Kernel(name, library.endswith("DNN")) for name, library in LEGACY_KERNEL.findall(log)]
 
 
 def unusual_lines(log: str) -> str:

@@ -22,13 +22,23 @@ class Outcome:
     def completed(self) -> bool:
         return bool(self.calls)
 
+    @property
+    def failed_loading(self) -> bool:
+        """In the translator or the passes, before any kernel could run."""
+        return logs.RUNNING not in self.log if self.signal or self.hung else self.stage == "load"
+
     @cached_property
     def passes(self) -> list[str]:
         return logs.fired_passes(self.log)
 
     @cached_property
-    def kernels(self) -> list[str]:
+    def executed(self) -> list[logs.Kernel]:
         return logs.kernels(self.log)
+
+    @cached_property
+    def kernels(self) -> list[str]:
+        """oneDNN's, each once."""
+        return list(dict.fromkeys(each.name for each in self.executed if each.onednn))
 
     @cached_property
     def primitives(self) -> list[str]:

@@ -1,14 +1,15 @@
 """Runs programs through Paddle's predictor, in child processes that may die."""
 
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any, Self
 
+from fuzzsvc.ir.pipelines import LEGACY, Pipeline
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.runner import logs
-from fuzzsvc.runner.encoding import encode
+from fuzzsvc.runner.encoding import encode, spellings
 from fuzzsvc.runner.inventory import Inventory, take_inventory
 from fuzzsvc.runner.outcome import Outcome
 from fuzzsvc.runner.processes import Child, ChildDied, SandboxError, Template, shared_template
@@ -25,10 +26,8 @@ POISON = 0xB4
 
 
 class Sandbox:
-    """Pipelines are those of `ir.case`, `reference`, and `pir-cpu`: PIR with oneDNN off.
-
-    The reference has a child to itself, so that no oneDNN kernel can damage its memory or leave
-    the right answer lying in a buffer.
+    """The reference has a child to itself, so that no oneDNN kernel can damage its memory or
+    leave the right answer lying in a buffer.
     """
 
     def __init__(self, python: str | None = None) -> None:
@@ -65,12 +64,10 @@ class Sandbox:
     def run(
         self,
         program: ProgramConfig,
-        pipeline: str,
+        pipeline: Pipeline,
         *,
         lane: str = "search",
         fresh: bool = False,
-        deleted: Collection[str] = (),
-        statement: str = "",
         printed: Sequence[str] = (logs.LAST_PIR_PASS,),
         backtrace: bool = False,
         poison: bool = False,
@@ -80,20 +77,22 @@ class Sandbox:
 
         With `poison`, no earlier program has left a right answer in memory or a kernel in a cache.
         """
-        if pipeline == "reference":
+        if not pipeline.optimised:
             lane = "reference"
-        if fresh or backtrace or statement or (lane != "reference" and _needs_own_process(program)):
+        elif pipeline.statement or _needs_own_process(program):
+            fresh = True
+        if fresh or backtrace:
             lane = "fresh"
-        traces = "" if pipeline == "reference" else traces_of(program)
+        traces = traces_of(program) if pipeline.optimised else ""
         if self._traces.get(lane, "") != traces:
             self.retire(lane)
         self._traces[lane] = traces
-        options = _options(deleted, statement, printed) | {"action": "run", "backtrace": backtrace}
+        options = {"action": "run", "printed": list(printed), "backtrace": backtrace}
         options |= {"poison": POISON * poison, "forget": poison and self.calls_made(lane) > 0}
         options["shared"] = lane != "fresh"
         started = time.monotonic()
         try:
-            for earlier in program.earlier if pipeline != "reference" else ():
+            for earlier in program.earlier if pipeline.optimised else ():
                 self._ask(encode(earlier, pipeline) | options, lane, time_limit)
             reply, log = self._ask(encode(program, pipeline) | options, lane, time_limit)
         except ChildDied as death:
@@ -109,19 +108,18 @@ class Sandbox:
     def graph(
         self,
         program: ProgramConfig,
-        pipeline: str,
+        pipeline: Pipeline,
         at_pass: str | None = None,
         before: bool = False,
-        deleted: Collection[str] = (),
     ) -> dict[str, Any] | None:
         """Ops and shapes after all passes, or around one. None if Paddle does not get that far."""
-        if pipeline.startswith("pir"):
-            spellings = _spellings([at_pass or logs.LAST_PIR_PASS])
-            log = self.run(program, pipeline, fresh=True, deleted=deleted, printed=spellings).log
+        if pipeline.pir:
+            names = spellings([at_pass or logs.LAST_PIR_PASS])
+            log = self.run(program, pipeline, fresh=True, printed=names).log
             moment = "before" if before else "after"
-            graphs = (logs.pir_graph(log, f"{moment} {name}") for name in spellings)
+            graphs = (logs.pir_graph(log, f"{moment} {name}") for name in names)
             return next(filter(None, graphs), None)
-        request = encode(program, pipeline) | _options(deleted, "", ())
+        request = encode(program, pipeline)
         request |= {"action": "legacy_graph", "pass": at_pass, "before": before}
         with suppress(ChildDied):
             graph: dict[str, Any] | None = self._ask(request, "graphs", TIME_LIMIT)[0]
@@ -130,7 +128,7 @@ class Sandbox:
 
     def model(self, program: ProgramConfig) -> tuple[bytes, bytes]:
         """The contents of the .pdmodel and .pdiparams files."""
-        request = encode(program, "legacy") | {"action": "model"}
+        request = encode(program, LEGACY) | {"action": "model"}
         files: tuple[bytes, bytes] = self._ask(request, "reference", TIME_LIMIT)[0]
         return files
 
@@ -183,13 +181,3 @@ def traces_of(program: ProgramConfig) -> str:
     cache = "cache" if settings.cache_capacity else ""
     threads = "threads" if settings.math_threads > 1 else ""
     return " ".join(filter(None, (settings.instruction_set, cache, threads)))
-
-
-def _options(deleted: Collection[str], statement: str, printed: Sequence[str]) -> dict[str, Any]:
-    return {"deleted": _spellings(deleted), "statement": statement, "printed": list(printed)}
-
-
-def _spellings(passes: Collection[str]) -> list[str]:
-    """Releases differ in these two words, and `delete_pass` ignores names that it does not know."""
-    swaps = (("mkldnn", "onednn"), ("onednn", "mkldnn"))
-    return sorted({name.replace(*swap) for name in passes for swap in swaps})

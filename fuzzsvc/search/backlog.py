@@ -5,6 +5,7 @@ import traceback
 from collections import Counter
 from collections.abc import Iterator
 
+from fuzzsvc.ir.pipelines import BY_NAME, Pipeline
 from fuzzsvc.ir.writing import to_json
 from fuzzsvc.oracles.values import Verdict
 from fuzzsvc.search import events
@@ -54,7 +55,7 @@ class Backlog:
         kinds = set()
         for failure in failures:
             for conclusion in self._investigator.investigate(
-                failure.program, failure.pipeline, failure.verdict, failure.history
+                failure.program, failure.pipeline.name, failure.verdict, failure.history
             ):
                 kinds.add(conclusion.kind)
                 known = conclusion.kind == "known"
@@ -71,7 +72,7 @@ class Backlog:
         self, failure: Failure, conclusion: Conclusion, counted: set[tuple[int, str | None]]
     ) -> Iterator[events.Event]:
         verdict = conclusion.verdict
-        occurrence = _occurrence(failure, conclusion.pipeline, verdict)
+        occurrence = _occurrence(failure, BY_NAME[conclusion.pipeline], verdict)
         if conclusion.diagnosis:
             before = set(self._investigator.known().causes)
             yield events.Diagnosed(conclusion.diagnosis, occurrence)
@@ -86,12 +87,12 @@ class Backlog:
             self.untranslatable.update(UNTRANSLATABLE.findall(verdict.outcome.error or ""))
 
 
-def _occurrence(failure: Failure, pipeline: str, verdict: Verdict) -> events.Occurrence:
+def _occurrence(failure: Failure, pipeline: Pipeline, verdict: Verdict) -> events.Occurrence:
     assert verdict.symptom
     program = failure.program
     return events.Occurrence(
         failure.member.target,
-        pipeline,
+        pipeline.name,
         verdict.symptom,
         to_json(program) if size_of(program) <= MAX_KEPT_SIZE else None,
         tuple(op.type for op in program.ops),

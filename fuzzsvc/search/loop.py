@@ -11,6 +11,7 @@ from random import Random
 
 from fuzzsvc.autoscan.files import AutoScanError, NothingToRun
 from fuzzsvc.ir.case import Case, Pruned
+from fuzzsvc.ir.pipelines import BY_NAME
 from fuzzsvc.oracles.values import error_line
 from fuzzsvc.runner.sandbox import Sandbox
 from fuzzsvc.search import events
@@ -64,9 +65,10 @@ class Loop:
     ):
         self.plan, self.sandbox = plan, sandbox
         self.deadline, self.cancelled = deadline, cancelled
+        self.pipelines = [BY_NAME[name] for name in plan.pipelines]
         self.random = Random(plan.seed)
         self.checker = Checker(
-            sandbox, knowledge, plan.pipelines, self.random, self.stop, not plan.programs
+            sandbox, knowledge, self.pipelines, self.random, self.stop, not plan.programs
         )
         self.tally = self.checker.tally
         self.reported: Counter[tuple[str, ...]] = Counter()
@@ -94,14 +96,14 @@ class Loop:
         self.checker.catch_up()
         for label, program in self.plan.programs:
             self._count_drawn(label)
-            for pipeline in self.plan.pipelines:
+            for pipeline in self.pipelines:
                 if obstacle := self.sandbox.inventory.obstacle(program, pipeline):
-                    yield events.Notice("warning", label, f"not run on {pipeline}: {obstacle}")
+                    yield events.Notice("warning", label, f"not run on {pipeline.name}: {obstacle}")
             yield from self.checker.check([(label, Case(program))])
             while self.checker.backlog:
                 yield from self.checker.backlog.triage_next()
             for member in self.checker.members:
-                if not (plain := member.truth.plain).completed:
+                if not (plain := member.reference.plain).completed:
                     reason = error_line(plain.error or plain.signal or "it hangs")
                     yield events.Notice("warning", label, f"the plain CPU run rejects it: {reason}")
             yield from self._report_if_due()
@@ -178,9 +180,9 @@ class Loop:
             yield events.Notice(level, arm.name, str(error))  # type: ignore[arg-type]
         screen.novelties, waiting = 0, len(self.checker.backlog)
         yield from self.checker.check(cases)
-        sound = [each for each in self.checker.members if each.truth.plain.completed]
+        sound = [each for each in self.checker.members if each.reference.plain.completed]
         for member in sound[:2]:
-            for pipeline in (each for each in member.verdicts if each.startswith("legacy")):
+            for pipeline in (each for each in member.verdicts if not each.pir):
                 self.checker.expectations.look_for_silent_passes(
                     member.program, pipeline, arm.passes
                 )
@@ -190,7 +192,7 @@ class Loop:
         arm.fruitless = 0 if sound else arm.fruitless + len(self.checker.members)
         if arm.fruitless >= MAX_FRUITLESS and arm in schedule.arms:
             schedule.retire(arm)
-            reason = error_line(self.checker.members[-1].truth.plain.output)
+            reason = error_line(self.checker.members[-1].reference.plain.output)
             yield events.Notice(
                 "error", arm.name, f"the plain CPU run rejects its programs: {reason}"
             )
@@ -222,7 +224,7 @@ class Loop:
             self.checker.catch_up()
 
     def closing_notices(self) -> Iterator[events.Event]:
-        for target in self.targets if {"legacy", "pir"}.intersection(self.plan.pipelines) else ():
+        for target in self.targets if any(each.onednn for each in self.pipelines) else ():
             # A test file repeats one pattern, but a target may just have drawn a few plain ops.
             enough = FAIR_SAMPLE if isinstance(target, Target) else 1
             checked, onednn = (

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from fuzzsvc.ir.case import DEFAULT_PIPELINES, Pipeline
+from fuzzsvc.ir.pipelines import DEFAULT_PIPELINES, PipelineName
 from fuzzsvc.ir.program import ProgramConfig
 
 
@@ -14,6 +14,6 @@ class Plan:
     duration: float | None = None  # Seconds, for search and triage together.
     max_programs: int | None = None  # Programs checked.
     seed: int = 0
-    pipelines: tuple[Pipeline, ...] = DEFAULT_PIPELINES
+    pipelines: tuple[PipelineName, ...] = DEFAULT_PIPELINES
     target_folders: tuple[Path, ...] = ()  # The operator's own targets.
     signed_data: bool = False  # Give test files signed data in place of their own.

@@ -7,7 +7,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
-from fuzzsvc.ir.case import DEFAULT_PIPELINES, PIPELINES
+from fuzzsvc.ir.pipelines import DEFAULT_PIPELINES, PIPELINES
 from fuzzsvc.resources import resource_folder
 from fuzzsvc.server import wording
 from fuzzsvc.server.access import Visitor

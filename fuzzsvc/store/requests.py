@@ -11,7 +11,7 @@ from pydantic import (
     model_validator,
 )
 
-from fuzzsvc.ir.case import Pipeline
+from fuzzsvc.ir.pipelines import PipelineName
 from fuzzsvc.ir.program import Precision
 from fuzzsvc.ir.schema import LowerCase
 from fuzzsvc.store.jobs import cron
@@ -65,7 +65,7 @@ class JobTemplate(Request):
     seed: int | None = Field(
         default=None, ge=0, lt=2**63, description="Drawn at random if left out."
     )
-    pipelines: list[Annotated[Pipeline, LowerCase]] = Field(default=[], max_length=10)
+    pipelines: list[Annotated[PipelineName, LowerCase]] = Field(default=[], max_length=10)
     build: Name | None = Field(
         default=None, description="Default: the Paddle installed with the service."
     )

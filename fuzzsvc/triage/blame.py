@@ -5,11 +5,13 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from functools import partial
 
+from fuzzsvc.ir.pipelines import BY_NAME
 from fuzzsvc.ir.program import ProgramConfig
+from fuzzsvc.oracles.reference_run import PATIENCE
 from fuzzsvc.oracles.values import Verdict
 from fuzzsvc.runner.logs import unfinished_pass
 from fuzzsvc.transform.variations import shorter
-from fuzzsvc.triage.examiner import PATIENCE, Examiner
+from fuzzsvc.triage.examiner import Examiner
 
 # These choose kernels or wire up inputs and outputs. Deleting one turns oneDNN or the precision
 # off, which cures any fault of a kernel and so blames nobody.
@@ -103,8 +105,9 @@ class Fault:
         if not self.cure and optional and cures(optional):
             cure = _smallest(tuple(optional), cures)
             # Any change moves the heap about, which can hide a kernel's stray write by luck.
-            graph = partial(self.examiner.sandbox.graph, program, self.pipeline)
-            self.cure = () if graph() == graph(deleted=cure) is not None else cure
+            graph = partial(self.examiner.sandbox.graph, program)
+            record = BY_NAME[self.pipeline]
+            self.cure = () if graph(record) == graph(record.without(cure)) is not None else cure
         if not self.cure and re.search(
             r"< \w*quantize > error|\b(de|re)?quantize raises", outcome.output
         ):

@@ -13,6 +13,7 @@ ProgramJson = dict[str, Any]
 
 class Environment(BaseModel):
     paddle_version: str
+    paddle_commit: str = ""
     onednn_version: str
     cpu: str
     instruction_set: str  # The best that oneDNN uses on this CPU, in ONEDNN_MAX_CPU_ISA's terms.

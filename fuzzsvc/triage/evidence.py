@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from fuzzsvc.ir.pipelines import BY_NAME
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.ir.tensor import Array
 from fuzzsvc.ir.writing import flat_values
@@ -22,9 +23,9 @@ def gather_evidence(fault: Fault, program: ProgramConfig, guilty_ops: list[str])
     right = actual = allowed = comparison = None
     if place := verdict.place:
         truth = fault.examiner.truth(program)
-        right = truth.right(fault.pipeline)[place.run][place.output]
+        right = truth.right(BY_NAME[fault.pipeline])[place.run][place.output]
         actual = outcome.calls[place.call][place.output]
-        allowed = truth.allowed(fault.pipeline)[place.run][place.output]
+        allowed = truth.allowed(BY_NAME[fault.pipeline])[place.run][place.output]
         comparison = _comparison(program, place, right, actual, allowed)
     output = outcome.output
     if verdict.symptom == "crash":
@@ -74,5 +75,5 @@ def _graph(fault: Fault, program: ProgramConfig, before: bool) -> Graph | None:
     if not fault.cure:
         return None
     sandbox = fault.examiner.sandbox
-    graph = sandbox.graph(program, fault.pipeline, fault.cure[0], before)
+    graph = sandbox.graph(program, BY_NAME[fault.pipeline], fault.cure[0], before)
     return Graph.model_validate(graph) if graph else None

@@ -1,26 +1,15 @@
 """Runs a program on both sides and judges it. Every experiment of triage goes through here."""
 
 from collections.abc import Callable
-from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
 
-import numpy as np
-
-from fuzzsvc.ir.errors import InvalidProgram
+from fuzzsvc.ir.pipelines import BY_NAME
 from fuzzsvc.ir.program import ProgramConfig
-from fuzzsvc.ir.tensor import Array
-from fuzzsvc.ops.reference import evaluate
-from fuzzsvc.ops.validity import validate
-from fuzzsvc.oracles import rounding
-from fuzzsvc.oracles.values import Values, Verdict, bounds_for, judge, least_allowed
-from fuzzsvc.runner.outcome import Outcome
+from fuzzsvc.oracles.reference_run import PATIENCE, ReferenceRun
+from fuzzsvc.oracles.values import Verdict
 from fuzzsvc.runner.sandbox import Sandbox
-from fuzzsvc.transform.edits import results_of
 
-# A predictor under test may take this long, plus a multiple of the plain run, before it has hung.
-PATIENCE = 2.0
-SLOWDOWN = 30
 TRIAGE_LANE = "triage"
 
 
@@ -28,76 +17,10 @@ class OutOfTime(Exception):
     """The job's time is up, or it was cancelled."""
 
 
-class Truth:
-    """What the plain CPU makes of one program. Each part is computed when first needed."""
-
-    def __init__(self, program: ProgramConfig, sandbox: Sandbox, plain: Outcome | None = None):
-        self.program = program
-        self._sandbox = sandbox
-        self.plain = plain or sandbox.run(program, "reference")
-
-    @cached_property
-    def tensors(self) -> list[dict[str, Array]]:
-        """The value of every result that is read or fetched, in each run."""
-        names = tuple(name for results in results_of(self.program) for name in results)
-        if set(names) <= set(self.program.outputs):
-            names, calls = self.program.outputs, self.plain.calls
-        else:
-            calls = self._run_plain(replace(self.program, outputs=names))
-        runs = [dict(zip(names, call, strict=True)) for call in calls]
-        return runs or [{} for _ in self.program.runs]
-
-    @cached_property
-    def spread(self) -> Values | None:
-        return rounding.spread(self.program, self.plain.calls, self.tensors, self._run_plain)
-
-    @cached_property
-    def by_numpy(self) -> Values | None:
-        """The ops' NumPy references, in the types that the shape rules infer."""
-        try:
-            runs, signatures = evaluate(self.program), validate(self.program, True)[0]
-        except InvalidProgram:
-            return None
-        with np.errstate(all="ignore"):
-            return runs and [
-                [
-                    each.astype(signatures[name].dtype)
-                    for name, each in zip(self.program.outputs, outputs, strict=True)
-                ]
-                for outputs in runs
-            ]
-
-    def time_limit(self, predictors: int, patience: float = PATIENCE) -> float:
-        return patience + SLOWDOWN * self.plain.seconds * predictors
-
-    def right(self, pipeline: str) -> Values:
-        return (self.by_numpy or []) if pipeline == "reference" else self.plain.calls
-
-    def allowed(self, pipeline: str) -> Values:
-        """The whole error that `judge` lets pass."""
-        bounds = bounds_for(self.program)
-        rows = []
-        for run, outputs in enumerate(self.right(pipeline)):
-            floors = [least_allowed(self.program, each, bounds) for each in outputs]
-            spreads = self.spread[run] if self.spread else floors
-            pairs = zip(floors, spreads, strict=True)
-            rows.append([own + more if own.shape == more.shape else own for own, more in pairs])
-        return rows
-
-    def judge(self, outcome: Outcome, pipeline: str = "") -> Verdict:
-        right = self.right(pipeline)
-        if not (self.plain.completed and right):
-            return Verdict("invalid", self.plain)
-        return judge(self.program, right, outcome, lambda: self.spread)
-
-    def _run_plain(self, program: ProgramConfig) -> Values:
-        return self._sandbox.run(program, "reference").calls
-
-
 class Examiner:
     def __init__(self, sandbox: Sandbox, stop: Callable[[], bool] = lambda: False) -> None:
         self.sandbox = sandbox
-        self.truth = lru_cache(maxsize=4)(lambda program: Truth(program, sandbox))
+        self.truth = lru_cache(maxsize=4)(lambda program: ReferenceRun(program, sandbox))
         self._stop = stop
 
     def trial(
@@ -112,12 +35,17 @@ class Examiner:
         if self._stop():
             raise OutOfTime
         truth = self.truth(program)
+        record = (
+            BY_NAME[pipeline]
+            .without(options.pop("deleted", ()))
+            .with_statement(options.pop("statement", ""))
+        )
         if pipeline == "reference" or not truth.plain.completed:
-            return truth.judge(truth.plain, pipeline)
+            return truth.judge(truth.plain, record)
         limit = truth.time_limit(program.predictors, patience)
         options |= {"lane": TRIAGE_LANE, "poison": True, "printed": ()}
         shared = not options.get("fresh") and self.sandbox.calls_made(TRIAGE_LANE)
-        outcome = self.sandbox.run(program, pipeline, time_limit=limit, **options)
+        outcome = self.sandbox.run(program, record, time_limit=limit, **options)
         if shared and (outcome.signal or outcome.hung):  # An earlier program may be to blame.
-            outcome = self.sandbox.run(program, pipeline, time_limit=limit, **options)
+            outcome = self.sandbox.run(program, record, time_limit=limit, **options)
         return truth.judge(outcome)

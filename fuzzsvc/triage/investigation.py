@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from fuzzsvc.ir.limits import MAX_EARLIER_PROGRAMS
+from fuzzsvc.ir.pipelines import REFERENCE
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.oracles.values import Verdict
 from fuzzsvc.transform import edits
@@ -191,14 +192,14 @@ class Investigator:
         return (
             fault.pipeline != "reference"
             and outcome.completed
-            and truth.judge(truth.plain, "reference").wrong
-            and truth.judge(outcome, "reference").status == "right"
+            and truth.judge(truth.plain, REFERENCE).wrong
+            and truth.judge(outcome, REFERENCE).status == "right"
         )
 
     def _reference_is_steady(self, program: ProgramConfig) -> bool:
         """A reference that reads unwritten memory is no yardstick."""
         calls = self.examiner.truth(program).plain.calls
-        again = self.examiner.sandbox.run(program, "reference", fresh=True, poison=True).calls
+        again = self.examiner.sandbox.run(program, REFERENCE, fresh=True, poison=True).calls
         return len(again) == len(calls) and all(
             np.array_equal(first, second, equal_nan=first.dtype.kind == "f")
             for ours, theirs in zip(calls, again, strict=True)

@@ -1,5 +1,6 @@
 """Tries a stored diagnosis again, on whatever build the sandbox holds."""
 
+from fuzzsvc.ir.pipelines import BY_NAME
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.ir.reading import from_json
 from fuzzsvc.oracles.values import Verdict, error_line
@@ -27,7 +28,7 @@ def _replay(
 ) -> Replay:
     environment = Environment(**examiner.sandbox.environment)
     result = Replay(pipeline=pipeline, result="unavailable", environment=environment)
-    if obstacle := examiner.sandbox.inventory.obstacle(program, pipeline):
+    if obstacle := examiner.sandbox.inventory.obstacle(program, BY_NAME[pipeline]):
         return result.model_copy(update={"detail": obstacle})
     steady = diagnosis.reproductions == diagnosis.attempts and "crash" not in diagnosis.symptoms
     verdicts: list[Verdict] = []

@@ -2,7 +2,10 @@
 
 from dataclasses import replace
 
-from fuzzsvc.ir.case import PIPELINES
+from fuzzsvc.ir.pipelines import (
+    BY_NAME,
+    PIPELINES,
+)
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.transform import edits
 from fuzzsvc.triage.blame import Fault
@@ -74,7 +77,7 @@ class Study:
     def _counterpart(self, pipeline: str) -> Fault | None:
         """The fault on another pipeline, if it fails there and the same change cures it."""
         if self.fault.pipeline == "reference" or self.sandbox.inventory.obstacle(
-            self.program, pipeline
+            self.program, BY_NAME[pipeline]
         ):
             return None
         if pipeline == "legacy-cpu" and not self.innocent:

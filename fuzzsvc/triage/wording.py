@@ -7,7 +7,8 @@ import numpy as np
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.ir.tensor import Array
 from fuzzsvc.ops.catalog import DECLARATIONS
-from fuzzsvc.oracles.values import RAISED, Verdict, distance, error_line
+from fuzzsvc.oracles.values import Verdict, distance, error_line
+from fuzzsvc.runner.logs import RAISED
 from fuzzsvc.runner.sandbox import POISON
 from fuzzsvc.transform.edits import producers_of
 from fuzzsvc.triage.conditions import NEEDED_ELSEWHERE, PROGRAM, Condition

@@ -7,6 +7,7 @@ from itertools import islice
 
 import numpy as np
 
+from fuzzsvc.ir.pipelines import BY_NAME
 from fuzzsvc.ir.program import InstructionSet, ProgramConfig
 from fuzzsvc.ir.writing import to_json
 from fuzzsvc.oracles.values import Values, distance
@@ -44,7 +45,9 @@ def diagnose(study: Study, attempts: int, reproductions: int) -> Diagnosis | Non
         title=title,
         version=study.sandbox.environment["paddle_version"],
         pipelines=pipelines,
-        allowed=_simple_bounds(study, truth.allowed(first.pipeline), truth.right(first.pipeline)),
+        allowed=_simple_bounds(
+            study, truth.allowed(BY_NAME[first.pipeline]), truth.right(BY_NAME[first.pipeline])
+        ),
         expected=truth.by_numpy if first.pipeline == "reference" else None,
         workarounds=list(dict.fromkeys(filter(None, (each.workaround for each in evidence)))),
         attempts=SCRIPT_ATTEMPTS if first.flaky or evidence[0].symptom == "crash" else 1,
@@ -140,7 +143,7 @@ def _curing_instruction_set(study: Study) -> str | None:
         return None
     for cap in LOWER_CAPS:
         capped = replace(program, settings=replace(program.settings, instruction_set=cap))
-        able = not study.sandbox.inventory.obstacle(capped, fault.pipeline)
+        able = not study.sandbox.inventory.obstacle(capped, BY_NAME[fault.pipeline])
         if able and fault.trial(capped).status == "right":
             return cap
     return None

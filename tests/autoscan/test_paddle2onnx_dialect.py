@@ -5,6 +5,7 @@ import pytest
 
 from fuzzsvc.autoscan.files import AutoScanError
 from fuzzsvc.ir.case import Case, Pruned
+from fuzzsvc.ir.pipelines import REFERENCE
 from fuzzsvc.ir.program import Tolerance
 
 ONE_NET = """
@@ -109,4 +110,4 @@ def test_a_net_that_never_builds_is_an_error(write, draw):
 
 
 def outputs(sandbox, case):
-    return sandbox.run(case.program, "reference").calls[0]
+    return sandbox.run(case.program, REFERENCE).calls[0]

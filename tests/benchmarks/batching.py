@@ -8,7 +8,11 @@ import sys
 from collections import Counter
 from itertools import cycle, islice
 
-from fuzzsvc.ir.case import DEFAULT_PIPELINES, Case
+from fuzzsvc.ir.case import Case
+from fuzzsvc.ir.pipelines import (
+    LEGACY,
+    PIR,
+)
 from fuzzsvc.runner.sandbox import Sandbox
 from fuzzsvc.search.coverage.corpus import Corpus
 from fuzzsvc.search.screen import batch
@@ -21,7 +25,7 @@ TURN = 64
 
 
 def failures(screen, programs):
-    members = [Member(program, "", list(DEFAULT_PIPELINES)) for program in programs]
+    members = [Member(program, "", [LEGACY, PIR]) for program in programs]
     found = screen.screen(members)
     screen.discoveries.clear()
     return {

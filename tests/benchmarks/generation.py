@@ -10,6 +10,7 @@ from itertools import islice
 import numpy as np
 
 from fuzzsvc.ir.case import Case
+from fuzzsvc.ir.pipelines import REFERENCE
 from fuzzsvc.runner.sandbox import Sandbox
 from fuzzsvc.search.targets import load_targets
 
@@ -37,7 +38,7 @@ def main():
             cases = list(islice(target.cases(arguments.seed), arguments.count))
             drawing = time.perf_counter() - started
             programs = [case.program for case in cases if isinstance(case, Case)]
-            outcomes = [sandbox.run(program, "reference") for program in programs]
+            outcomes = [sandbox.run(program, REFERENCE) for program in programs]
             completed = [outcome for outcome in outcomes if outcome.completed]
             print(
                 f"{target.name:32} {np.mean([len(program.ops) for program in programs]):8.1f}"

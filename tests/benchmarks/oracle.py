@@ -6,7 +6,9 @@ from collections import Counter
 import numpy as np
 
 from fuzzsvc.ir.case import Case
+from fuzzsvc.ir.pipelines import BY_NAME
 from fuzzsvc.ir.reading import from_json
+from fuzzsvc.oracles.reference_run import ReferenceRun
 from fuzzsvc.oracles.values import distance, largest
 from fuzzsvc.runner.outcome import Outcome
 from fuzzsvc.runner.sandbox import Sandbox
@@ -14,7 +16,6 @@ from fuzzsvc.search import events
 from fuzzsvc.search.plan import Plan
 from fuzzsvc.search.screen import batch
 from fuzzsvc.search.targets import load_targets
-from fuzzsvc.triage.examiner import Truth
 from tests.fixtures.engine import Memory
 
 TARGETS = ("matmul", "conv2d_transpose", "embedding", "embedding_bag", "scatter")
@@ -35,11 +36,11 @@ def count_false_findings(sandbox, wanted):
     for event in result.of(events.Diagnosed):
         diagnosis = event.diagnosis
         program = from_json(diagnosis.program)
-        truth = Truth(program, sandbox)
-        outcome = sandbox.run(program, diagnosis.pipelines[0], fresh=True, poison=True)
+        reference = ReferenceRun(program, sandbox)
+        outcome = sandbox.run(program, BY_NAME[diagnosis.pipelines[0]], fresh=True, poison=True)
         if diagnosis.symptoms != ["wrong-value"]:
             counts["findings that are not about values"] += 1
-        elif truth.by_numpy and not is_close(outcome, truth):
+        elif reference.by_numpy and not is_close(outcome, reference):
             counts["findings that NumPy confirms"] += 1
         else:
             counts["false"] += 1
@@ -47,10 +48,11 @@ def count_false_findings(sandbox, wanted):
     return counts
 
 
-def is_close(outcome, truth):
-    runs = [outputs for outputs in truth.by_numpy for _ in range(truth.program.predictors)]
+def is_close(outcome, reference):
+    runs = [outputs for outputs in reference.by_numpy for _ in range(reference.program.predictors)]
     return outcome.completed and all(
-        distance(actual, right).max(initial=0) <= CLOSE[truth.program.precision] * largest(right)
+        distance(actual, right).max(initial=0)
+        <= CLOSE[reference.program.precision] * largest(right)
         for actuals, rights in zip(outcome.calls, runs, strict=True)
         for actual, right in zip(actuals, rights, strict=True)
     )
@@ -62,25 +64,29 @@ def count_planted_errors(sandbox, wanted):
     sources = [programs_of(name, seed=1) for name in TARGETS]
     while counts["programs"] < wanted:
         for source in sources:
-            truth = Truth(next(source), sandbox)
-            if not truth.plain.completed:
+            reference = ReferenceRun(next(source), sandbox)
+            if not reference.plain.completed:
                 continue
-            first, *others = truth.plain.calls[0]
-            if first.dtype != np.float32 or not largest(first) or not is_well_conditioned(truth):
+            first, *others = reference.plain.calls[0]
+            if (
+                first.dtype != np.float32
+                or not largest(first)
+                or not is_well_conditioned(reference)
+            ):
                 continue
             one = first.copy()
             one.flat[random.choice(np.flatnonzero(first))] *= np.float32(1.001)
             counts["programs"] += 1
             for name, spoilt in (("whole output", first * np.float32(1.001)), ("one element", one)):
-                counts[f"{name} caught"] += truth.judge(
+                counts[f"{name} caught"] += reference.judge(
                     Outcome([[np.asarray(spoilt), *others]])
                 ).wrong
     return counts
 
 
-def is_well_conditioned(truth):
+def is_well_conditioned(reference):
     """By NumPy, not by the oracle: float32 comes within 1e-5 of float64."""
-    plain, right = truth.plain.calls[0][0], truth.by_numpy[0][0]
+    plain, right = reference.plain.calls[0][0], reference.by_numpy[0][0]
     return plain.shape == right.shape and distance(plain, right).max() <= 1e-5 * largest(right)
 
 

@@ -6,8 +6,8 @@ import time
 from dataclasses import replace
 from random import Random
 
-from fuzzsvc.ir.case import PIPELINES
 from fuzzsvc.ir.errors import InvalidProgram
+from fuzzsvc.ir.pipelines import PIPELINES
 from fuzzsvc.ir.program import OpConfig
 from fuzzsvc.ir.tensor import TensorConfig
 from fuzzsvc.ops.validity import validate

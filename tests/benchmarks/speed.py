@@ -16,6 +16,7 @@ from itertools import islice
 from pathlib import Path
 
 from fuzzsvc.ir.case import Case
+from fuzzsvc.ir.pipelines import LEGACY
 from fuzzsvc.runner.encoding import encode
 from fuzzsvc.runner.processes import ChildDied, SandboxError, Template
 from fuzzsvc.runner.sandbox import Sandbox
@@ -109,7 +110,7 @@ def scaling(sandbox):
         program, started = chain([elements], *["tanh"] * ops), time.process_time()
         for _ in range(20):
             Screen(sandbox, Corpus(), Counter(), lambda: False).screen(
-                [Member(program, "", ["legacy"])]
+                [Member(program, "", [LEGACY])]
             )
         return time.process_time() - started
 

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from fuzzsvc.ir.case import Case
 from fuzzsvc.ir.errors import InvalidProgram
+from fuzzsvc.ir.pipelines import LEGACY, REFERENCE
 from fuzzsvc.ir.program import OpConfig, ProgramConfig
 from fuzzsvc.ir.tensor import TensorConfig
 from fuzzsvc.ir.writing import to_json
@@ -45,7 +46,7 @@ def test_shape_type_and_values_are_paddles(sandbox, op_type):
         builder.appetite = 1 + round_ % 3
         if builder.attempt(builder.grow, op_type):
             program = builder.finish()
-            assert_agrees(program, sandbox.run(program, "reference"))
+            assert_agrees(program, sandbox.run(program, REFERENCE))
             checked += 1
     assert checked >= 10
 
@@ -59,7 +60,7 @@ def test_plain_paddle_agrees_with_numpy_on_the_target(sandbox, name):
         for each in islice(load_targets().targets[name].cases(0), 200)
         if isinstance(each, Case)
     ]
-    outcomes = [sandbox.run(case.program, "reference") for case in cases]
+    outcomes = [sandbox.run(case.program, REFERENCE) for case in cases]
     assert sum(outcome.completed for outcome in outcomes) >= 0.97 * len(cases)
     for case, outcome in zip(cases, outcomes, strict=True):
         assert case.check_with_numpy
@@ -71,14 +72,13 @@ def test_plain_paddle_agrees_with_numpy_on_the_target(sandbox, name):
 @pytest.mark.parametrize("name", ["embedding", "embedding_bag", "scatter"])
 def test_onednn_runs_beside_ops_that_have_no_kernel(sandbox, name):
     cases = islice(load_targets().targets[name].cases(0), 20)
-    assert sum(bool(sandbox.run(case.program, "legacy").primitives) for case in cases) >= 14
+    assert sum(bool(sandbox.run(case.program, LEGACY).primitives) for case in cases) >= 14
 
 
 def test_plain_paddle_accepts_nearly_every_graph(sandbox):
     cases = islice(load_targets().targets["graph"].cases(0), 300)
     valid = [
-        isinstance(each, Case) and sandbox.run(each.program, "reference").completed
-        for each in cases
+        isinstance(each, Case) and sandbox.run(each.program, REFERENCE).completed for each in cases
     ]
     assert np.mean(valid) >= 0.95
 
@@ -91,7 +91,7 @@ def verdicts(sandbox, op_type, x, y, attrs):
         ours = validate(program)[0]["out"].shape
     except InvalidProgram:
         ours = None
-    outcome = sandbox.run(program, "reference")
+    outcome = sandbox.run(program, REFERENCE)
     return ours, outcome.calls[0][0].shape if outcome.completed else None
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from fuzzsvc.ir.names import renamed
+from fuzzsvc.ir.pipelines import BY_NAME, LEGACY, PIR, REFERENCE
 from fuzzsvc.ir.program import Settings
 from fuzzsvc.runner.inventory import take_inventory
 from fuzzsvc.runner.processes import ChildDied, SandboxError, shared_template
@@ -24,7 +25,7 @@ def test_no_onednn_kernel_runs_in_the_reference_even_if_an_op_asks(sandbox):
         for op in program.ops
     ]
     for pipeline in ("reference", "legacy-cpu"):
-        outcome = sandbox.run(replace(program, ops=tuple(asking)), pipeline)
+        outcome = sandbox.run(replace(program, ops=tuple(asking)), BY_NAME[pipeline])
         assert outcome.completed
         assert outcome.primitives == outcome.kernels == []
 
@@ -32,11 +33,11 @@ def test_no_onednn_kernel_runs_in_the_reference_even_if_an_op_asks(sandbox):
 @pytest.mark.parametrize("pipeline", ["legacy", "pir"])
 def test_a_candidate_runs_onednn_and_says_which_passes_fired(sandbox, pipeline):
     program = case("conv-bias-relu")
-    outcome = sandbox.run(program, pipeline)
+    outcome = sandbox.run(program, BY_NAME[pipeline])
     assert outcome.kernels == ["fused_conv2d"]
     assert any(line.startswith("convolution") for line in outcome.primitives)
     assert "conv_activation_onednn_fuse_pass" in outcome.passes
-    without = sandbox.run(program, pipeline, deleted=["conv_activation_onednn_fuse_pass"])
+    without = sandbox.run(program, BY_NAME[pipeline].without(["conv_activation_onednn_fuse_pass"]))
     assert "conv_activation_onednn_fuse_pass" not in without.passes
     assert "relu" in without.kernels
 
@@ -44,7 +45,9 @@ def test_a_candidate_runs_onednn_and_says_which_passes_fired(sandbox, pipeline):
 @pytest.mark.parametrize("pipeline", ["legacy", "pir"])
 def test_the_graph_is_shown_before_and_after_a_pass(sandbox, pipeline):
     before, after = (
-        sandbox.graph(case("conv-bias-relu"), pipeline, "conv_activation_onednn_fuse_pass", moment)
+        sandbox.graph(
+            case("conv-bias-relu"), BY_NAME[pipeline], "conv_activation_onednn_fuse_pass", moment
+        )
         for moment in (True, False)
     )
     assert "relu" in [op["type"] for op in before["ops"]]
@@ -53,21 +56,21 @@ def test_the_graph_is_shown_before_and_after_a_pass(sandbox, pipeline):
 
 
 def test_a_crash_costs_one_program(faulty_sandbox):
-    crashed = faulty_sandbox.run(case("concat-of-empty-tensors"), "legacy", backtrace=True)
+    crashed = faulty_sandbox.run(case("concat-of-empty-tensors"), LEGACY, backtrace=True)
     assert crashed.signal == "SIGSEGV"
     assert "Traceback" in crashed.output
-    assert faulty_sandbox.run(case("concat-of-empty-tensors"), "legacy").signal == "SIGSEGV"
-    assert faulty_sandbox.run(case("conv-bias-relu"), "legacy").completed
+    assert faulty_sandbox.run(case("concat-of-empty-tensors"), LEGACY).signal == "SIGSEGV"
+    assert faulty_sandbox.run(case("conv-bias-relu"), LEGACY).completed
 
 
 def test_a_hang_costs_one_program(sandbox):
     program = case("conv-bias-relu")
-    assert sandbox.run(program, "legacy", statement="while True: pass", time_limit=0.3).hung
-    assert sandbox.run(program, "legacy").completed
+    assert sandbox.run(program, LEGACY.with_statement("while True: pass"), time_limit=0.3).hung
+    assert sandbox.run(program, LEGACY).completed
 
 
 def test_memory_is_limited(sandbox):
-    outcome = sandbox.run(case("conv-bias-relu"), "legacy", statement="bytearray(8 * 2**30)")
+    outcome = sandbox.run(case("conv-bias-relu"), LEGACY.with_statement("bytearray(8 * 2**30)"))
     assert "MemoryError" in outcome.error
 
 
@@ -76,13 +79,13 @@ def test_any_text_can_name_a_tensor(sandbox):
     odd = renamed(
         program, {"x": "feed", "w": "", "b": "a\0b@GRAD\n", "t": "tensor_0", "out": "fetch"}
     )
-    expected = sandbox.run(program, "reference").calls
-    np.testing.assert_allclose(sandbox.run(odd, "pir").calls, expected, atol=1e-5)
+    expected = sandbox.run(program, REFERENCE).calls
+    np.testing.assert_allclose(sandbox.run(odd, PIR).calls, expected, atol=1e-5)
 
 
 def test_every_predictor_answers_every_run(sandbox):
     runs = [{"inputs": {"t0": {"shape": [size]}}} for size in (2, 3)]
-    calls = sandbox.run(chain([-1], "relu", runs=runs, predictors=2), "legacy").calls
+    calls = sandbox.run(chain([-1], "relu", runs=runs, predictors=2), LEGACY).calls
     assert [outputs[0].shape for outputs in calls] == [(2,), (2,), (3,), (3,)]
 
 
@@ -91,8 +94,8 @@ def test_an_instruction_set_cap_takes_hold_and_does_not_last(sandbox):
         pytest.skip("needs a CPU with AVX")
     program = chain([64], "relu")
     capped = replace(program, settings=Settings(instruction_set="SSE41"))
-    assert "sse41" in sandbox.run(capped, "legacy").primitives[0]
-    assert "sse41" not in sandbox.run(program, "legacy").primitives[0]
+    assert "sse41" in sandbox.run(capped, LEGACY).primitives[0]
+    assert "sse41" not in sandbox.run(program, LEGACY).primitives[0]
 
 
 def test_a_build_without_onednn_is_refused():
@@ -106,7 +109,7 @@ def test_an_interpreter_without_paddle_is_refused(tmp_path):
         Sandbox(str(tmp_path / "bin/python")) as empty,
         pytest.raises(SandboxError, match="paddle"),
     ):
-        empty.run(chain([1], "relu"), "reference")
+        empty.run(chain([1], "relu"), REFERENCE)
 
 
 def test_a_child_that_is_killed_reports_its_signal(sandbox):

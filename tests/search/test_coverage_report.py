@@ -3,6 +3,7 @@ from itertools import islice
 from types import SimpleNamespace
 
 from fuzzsvc.ir.case import Case
+from fuzzsvc.ir.pipelines import BY_NAME
 from fuzzsvc.search.coverage import reasons as reasons
 from fuzzsvc.search.coverage.report import coverage_report
 from fuzzsvc.search.targets import load_targets
@@ -94,7 +95,7 @@ def test_no_kernel_that_runs_is_lost_or_called_unreachable(sandbox):
     graph = load_targets().targets["graph"]
     for case in islice((each for each in graph.cases(1) if isinstance(each, Case)), 40):
         for pipeline in ("legacy", "pir"):
-            kernels = sandbox.run(case.program, pipeline, time_limit=3).kernels
+            kernels = sandbox.run(case.program, BY_NAME[pipeline], time_limit=3).kernels
             tally.update(("coverage", "kernels", pipeline, name) for name in kernels)
     report = coverage_report(inventory.passes, inventory.kernels, tally, [])
     reached = [

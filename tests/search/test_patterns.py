@@ -6,7 +6,13 @@ from random import Random
 import numpy as np
 import pytest
 
-from fuzzsvc.ir.case import DEFAULT_PIPELINES, Case
+from fuzzsvc.ir.case import Case
+from fuzzsvc.ir.pipelines import (
+    BY_NAME,
+    DEFAULT_PIPELINES,
+    LEGACY,
+    REFERENCE,
+)
 from fuzzsvc.ops.builder import Builder
 from fuzzsvc.ops.catalog.quantization import QUANTIZATION_OPS
 from fuzzsvc.search.patterns.near_misses import pattern
@@ -33,12 +39,12 @@ def programs(name, count):
 
 
 def changes_graph(sandbox, program, name):
-    with_it = sandbox.graph(program, "legacy")
-    return with_it and with_it != sandbox.graph(program, "legacy", deleted=[name])
+    with_it = sandbox.graph(program, LEGACY)
+    return with_it and with_it != sandbox.graph(program, LEGACY.without([name]))
 
 
 def require_runnable(sandbox, name):
-    if obstacle := sandbox.inventory.obstacle(next(programs(name, 1)), "legacy"):
+    if obstacle := sandbox.inventory.obstacle(next(programs(name, 1)), LEGACY):
         pytest.skip(obstacle)
     if name == "self_attention" and "AVX512" not in sandbox.environment["instruction_set"]:
         pytest.skip("self_attention_fuse_pass needs AVX-512")
@@ -55,7 +61,7 @@ def test_a_target_fires_the_passes_that_it_names(sandbox, name):
         for program in programs(name, MOST_PROGRAMS):
             if not missing:
                 break
-            missing -= set(sandbox.run(program, pipeline, time_limit=3).passes)
+            missing -= set(sandbox.run(program, BY_NAME[pipeline], time_limit=3).passes)
             missing -= {each for each in missing & silent if changes_graph(sandbox, program, each)}
         assert not missing, pipeline
 
@@ -73,7 +79,7 @@ def test_kernels_that_only_passes_introduce_run(sandbox, name, kernels):
     require_runnable(sandbox, name)
     seen = set()
     for program in programs(name, MOST_PROGRAMS):
-        seen.update(sandbox.run(program, "legacy", time_limit=3).kernels)
+        seen.update(sandbox.run(program, LEGACY, time_limit=3).kernels)
         if kernels <= seen:
             break
     assert kernels <= seen
@@ -83,7 +89,7 @@ def test_the_plain_run_takes_the_patterns_and_stays_finite(sandbox):
     drawn = [(name, program) for name in TARGETS for program in programs(name, 15)]
     unfit = Counter()
     for name, program in drawn:
-        calls = sandbox.run(program, "reference").calls
+        calls = sandbox.run(program, REFERENCE).calls
         unfit[name] += not (calls and all(np.isfinite(output).all() for output in calls[0]))
     assert unfit.total() <= 0.02 * len(drawn), +unfit
 
@@ -134,8 +140,8 @@ def without_rounding(program):
 def test_rounding_and_clipping_stay_within_half_of_the_tolerance(sandbox, name):
     differences = []
     for program in programs(name, 150):
-        rounded = sandbox.run(program, "reference").calls
-        exact = sandbox.run(without_rounding(program), "reference").calls
+        rounded = sandbox.run(program, REFERENCE).calls
+        exact = sandbox.run(without_rounding(program), REFERENCE).calls
         for first, second in zip(rounded, exact, strict=False):
             for left, right in zip(first, second, strict=True):
                 differences.append(np.abs(left - right).max(initial=0))

@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import pytest
 
+from fuzzsvc.ir.pipelines import LEGACY, PIR
 from fuzzsvc.ir.program import RunConfig, Settings
 from fuzzsvc.search.coverage.corpus import Corpus
 from fuzzsvc.search.screen.screening import Member, Screen
@@ -10,7 +11,7 @@ from tests.fixtures.engine import case, chain
 
 
 def screen(sandbox, *programs):
-    members = [Member(program, "test", ["pir"]) for program in programs]
+    members = [Member(program, "test", [PIR]) for program in programs]
     return members, Screen(sandbox, Corpus(), Counter(), lambda: False).screen(members)
 
 
@@ -20,14 +21,14 @@ def predictors(sandbox, monkeypatch):
     programs, run = [], sandbox.run
 
     def record(program, pipeline, **options):
-        programs.extend([program] * (pipeline == "legacy"))
+        programs.extend([program] * (pipeline == LEGACY))
         return run(program, pipeline, **options)
 
     def screen_members(members, locating=False):
         corpus = Corpus()
         monkeypatch.setattr("fuzzsvc.search.screen.screening.LOCATING_SHARE", 1e9 * locating)
         assert Screen(sandbox, corpus, Counter(), lambda: False).screen(members) == []
-        assert all(each.verdicts["legacy"].status == "right" for each in members)
+        assert all(each.verdicts[LEGACY].status == "right" for each in members)
         return programs
 
     monkeypatch.setattr(sandbox, "run", record)
@@ -35,7 +36,7 @@ def predictors(sandbox, monkeypatch):
 
 
 def member(op_type="tanh", risk=0.0, **changes):
-    return Member(replace(chain([2, 3], op_type), **changes), "test", ["legacy"], {"legacy": risk})
+    return Member(replace(chain([2, 3], op_type), **changes), "test", [LEGACY], {LEGACY: risk})
 
 
 def test_whatever_has_runs_or_settings_of_its_own_runs_alone(predictors):

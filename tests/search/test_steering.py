@@ -1,5 +1,6 @@
 from random import Random
 
+from fuzzsvc.ir.pipelines import LEGACY, PIR
 from fuzzsvc.oracles.values import Verdict
 from fuzzsvc.runner.outcome import Outcome
 from fuzzsvc.search.screen.steering import Steering
@@ -23,9 +24,9 @@ def visits(steering, program, verdict, turns=200, known_seconds=0):
     count = 0
     for _ in range(turns):
         steering.begin_turn(known_seconds)
-        route = steering.route(program, ["legacy"])
+        route = steering.route(program, [LEGACY])
         if route.pipelines:
-            steering.learn(route, "legacy", verdict)
+            steering.learn(route, LEGACY, verdict)
             count += 1
     return count
 
@@ -39,7 +40,7 @@ def test_a_trigger_that_always_fails_is_soon_left_alone():
 def test_it_is_left_alone_only_where_it_fails():
     steering, program = steering_for(cause(("tanh", EMPTY))), chain([0], "tanh")
     visits(steering, program, WRONG)
-    assert steering.route(program, ["legacy", "pir"]).pipelines == ["pir"]
+    assert steering.route(program, [LEGACY, PIR]).pipelines == [PIR]
 
 
 def test_a_trigger_that_is_too_wide_does_not_close_its_ground():
@@ -50,7 +51,7 @@ def test_a_trigger_that_is_too_wide_does_not_close_its_ground():
 def test_one_turn_tries_a_trigger_once():
     steering, program = steering_for(cause("tanh")), chain([2], "tanh")
     steering.begin_turn(0)
-    assert sum(bool(steering.route(program, ["legacy"]).pipelines) for _ in range(50)) == 1
+    assert sum(bool(steering.route(program, [LEGACY]).pipelines) for _ in range(50)) == 1
 
 
 def test_a_failure_counts_against_the_trigger_with_its_symptom():

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 from fuzzsvc.ir.names import renamed
+from fuzzsvc.ir.pipelines import REFERENCE
 from fuzzsvc.ir.reading import from_json
 from fuzzsvc.ops.validity import admit
 from fuzzsvc.report import exports
@@ -63,7 +64,7 @@ def diagnosis_of(checked):
 @pytest.mark.parametrize("name", NAMES)
 def test_the_reference_gives_the_right_values(sandbox, name):
     program, right = case(name), json.loads((CASES / "right-outputs.json").read_text())[name]
-    calls = sandbox.run(program, "reference").calls
+    calls = sandbox.run(program, REFERENCE).calls
     outputs = [each for call in calls for _ in range(program.predictors) for each in call]
     assert [list(each.shape) for each in outputs] == [each["shape"] for each in right]
     for actual, expected in zip(outputs, right, strict=True):
@@ -213,8 +214,8 @@ def test_a_failure_that_never_repeats_is_kept_apart(sandbox, monkeypatch):
     run, sabotaged = sandbox.run, []
 
     def once(program, pipeline, **options):
-        if pipeline == "legacy" and not sabotaged:
-            sabotaged.append(options := options | {"statement": "import os; os.abort()"})
+        if pipeline.name == "legacy" and not sabotaged:
+            sabotaged.append(pipeline := pipeline.with_statement("import os; os.abort()"))
         return run(program, pipeline, **options)
 
     monkeypatch.setattr(sandbox, "run", once)

@@ -7,7 +7,7 @@ from typing import Any
 from paddle import inference
 from paddle.base import core
 
-from fuzzsvc.ir.case import Pipeline
+from fuzzsvc.ir.pipelines import PipelineName
 from fuzzsvc.ir.program import Precision, Settings
 
 
@@ -57,7 +57,7 @@ class PredictorConfig(inference.Config):  # type: ignore[misc]
         self.deleted_passes += (current_name(name),)
 
 
-def pipeline_of(config: Any) -> Pipeline:
+def pipeline_of(config: Any) -> PipelineName:
     if config.onednn_enabled():
         return "pir" if config.new_ir_enabled() else "legacy"
     return "legacy-cpu"

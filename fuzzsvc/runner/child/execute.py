@@ -88,10 +88,9 @@ def _onednn_library() -> ctypes.CDLL:
 
 def configure(request: Request, model: bytes, parameters: bytes) -> Any:
     """The older `mkldnn` spellings are the ones that every release has."""
-    pipeline = request["pipeline"]
     config = inference.Config()
     config.set_model_buffer(model, len(model), parameters, len(parameters))
-    if pipeline in ("legacy", "pir"):
+    if request["onednn"]:
         config.enable_mkldnn()
         if request["precision"] == "bf16":
             config.enable_mkldnn_bfloat16()
@@ -101,23 +100,23 @@ def configure(request: Request, model: bytes, parameters: bytes) -> Any:
             config.set_mkldnn_cache_capacity(request["cache_capacity"])
     else:
         config.disable_mkldnn()  # A new Config has it on.
-    if pipeline == "reference":
+    if not request["optimised"]:
         config.switch_ir_optim(False)
         return config
-    if pipeline.startswith("pir"):
+    if request["pir"]:
         config.enable_new_ir(True)
         config.enable_new_executor(True)
     config.set_cpu_math_library_num_threads(request["math_threads"])
     if request["memory_optimization"]:
         config.enable_memory_optim()
-    if pipeline.startswith("legacy"):
+    if not request["pir"]:
         if request["passes"] is not None:
             restrict(config, request["passes"])
         for name in request["extra_passes"]:
             config.pass_builder().append_pass(name)
     for name in request["deleted"]:
         config.delete_pass(name)
-    if request["printed"] and pipeline.startswith("pir"):
+    if request["pir"] and request["printed"]:
         config.switch_ir_debug(True, request["printed"])
     if request["statement"]:  # A workaround of ours, tried just as it is shown.
         exec(request["statement"], {"config": config, "paddle": paddle})
@@ -164,6 +163,7 @@ def describe(_: Request) -> dict[str, Any]:
     registered = core._get_all_register_op_kernels()  # type: ignore[attr-defined]
     return {
         "version": paddle.__version__,
+        "commit": paddle.version.commit,
         "has_onednn": core.is_compiled_with_mkldnn(),
         "supports_bf16": core.supports_bfloat16(),
         "kernels": sorted(
@@ -197,7 +197,7 @@ def warm_up() -> None:
         "outputs": ["y"],
     }
     for new_ir in (False, True)[: 1 + (not paddle.__version__.startswith("2."))]:
-        config = configure({"pipeline": "reference"}, *build(program))
+        config = configure({"onednn": False, "optimised": False}, *build(program))
         if new_ir:
             config.enable_new_ir(True)
             config.enable_new_executor(True)

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from functools import lru_cache
 from random import Random
 
+from fuzzsvc.ir.pipelines import Pipeline
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.ir.reading import from_json
 from fuzzsvc.ir.writing import to_json
@@ -24,10 +25,10 @@ ALGORITHM = re.compile(
 )
 
 
-def behaviours_of(outcome: Outcome, pipeline: str) -> set[str]:
+def behaviours_of(outcome: Outcome, pipeline: Pipeline) -> set[str]:
     return {
-        *(f"pass {name} on {pipeline}" for name in outcome.passes),
-        *(f"kernel {name} on {pipeline}" for name in outcome.kernels),
+        *(f"pass {name} on {pipeline.name}" for name in outcome.passes),
+        *(f"kernel {name} on {pipeline.name}" for name in outcome.kernels),
         *(_primitive(line.rpartition(",")[0]) for line in outcome.primitives),
     }
 

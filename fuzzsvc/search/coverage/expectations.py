@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from fuzzsvc.ir.case import Case
+from fuzzsvc.ir.pipelines import BY_NAME, Pipeline
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.runner.sandbox import Sandbox
 
@@ -28,7 +29,7 @@ class Expectations:
         for own in case.own_configurations:
             if own.expected_ops is None:
                 continue
-            graph = self._sandbox.graph(own.program, own.pipeline, own.expected_after)
+            graph = self._sandbox.graph(own.program, BY_NAME[own.pipeline], own.expected_after)
             found = graph and [op["type"] for op in graph["ops"]]
             if graph and found != list(own.expected_ops):
                 self._missing.add(target)
@@ -37,18 +38,18 @@ class Expectations:
                 self._tally["missed_fusions", target, text] += 1
 
     def look_for_silent_passes(
-        self, program: ProgramConfig, pipeline: str, passes: Iterable[str]
+        self, program: ProgramConfig, pipeline: Pipeline, passes: Iterable[str]
     ) -> None:
         """Some legacy passes log nothing. One has fired if the graph differs without it."""
         self._fired.update(key[2:] for key in self._tally if key[:2] == ("coverage", "passes"))
-        listed = self._sandbox.inventory.passes.get(pipeline, ())
+        listed = self._sandbox.inventory.passes.get(pipeline.name, ())
         for name in passes:
-            key = pipeline, name
+            key = pipeline.name, name
             if name not in listed or key in self._fired or self._tries[key] >= SILENT_PASS_TRIES:
                 continue
             self._tries[key] += 1
-            graphs = [self._sandbox.graph(program, pipeline, deleted=gone) for gone in ([name], [])]
+            graphs = [self._sandbox.graph(program, pipeline.without(gone)) for gone in ([name], [])]
             ops = [sorted(map(repr, graph["ops"])) for graph in graphs if graph]
             if len(ops) == 2 and ops[0] != ops[1]:
-                self._tally["coverage", "passes", pipeline, name] += 1
+                self._tally["coverage", "passes", pipeline.name, name] += 1
                 self._fired.add(key)

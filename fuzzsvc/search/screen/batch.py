@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from fuzzsvc.ir.names import renamed, tensor_names
+from fuzzsvc.ir.pipelines import Pipeline
 from fuzzsvc.ir.program import ProgramConfig, Settings
 from fuzzsvc.runner.outcome import Outcome
 from fuzzsvc.transform.reshaping import size_of
@@ -31,9 +32,9 @@ def can_share(program: ProgramConfig) -> bool:
     )
 
 
-def has_room(ops: int, risk: float, pipeline: str) -> bool:
+def has_room(ops: int, risk: float, pipeline: Pipeline) -> bool:
     """For a batch of this many ops, in which this many members are expected to fail."""
-    most = MAX_LEGACY_OPS if pipeline.startswith("legacy") else MAX_OPS
+    most = MAX_OPS if pipeline.pir else MAX_LEGACY_OPS
     return ops <= most and risk <= MAX_RISK
 
 

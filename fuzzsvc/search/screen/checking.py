@@ -7,6 +7,7 @@ from random import Random
 import numpy as np
 
 from fuzzsvc.ir.case import Case
+from fuzzsvc.ir.pipelines import BY_NAME, REFERENCE, Pipeline
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.ir.tensor import Array
 from fuzzsvc.runner.sandbox import Sandbox
@@ -27,7 +28,7 @@ class Checker:
         self,
         sandbox: Sandbox,
         knowledge: Knowledge,
-        pipelines: Sequence[str],
+        pipelines: Sequence[Pipeline],
         random: Random,
         stop: Callable[[], bool],
         searching: bool,
@@ -71,15 +72,15 @@ class Checker:
         yield from map(events.Discovered, self.screen.discoveries)
         self.screen.discoveries.clear()
         for case, route, member in entries:
-            if not member.truth.plain.completed:
+            if not member.reference.plain.completed:
                 self.tally.update([("counts", "invalid"), ("targets", member.target, "invalid")])
                 continue
             mine = [each for each in failures if each.member in (member, *own[member])]
             if (
                 case.check_with_numpy
-                and (verdict := member.truth.judge(member.truth.plain, "reference")).wrong
+                and (verdict := member.reference.judge(member.reference.plain, REFERENCE)).wrong
             ):
-                mine = [Failure(member, member.program, "reference", verdict)]
+                mine = [Failure(member, member.program, REFERENCE, verdict)]
             self._count(case, route, member, own[member])
             if mine and case.ignore_reason:
                 self.tally.update(
@@ -94,8 +95,8 @@ class Checker:
             return Route(program, pipelines)
         return self._steering.route(program, pipelines)
 
-    def _can_run(self, program: ProgramConfig, pipeline: str) -> bool:
-        if pipeline == "pir" and any(op.type in self.backlog.untranslatable for op in program.ops):
+    def _can_run(self, program: ProgramConfig, pipeline: Pipeline) -> bool:
+        if pipeline.pir and any(op.type in self.backlog.untranslatable for op in program.ops):
             self.tally["counts", "unsupported"] += 1
             return False
         return not self._sandbox.inventory.obstacle(program, pipeline)
@@ -109,22 +110,23 @@ class Checker:
         """A test file's own configurations, where they are not among the job's already."""
         extras = []
         for own in case.own_configurations:
-            covered = own.program is case.program and own.pipeline in self._pipelines
-            if covered or not self._can_run(own.program, own.pipeline):
+            pipeline = BY_NAME[own.pipeline]
+            covered = own.program is case.program and pipeline in self._pipelines
+            if covered or not self._can_run(own.program, pipeline):
                 continue
             if own.program is route.program:
-                member.pipelines = list(dict.fromkeys((*member.pipelines, own.pipeline)))
+                member.pipelines = list(dict.fromkeys((*member.pipelines, pipeline)))
             else:
                 same = (
                     own.program.ops is member.program.ops
                     and own.program.inputs is member.program.inputs
                 )
-                risks: dict[str, float] = {own.pipeline: max(member.risks.values(), default=0.0)}
+                risks = {pipeline: max(member.risks.values(), default=0.0)}
                 extras.append(
                     Member(
                         own.program,
                         member.target,
-                        [own.pipeline],
+                        [pipeline],
                         risks,
                         member if same else None,
                     )
@@ -140,7 +142,7 @@ class Checker:
         self.tally["counts", "inconclusive"] += (
             "inconclusive" in statuses and "wrong" not in statuses
         )
-        self.tally["counts", "weak"] += all(map(_is_weak, member.truth.plain.calls[0]))
+        self.tally["counts", "weak"] += all(map(_is_weak, member.reference.plain.calls[0]))
         self.tally["targets", target, "onednn"] += any(
             each.used_onednn for each in (member, *extras)
         )

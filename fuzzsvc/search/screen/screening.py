@@ -6,7 +6,9 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from fuzzsvc.ir.pipelines import REFERENCE, Pipeline
 from fuzzsvc.ir.program import ProgramConfig
+from fuzzsvc.oracles.reference_run import ReferenceRun
 from fuzzsvc.oracles.values import Verdict
 from fuzzsvc.runner.outcome import Outcome
 from fuzzsvc.runner.sandbox import Sandbox, traces_of
@@ -14,7 +16,7 @@ from fuzzsvc.search.coverage.corpus import Corpus, behaviours_of, modes_of
 from fuzzsvc.search.knowledge import CorpusEntry
 from fuzzsvc.search.screen import batch
 from fuzzsvc.transform.reshaping import size_of
-from fuzzsvc.triage.examiner import OutOfTime, Truth
+from fuzzsvc.triage.examiner import OutOfTime
 
 HISTORY = 4  # Earlier calls of a process that a failure may be blamed on.
 LOCATING_SHARE = 0.1  # Of the time, at most, for finding which member of a batch did something new.
@@ -24,12 +26,12 @@ LOCATING_SHARE = 0.1  # Of the time, at most, for finding which member of a batc
 class Member:
     program: ProgramConfig
     target: str
-    pipelines: list[str]
-    risks: dict[str, float] = field(default_factory=dict)  # By pipeline: that it spoils a batch.
+    pipelines: list[Pipeline]
+    risks: dict[Pipeline, float] = field(default_factory=dict)  # That it spoils a batch.
     twin: "Member | None" = None  # It has the same ops and data, and so the same right values.
     position: int = 0
-    truth: Truth = field(init=False)
-    verdicts: dict[str, Verdict] = field(default_factory=dict)
+    reference: ReferenceRun = field(init=False)
+    verdicts: dict[Pipeline, Verdict] = field(default_factory=dict)
     used_onednn: bool = False
 
     @cached_property
@@ -41,7 +43,7 @@ class Member:
 class Failure:
     member: Member
     program: ProgramConfig  # The member's, or a whole batch that fails only together.
-    pipeline: str
+    pipeline: Pipeline
     verdict: Verdict
     history: tuple[ProgramConfig, ...] = ()
 
@@ -61,16 +63,18 @@ class Screen:
         self._started, self._locating_seconds = time.monotonic(), 0.0
 
     def screen(self, members: Sequence[Member]) -> list[Failure]:
-        """Sets each member's truth and verdicts."""
+        """Sets each member's reference run and verdicts."""
         for position, member in enumerate(members):
             member.position = position
         originals = [member for member in members if not member.twin]
-        for group in _batches(originals, "reference"):
-            self._find_truth(group)
+        for group in _batches(originals, REFERENCE):
+            self._run_reference(group)
         for member in members:
             if member.twin:
-                member.truth = Truth(member.program, self.sandbox, member.twin.truth.plain)
-        sound = [member for member in members if member.truth.plain.completed]
+                member.reference = ReferenceRun(
+                    member.program, self.sandbox, member.twin.reference.plain
+                )
+        sound = [member for member in members if member.reference.plain.completed]
         failures: list[Failure] = []
         for pipeline in dict.fromkeys(each for member in sound for each in member.pipelines):
             wanted = [member for member in sound if pipeline in member.pipelines]
@@ -83,22 +87,22 @@ class Screen:
                 self.discoveries += self.corpus.offer(member.program, member.target, modes)
         return failures
 
-    def _find_truth(self, members: Sequence[Member]) -> None:
+    def _run_reference(self, members: Sequence[Member]) -> None:
         if self.stop():
             raise OutOfTime
         if len(members) == 1:
-            members[0].truth = Truth(members[0].program, self.sandbox)
+            members[0].reference = ReferenceRun(members[0].program, self.sandbox)
         else:
             programs = [member.apart for member in members]
-            outcome = self.sandbox.run(batch.merge(programs), "reference")
+            outcome = self.sandbox.run(batch.merge(programs), REFERENCE)
             if not outcome.completed:
                 for half in _halves(members):
-                    self._find_truth(half)
+                    self._run_reference(half)
                 return
             for member, share in zip(members, batch.split(outcome, programs), strict=True):
-                member.truth = Truth(member.program, self.sandbox, share)
+                member.reference = ReferenceRun(member.program, self.sandbox, share)
 
-    def _together(self, members: Sequence[Member], pipeline: str) -> Iterator[Failure]:
+    def _together(self, members: Sequence[Member], pipeline: Pipeline) -> Iterator[Failure]:
         if len(members) < 2:
             for member in members:
                 yield from self._alone(member, pipeline)
@@ -109,7 +113,7 @@ class Screen:
         failures: list[Failure] = []
         if outcome.completed and len(outcome.calls[0]) == len(merged.outputs):
             verdicts = [
-                member.truth.judge(share)
+                member.reference.judge(share)
                 for member, share in zip(members, batch.split(outcome, programs), strict=True)
             ]
             suspects = [
@@ -129,13 +133,13 @@ class Screen:
             for half in _halves(members):
                 failures += self._together(half, pipeline)
         if suspects and not failures:
-            verdict = Truth(merged, self.sandbox).judge(outcome)
+            verdict = ReferenceRun(merged, self.sandbox).judge(outcome)
             failures += [Failure(suspects[0], merged, pipeline, verdict, history)] * verdict.wrong
         yield from failures
 
-    def _alone(self, member: Member, pipeline: str) -> list[Failure]:
+    def _alone(self, member: Member, pipeline: Pipeline) -> list[Failure]:
         outcome, history = self._run(member.program, pipeline, [member])
-        verdict = member.verdicts[pipeline] = member.truth.judge(outcome)
+        verdict = member.verdicts[pipeline] = member.reference.judge(outcome)
         if verdict.wrong:
             # A wrong kernel may have written anywhere.
             self.sandbox.retire(_lane(member.program, pipeline))
@@ -146,7 +150,7 @@ class Screen:
         return []
 
     def _locate(
-        self, behaviours: set[str], members: Sequence[Member], pipeline: str
+        self, behaviours: set[str], members: Sequence[Member], pipeline: Pipeline
     ) -> Iterator[Failure]:
         """What is skipped for want of time stays unseen, and is located when it next shows."""
         for half in _halves(sorted(members, key=lambda each: size_of(each.program))):
@@ -162,7 +166,7 @@ class Screen:
         return self._locating_seconds < LOCATING_SHARE * (time.monotonic() - self._started)
 
     def _run(
-        self, program: ProgramConfig, pipeline: str, members: Sequence[Member]
+        self, program: ProgramConfig, pipeline: Pipeline, members: Sequence[Member]
     ) -> tuple[Outcome, tuple[ProgramConfig, ...]]:
         if self.stop():
             raise OutOfTime
@@ -171,31 +175,31 @@ class Screen:
             self._history[lane].clear()
         history = tuple(self._history[lane])
         self._history[lane].append(program)
-        limit = max(each.truth.time_limit(program.predictors) for each in members)
+        limit = max(each.reference.time_limit(program.predictors) for each in members)
         outcome = self.sandbox.run(program, pipeline, lane=lane, time_limit=limit)
         for kind, names in (("passes", outcome.passes), ("kernels", outcome.kernels)):
-            self.tally.update(("coverage", kind, pipeline, name) for name in names)
+            self.tally.update(("coverage", kind, pipeline.name, name) for name in names)
         for member in members:
             member.used_onednn |= bool(outcome.kernels)
         return outcome, history
 
 
-def _lane(program: ProgramConfig, pipeline: str) -> str:
+def _lane(program: ProgramConfig, pipeline: Pipeline) -> str:
     """Each change of lasting settings costs a new process, which ordinary programs are spared."""
-    return f"{pipeline} with settings" if traces_of(program) else pipeline
+    return f"{pipeline.name} with settings" if traces_of(program) else pipeline.name
 
 
-def _company(member: Member, pipeline: str) -> Hashable:
+def _company(member: Member, pipeline: Pipeline) -> Hashable:
     """Members of equal company share batches."""
     program = member.program
-    if pipeline == "reference":
+    if pipeline == REFERENCE:
         return batch.can_share_reference(program) or member
     if not batch.can_share(program):
         return member
     return program.precision, program.settings
 
 
-def _batches(members: Sequence[Member], pipeline: str) -> Iterator[Sequence[Member]]:
+def _batches(members: Sequence[Member], pipeline: Pipeline) -> Iterator[Sequence[Member]]:
     groups: dict[Hashable, list[Member]] = defaultdict(list)
     for member in sorted(members, key=lambda each: traces_of(each.program)):
         groups[_company(member, pipeline)].append(member)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from random import Random
 
 from fuzzsvc.ir.errors import InvalidProgram
+from fuzzsvc.ir.pipelines import Pipeline
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.ops.catalog import DECLARATIONS
 from fuzzsvc.ops.validity import validate
@@ -40,11 +41,11 @@ class Record:
 @dataclass
 class Route:
     program: ProgramConfig
-    pipelines: list[str]
+    pipelines: list[Pipeline]
     # By pipeline, the known triggers that it may run into there.
-    suspects: dict[str, list[Record]] = field(default_factory=dict)
+    suspects: dict[Pipeline, list[Record]] = field(default_factory=dict)
 
-    def risk(self, pipeline: str) -> float:
+    def risk(self, pipeline: Pipeline) -> float:
         return max((each.risk for each in self.suspects.get(pipeline, ())), default=0.0)
 
 
@@ -66,13 +67,15 @@ class Steering:
         self._tryouts_left = FREE_TRYOUTS + TRYOUTS_PER_SECOND * elapsed - self._failed_tryouts
         self._tryouts.clear()
 
-    def route(self, program: ProgramConfig, pipelines: Sequence[str]) -> Route:
-        places: dict[str, dict[Record, list[int]]] = {each: {} for each in pipelines}
+    def route(self, program: ProgramConfig, pipelines: Sequence[Pipeline]) -> Route:
+        places: dict[Pipeline, dict[Record, list[int]]] = {each: {} for each in pipelines}
         for variant_id, indices in self._known.matches(program):
             cause = self._known.causes[variant_id]
-            for pipeline in cause.culprits.keys() & places.keys():
+            for pipeline in (each for each in places if each.name in cause.culprits):
                 key = variant_id, pipeline, _kinds(cause, program, indices)
-                record = self._records.setdefault(key, Record(cause.culprits[pipeline].signature))
+                record = self._records.setdefault(
+                    key, Record(cause.culprits[pipeline.name].signature)
+                )
                 places[pipeline].setdefault(record, []).append(indices[-1])
         route, avoided = Route(program, []), set[int]()
         for pipeline, held in places.items():
@@ -93,7 +96,7 @@ class Steering:
             self._tryouts_left -= bool(tried)
         return route
 
-    def learn(self, route: Route, pipeline: str, verdict: Verdict) -> None:
+    def learn(self, route: Route, pipeline: Pipeline, verdict: Verdict) -> None:
         """A failure counts against the likeliest trigger alone, or wide ones would get them all."""
         records = route.suspects.get(pipeline, [])
         if verdict.wrong and records:

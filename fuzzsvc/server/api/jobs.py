@@ -6,7 +6,7 @@ from fastapi import APIRouter, Body, Form, Query, UploadFile
 from fastapi.openapi.models import Example
 from pydantic import Field
 
-from fuzzsvc.ir.case import Pipeline
+from fuzzsvc.ir.pipelines import PipelineName
 from fuzzsvc.server.routing import Route, RowId, TheService, parsed
 from fuzzsvc.store import models
 from fuzzsvc.store.database import require
@@ -42,7 +42,7 @@ class Job(JobDetail):
 class ProgramFiles(Request):
     programs: list[UploadFile] = Field(min_length=1, max_length=MAX_SUBMITTED_PROGRAMS)
     build: Name | None = None
-    pipelines: list[Pipeline] = Field([], max_length=10)
+    pipelines: list[PipelineName] = Field([], max_length=10)
 
 
 @router.post("", status_code=201)

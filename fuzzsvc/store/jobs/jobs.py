@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import delete, func, select
 from sqlalchemy.orm import Session
 
-from fuzzsvc.ir.case import DEFAULT_PIPELINES, PIPELINES
+from fuzzsvc.ir.pipelines import DEFAULT_PIPELINES, PIPELINES
 from fuzzsvc.store import builds
 from fuzzsvc.store.database import now, require
 from fuzzsvc.store.errors import Conflict

@@ -4,15 +4,16 @@ import numpy as np
 import pytest
 
 from fuzzsvc.ir.program import Tolerance
+from fuzzsvc.oracles.reference_run import ReferenceRun
 from fuzzsvc.runner.outcome import Outcome
-from fuzzsvc.triage.examiner import Examiner, Truth
+from fuzzsvc.triage.examiner import Examiner
 from tests.benchmarks.oracle import count_false_findings, count_planted_errors
 from tests.fixtures.engine import case, chain
 
 
 def verdict_on(sandbox, program, change):
-    truth = Truth(program, sandbox)
-    return truth.judge(Outcome([[change(truth.plain.calls[0][0].copy())]]))
+    reference = ReferenceRun(program, sandbox)
+    return reference.judge(Outcome([[change(reference.plain.calls[0][0].copy())]]))
 
 
 def with_first(value):

@@ -1,0 +1,39 @@
+"""The ways in which a predictor can be set up to run a program."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Literal, get_args
+
+# Those that a job can ask for.
+PipelineName = Literal["legacy", "pir", "legacy-cpu"]
+PIPELINES: tuple[PipelineName, ...] = get_args(PipelineName)
+DEFAULT_PIPELINES: tuple[PipelineName, ...] = ("legacy", "pir")
+
+
+@dataclass(frozen=True, slots=True)
+class Pipeline:
+    """A program brings its own precision and settings. The last two fields are interventions."""
+
+    name: str  # For display and storage.
+    pir: bool
+    onednn: bool
+    optimised: bool = True
+    deleted_passes: frozenset[str] = frozenset()
+    statement: str = ""  # Run on `config` last, just as a user would add it.
+
+    def without(self, passes: Iterable[str]) -> "Pipeline":
+        return replace(self, deleted_passes=self.deleted_passes.union(passes))
+
+    def with_statement(self, statement: str) -> "Pipeline":
+        return replace(self, statement=statement)
+
+    def without_onednn(self) -> "Pipeline":
+        return PIR_CPU if self.pir else LEGACY_CPU
+
+
+REFERENCE = Pipeline("reference", pir=False, onednn=False, optimised=False)
+LEGACY = Pipeline("legacy", pir=False, onednn=True)
+PIR = Pipeline("pir", pir=True, onednn=True)
+LEGACY_CPU = Pipeline("legacy-cpu", pir=False, onednn=False)
+PIR_CPU = Pipeline("pir-cpu", pir=True, onednn=False)
+BY_NAME = {each.name: each for each in (REFERENCE, LEGACY, PIR, LEGACY_CPU, PIR_CPU)}

@@ -58,7 +58,7 @@ def test_the_graph_is_shown_before_and_after_a_pass(sandbox, pipeline):
 def test_a_crash_costs_one_program(faulty_sandbox):
     crashed = faulty_sandbox.run(case("concat-of-empty-tensors"), LEGACY, backtrace=True)
     assert crashed.signal == "SIGSEGV"
-    assert "Traceback" in crashed.output
+    assert "ConcatKernel" in crashed.output
     assert faulty_sandbox.run(case("concat-of-empty-tensors"), LEGACY).signal == "SIGSEGV"
     assert faulty_sandbox.run(case("conv-bias-relu"), LEGACY).completed
 

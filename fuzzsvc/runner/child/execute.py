@@ -19,6 +19,7 @@ import paddle
 from paddle import inference
 from paddle.base import core
 
+from fuzzsvc.runner.child import backtraces
 from fuzzsvc.runner.child.model import build, read_graph
 from fuzzsvc.runner.logs import RUNNING
 from fuzzsvc.runner.wire import pack, unpack
@@ -27,7 +28,6 @@ Request = dict[str, Any]
 M_MXFAST, M_PERTURB = 1, -6
 LIBC = ctypes.CDLL(None)
 PRIMITIVES_CACHED = 1024  # oneDNN's default.
-FATAL_SIGNALS = (signal.SIGSEGV, signal.SIGABRT, signal.SIGFPE, signal.SIGILL, signal.SIGBUS)
 
 
 def handle(request: Request) -> Any:
@@ -36,9 +36,11 @@ def handle(request: Request) -> Any:
 
 def run(request: Request) -> dict[str, Any]:
     """Every call's outputs: run by run, and within a run predictor by predictor."""
-    if not request.get("backtrace"):
+    if request.get("backtrace"):
+        backtraces.install()
+    else:
         # Paddle's handler allocates, so after heap damage it hangs where it should die.
-        for number in FATAL_SIGNALS:
+        for number in backtraces.FATAL_SIGNALS:
             signal.signal(number, signal.SIG_DFL)
     if request["instruction_set"]:
         os.environ["ONEDNN_MAX_CPU_ISA"] = request["instruction_set"]

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, DirectoryPath, Field
+from pydantic import AfterValidator, BeforeValidator, DirectoryPath, Field, HttpUrl
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 
@@ -15,6 +15,15 @@ def _split_at(separator: str | None) -> BeforeValidator:
     return BeforeValidator(split)
 
 
+def _as_browsers_write(address: str) -> str:
+    """It is compared with their `Origin`: lower case, punycode, no default port."""
+    try:
+        return str(HttpUrl(address)).rstrip("/")
+    except ValueError:
+        raise ValueError("give a web address, such as https://fuzz.example.org") from None
+
+
+WebAddress = Annotated[str, AfterValidator(_as_browsers_write)]
 Folder = Annotated[DirectoryPath, BeforeValidator(lambda path: Path(path).expanduser().absolute())]
 LogLevel = Annotated[Literal["DEBUG", "INFO", "WARNING", "ERROR"], BeforeValidator(str.upper)]
 
@@ -27,7 +36,8 @@ class Settings(BaseSettings):
     builds_folder: Path = Field(default_factory=lambda: Path.home() / ".local/share/fuzzsvc/builds")
     # Apprise addresses, which may hold commas, so spaces part them.
     notify_urls: Annotated[tuple[str, ...], NoDecode, _split_at(None)] = ()
-    public_url: str | None = None  # Where people reach the dashboard, for links in digests.
+    # Where people reach the dashboard. With it, every request needs a token.
+    public_url: WebAddress | None = None
     # A worker silent for this many seconds loses its shard. It reports every second.
     worker_timeout: float = Field(default=20, ge=3)
     log_level: LogLevel = "INFO"

@@ -7,7 +7,7 @@ import typer
 
 from fuzzsvc.cli import options
 
-app = typer.Typer(help="Tokens for a server that is not on loopback.")
+app = typer.Typer(help="Access tokens. Once one is made, every request to the server needs one.")
 
 
 @app.command()

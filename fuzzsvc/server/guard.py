@@ -22,8 +22,8 @@ HEADERS = {
     "Cross-Origin-Resource-Policy": "same-origin",
     "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
-    "Cache-Control": "private, no-cache",
 }
+STATIC_FOLDERS = ("/static/", "/swagger/")
 
 
 class Guard:
@@ -36,6 +36,8 @@ class Guard:
         request = Request(scope)
         limit = MAX_PROGRAMS_BYTES if scope["path"] in PROGRAM_PATHS else MAX_OTHER_BYTES
         received = 0
+        # Back shows a stored page without asking the server, even after signing out.
+        caching = "private, no-cache" if scope["path"].startswith(STATIC_FOLDERS) else "no-store"
 
         async def receive_within_limit() -> Message:
             nonlocal received
@@ -46,7 +48,7 @@ class Guard:
 
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).update(HEADERS)
+                MutableHeaders(scope=message).update(HEADERS | {"Cache-Control": caching})
             await send(message)
 
         try:

@@ -290,3 +290,4 @@ class Token(Base):
     digest: Mapped[str] = mapped_column(unique=True)
     read_only: Mapped[bool]
     created_at: Mapped[datetime]
+    revoked_at: Mapped[datetime | None]

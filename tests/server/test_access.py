@@ -1,10 +1,11 @@
 import pytest
 from fastapi.testclient import TestClient
+from pydantic import ValidationError
 
 from fuzzsvc.server.access import check_exposure
 from fuzzsvc.settings import Settings
 from fuzzsvc.store import tokens
-from fuzzsvc.store.errors import Conflict
+from fuzzsvc.store.errors import Conflict, NotFound
 from tests.fixtures.records import make_diagnosis, record
 
 EVERYWHERE = "0.0.0.0"  # Only a setting: these tests open no socket.
@@ -89,19 +90,76 @@ def test_signing_in_never_leads_to_another_site(connect):
         assert client.post("/login", params={"next": wanted}, data=form).headers["location"] == "/"
 
 
-def test_what_comes_through_a_proxy_or_from_afar_needs_a_token(connect):
-    client = connect(public_url="https://fuzz.test/")
-    secret = new_token(client)
-    for headers in ({"Host": "fuzz.test"}, {"X-Forwarded-For": "127.0.0.1"}):
-        assert client.get("/api/jobs", headers=headers).status_code == 401
-        headers |= bearer(secret) | {"Origin": "https://fuzz.test"}
-        assert client.get("/api/jobs", headers=headers).status_code == 200
+@pytest.mark.parametrize("address", ["https://fuzz.test", " HTTPS://Fuzz.Test:443/"])
+def test_with_a_public_address_everybody_needs_a_token(connect, address):
+    client = connect(public_url=address)
+    hosts = [{"Host": host} for host in ("fuzz.test", "127.0.0.1:8000", "localhost")]
+    assert [client.get("/api/jobs", headers=host).status_code for host in hosts] == [401] * 3
+    signed = bearer(new_token(client)) | {"Origin": "https://fuzz.test"}
+    for host in hosts:
+        assert client.post("/api/jobs", json={}, headers=host | signed).status_code == 201
+    assert client.get("/api/jobs", headers=signed | {"Host": "other.test"}).status_code == 403
+
+
+@pytest.mark.parametrize("address", ["fuzz.test", "fuzz.test:8000", "ftp://fuzz.test", "https://"])
+def test_a_public_address_that_no_browser_could_open_is_refused(address):
+    with pytest.raises(ValidationError, match="give a web address"):
+        Settings(public_url=address)
+
+
+def test_the_first_token_closes_the_server_and_revoking_does_not_open_it(connect, database_url):
+    client = connect(database_url=database_url)
+
+    def statuses(*secrets):
+        asked = [{}, *map(bearer, secrets)]
+        return [client.get("/api/jobs", headers=headers).status_code for headers in asked]
+
+    assert statuses("made up") == [200, 401]
+    first = new_token(client, read_only=True)
+    assert statuses(first) == [401, 200]
+    with client.database.write() as session:
+        tokens.revoke(session, "ci")
+        assert tokens.listed(session) == []
+        with pytest.raises(NotFound):
+            tokens.revoke(session, "ci")
+    assert statuses(first) == [401, 401]
+    second = new_token(client)
+    assert statuses(first, second) == [401, 401, 200]
+    assert client.post("/api/jobs", json={}, headers=bearer(second)).status_code == 201
+
+
+def test_what_is_forwarded_or_comes_from_afar_needs_a_token(client):
+    names = """Forwarded Via X-Forwarded-For X-Forwarded-Host X-Forwarded-Proto X-Forwarded-Port
+        X-Forwarded-Server X-Real-IP X-Client-IP True-Client-IP CF-Connecting-IP CDN-Loop
+        X-Original-Forwarded-For X-Original-URL X-Envoy-External-Address"""
+    for name in names.split():
+        assert client.get("/api/jobs", headers={name: ""}).status_code == 401, name
+    assert client.get("/api/jobs", headers={"X-Requested-With": "curl"}).status_code == 200
     afar = TestClient(client.app, "http://localhost", client=("192.0.2.1", 1))
     assert afar.get("/api/jobs").status_code == 401
 
 
-def test_a_server_that_nobody_could_use_does_not_start(client):
+def test_only_a_script_without_a_token_is_told_about_the_header(client):
+    def advice(**headers):
+        return client.get("/api/jobs", headers=headers).json()["detail"]
+
+    secret = new_token(client)
+    assert "Authorization: Bearer" in advice()
+    assert advice(Referer="http://localhost:8000/jobs").startswith("you are not signed in")
+    client.post("/login", data={"token": secret})
+    assert "revoked" not in client.get("/login").text
+    with client.database.write() as session:
+        tokens.revoke(session, "ci")
+    assert advice() == "your token has been revoked: sign in with a new one"
+    assert advice(**bearer(secret)).endswith("revoked: ask the operator for a new one")
+    assert "revoked" in client.get("/login").text
+
+
+def test_the_operator_is_told_when_nobody_could_get_in(client, caplog):
     check_exposure(Settings(), client.database)
+    assert caplog.text == ""
+    check_exposure(Settings(public_url="https://fuzz.test"), client.database)
+    assert "tokens create" in caplog.text
     with pytest.raises(Conflict, match="tokens create"):
         check_exposure(Settings(host=EVERYWHERE), client.database)
     new_token(client)

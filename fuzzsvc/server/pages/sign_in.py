@@ -18,8 +18,10 @@ OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
 
 
 @router.get("/login")
-def sign_in_page(request: Request) -> Response:
-    return render(request, "sign-in.html", refused=False)
+def sign_in_page(request: Request, service: TheService) -> Response:
+    secret = request.cookies.get(COOKIE)
+    is_revoked = bool(secret and not identify(service.database, secret))
+    return render(request, "sign-in.html", refused=is_revoked)
 
 
 @router.post("/login")

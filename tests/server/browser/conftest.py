@@ -18,7 +18,9 @@ def browser():
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("needs Chromium")
     expect.set_options(timeout=PAGE_MILLISECONDS)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
+        browser = playwright.chromium.launch(executable_path=program)
+        browser.program = program
+        yield browser
 
 
 @pytest.fixture

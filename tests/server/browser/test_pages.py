@@ -7,7 +7,6 @@ import pytest
 from playwright.sync_api import expect
 
 from fuzzsvc.search.events import Notice
-from fuzzsvc.store import tokens
 from fuzzsvc.store.database import open_database
 from fuzzsvc.store.jobs import reports
 from fuzzsvc.store.models import Job
@@ -125,22 +124,6 @@ def test_a_chosen_theme_lasts(page):
     page.get_by_label("Switch between light and dark").click()
     page.reload()
     assert background() != light
-
-
-def test_a_reader_signs_in_and_is_offered_no_changes(page, deployment):
-    with deployment.database.write() as session:
-        secret = tokens.create(session, MARKUP, read_only=True)
-    page.set_extra_http_headers({"X-Forwarded-For": "127.0.0.1"})  # As a reverse proxy would.
-    page.goto("/jobs")
-    page.get_by_label("Token").fill(secret)
-    page.keyboard.press("Enter")
-    expect(page.locator("h1")).to_contain_text("Jobs")
-    expect(page.get_by_text("New job", exact=True)).to_be_hidden()
-    assert page.locator("u").count() == 0
-    page.get_by_role("button", name="Sign out").click()
-    page.wait_for_url("/login")
-    page.goto("/jobs")
-    expect(page.locator("h1")).to_have_text("Sign in")
 
 
 def test_the_api_documentation_works_with_the_server_alone(page):

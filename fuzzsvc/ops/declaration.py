@@ -96,8 +96,9 @@ class Declaration:
     # Labels for triggers. A number is a named size ("the inner dimension"); a boolean is a whole
     # clause ("X is broadcast"), true only in the unusual case.
     traits: Callable[[Node], Mapping[str, int | bool]] | None = None
-    # The output, or a list of them, computed in NumPy. Floats arrive as float64. The result is
-    # given the inferred shape, so only the order of its elements matters.
+    # The output, or a list of them, computed in NumPy as Paddle's documentation defines it, even
+    # where the plain kernel does otherwise. Floats arrive as float64, and must not be written to.
+    # The result is given the inferred shape, so only the order of its elements matters.
     reference: Callable[[Operands, Node], Array | list[Array]] | None = None
     # It only moves, selects or compares values, so it adds no rounding error.
     exact: bool = False

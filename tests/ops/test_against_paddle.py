@@ -1,5 +1,6 @@
 """Our shape rules and NumPy references, held to what plain Paddle computes."""
 
+from dataclasses import replace
 from itertools import islice
 from random import Random
 
@@ -16,21 +17,25 @@ from fuzzsvc.ir.tensor import TensorConfig
 from fuzzsvc.ir.writing import to_json
 from fuzzsvc.ops.builder import Builder
 from fuzzsvc.ops.catalog import DECLARATIONS
+from fuzzsvc.ops.catalog.quantization import QUANTIZATION_OPS
 from fuzzsvc.ops.reference import evaluate
 from fuzzsvc.ops.validity import validate
 from fuzzsvc.search.targets import load_targets
+from tests.ops.plain_faults import meets_plain_fault
 
 # They mean something only in a calibrated program, which the int8 targets make.
 GROWN = [name for name, each in DECLARATIONS.items() if not each.quantizes]
 
 
 def assert_agrees(program, outcome):
+    if meets_plain_fault(program):
+        return
     assert outcome.completed, (outcome.output, to_json(program))
     calls = outcome.calls
     for signatures, outputs in zip(validate(program), calls, strict=True):
         inferred = [signatures[name][:2] for name in program.outputs]
         assert [(each.shape, each.dtype.name) for each in outputs] == inferred, to_json(program)
-    for expected, outputs in zip(evaluate(program) or (), calls, strict=False):
+    for expected, outputs in zip(evaluate(program), calls, strict=True):
         for right, actual in zip(expected, outputs, strict=True):
             size = np.abs(right.astype(float)).max(initial=1)
             share = 4e-3 if actual.dtype == "float16" else 2e-4
@@ -47,7 +52,7 @@ def test_shape_type_and_values_are_paddles(sandbox, op_type):
         if builder.attempt(builder.grow, op_type):
             program = builder.finish()
             assert_agrees(program, sandbox.run(program, REFERENCE))
-            checked += 1
+            checked += not meets_plain_fault(program)
     assert checked >= 10
 
 
@@ -67,6 +72,19 @@ def test_plain_paddle_agrees_with_numpy_on_the_target(sandbox, name):
         assert evaluate(case.program)
         if outcome.completed:
             assert_agrees(case.program, outcome)
+
+
+def test_plain_paddle_agrees_with_numpy_on_quantised_models(sandbox):
+    (target,) = [each for each in load_targets().targets.values() if "quantize_linear" in each.ops]
+    programs = [each.program for each in islice(target.cases(0), 80) if isinstance(each, Case)]
+    assert {op.type for program in programs for op in program.ops} >= QUANTIZATION_OPS
+    close = []
+    for program in programs:
+        plain = sandbox.run(replace(program, precision="fp32"), REFERENCE).calls[0]
+        for actual, right in zip(plain, evaluate(program)[0], strict=True):
+            assert np.allclose(actual, right, rtol=0, atol=program.tolerance.absolute)
+            close += np.isclose(actual, right, atol=1e-5).ravel().tolist()
+    assert np.mean(close) > 0.98  # A value half way between two steps may go to either.
 
 
 @pytest.mark.parametrize("name", ["embedding", "embedding_bag", "scatter"])

@@ -150,15 +150,19 @@ def image_and_filter(operands: Operands, node: Node) -> tuple[Array, Array]:
     return grouped(image, 1, node), grouped(operands["Filter"][0], 0, node)
 
 
+def mixed(weights: Array, image: Array) -> Any:
+    """Each group's matrix, of filters by channels, applied to each pixel."""
+    pixels = image.reshape(*image.shape[:3], math.prod(image.shape[3:]))
+    product = np.ascontiguousarray(weights) @ pixels
+    return product.reshape(*product.shape[:3], *image.shape[3:])
+
+
 def convolve(operands: Operands, node: Node) -> Any:
     image, weights = image_and_filter(operands, node)
     axes = geometry(node)[2]
     image = np.pad(image, [(0, 0)] * 3 + [(axis.before, axis.after) for axis in axes])
     sizes = split_image(infer(node), channels_last(node))[2]
-    result: Any = sum(
-        np.einsum("ngc...,gfc->ngf...", image[places], weights[tap])
-        for tap, places in taps(axes, sizes)
-    )
+    result: Any = sum(mixed(weights[tap], image[places]) for tap, places in taps(axes, sizes))
     return np.moveaxis(result, (1, 2), (-2, -1)) if channels_last(node) else result
 
 
@@ -169,7 +173,7 @@ def convolve_transposed(operands: Operands, node: Node) -> Any:
     uncropped = [axis.size * axis.stride + axis.extent for axis in axes]
     canvas = np.zeros((*image.shape[:2], weights.shape[2], *uncropped))
     for tap, places in taps(axes, image.shape[3:]):
-        canvas[places] += np.einsum("ngc...,gcf->ngf...", image, weights[tap])
+        canvas[places] += mixed(weights[tap].swapaxes(1, 2), image)
     kept = [slice(axis.before, axis.before + size) for axis, size in zip(axes, sizes, strict=True)]
     result = canvas[:, :, :, *kept]
     return np.moveaxis(result, (1, 2), (-2, -1)) if channels_last(node) else result

@@ -136,7 +136,8 @@ def infer_split(node: Node) -> dict[str, list[Signature]]:
 
 
 def grow_split(builder: Builder, op_type: str, x: Value) -> Value:
-    axis = builder.integer(0, x.rank - 1)
+    # Paddle's layers count it from the front.
+    axis = builder.integer(0, x.rank - 1) - x.rank * builder.unusual(0.05)
     length = x.shape[axis]
     attrs, slots = draw_axis(builder, axis)
     if builder.chance(0.4):

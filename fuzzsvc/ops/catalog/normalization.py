@@ -182,9 +182,9 @@ def infer_lrn(node: Node) -> Shape:
 def lrn(operands: Operands, node: Node) -> Any:
     x, attrs = operands["X"][0], node.attrs
     axis = 3 if channels_last(node) else 1
-    channels = np.arange(x.shape[axis])
-    near = abs(channels[:, None] - channels) <= attrs["n"] // 2
-    energy = np.moveaxis(np.moveaxis(x * x, axis, -1) @ near, -1, axis)
+    squares = np.pad(np.moveaxis(x * x, axis, -1), [(0, 0)] * 3 + [(attrs["n"] // 2,) * 2])
+    near = sum(squares[..., start : start + x.shape[axis]] for start in range(attrs["n"]))
+    energy = np.moveaxis(np.asarray(near), -1, axis)
     return x / (attrs["k"] + attrs["alpha"] * energy) ** attrs["beta"]
 
 

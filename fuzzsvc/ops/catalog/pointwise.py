@@ -46,8 +46,6 @@ def scalar_bounds(node: Node, bounds: Bounds, slot: str, attribute: str) -> Inte
 
 
 def scaled(x: Any, scale: float, bias: float, node: Node) -> Any:
-    if not is_float(node["X"].dtype):  # The plain kernel computes in the type of X.
-        scale, bias = np.trunc(scale), np.trunc(bias)
     return x * scale + bias if node.attrs["bias_after_scale"] else (x + bias) * scale
 
 
@@ -211,7 +209,7 @@ declare(
     ),
     dtypes=(*ANY_TYPE, "float16"),
     grow=grow_cast,
-    reference=lambda operands, node: operands["X"][0],
+    reference=lambda operands, node: operands["X"][0].astype(infer_cast(node).dtype),
     interval=cast_interval,
     exact=True,
 )

@@ -65,7 +65,9 @@ def grow(builder: Builder, op_type: str, x: Value) -> Value:
     if builder.chance(0.12):
         attrs["global_pooling"] = True
     elif builder.chance(0.22):
-        attrs |= {"adaptive": True, "pooling_type": "avg"}
+        attrs["adaptive"] = True
+        if not builder.unusual():  # Paddle's layers use max_pool2d_with_index for the maximum.
+            attrs["pooling_type"] = "avg"
         if builder.chance(0.7):
             attrs["ksize"] = [builder.divisor(size) for size in sizes]
     else:
@@ -82,18 +84,19 @@ def pool(operands: Operands, node: Node) -> Any:
     values = operands["X"][0]
     for place, axis in enumerate(geometry(node), start=1 if channels_last(node) else 2):
         count = output_size(axis, node)
-        pooled = []
+        rows, pooled = np.moveaxis(values, place, 0), []
         for step in range(count):
             start = step * axis.stride - axis.before
-            stop = min(start + axis.kernel, axis.size + axis.before)
+            stop = start + axis.kernel
             if node.attrs["adaptive"]:
                 start, stop = step * axis.size // count, math.ceil((step + 1) * axis.size / count)
-            window = values.take(range(max(start, 0), min(stop, axis.size)), place)
+            window = rows[max(start, 0) : stop]
             if node.attrs["pooling_type"] == "max":
-                pooled.append(window.max(place))
+                pooled.append(window.max(0))
             else:
-                divisor = window.shape[place] if node.attrs["exclusive"] else stop - start
-                pooled.append(window.sum(place) / divisor)
+                pooled.append(
+                    window.sum(0) / (len(window) if node.attrs["exclusive"] else stop - start)
+                )
         values = np.stack(pooled, place)
     return values
 

@@ -4,10 +4,22 @@ Passes delete them and keep the scales, so they mean the same to both sides only
 where quantisation tools put them. `check_quantised` holds a program to those.
 """
 
+from typing import Any
+
+import numpy as np
+
 from fuzzsvc.ir.errors import InvalidProgram
 from fuzzsvc.ir.program import OpConfig, ProgramConfig
-from fuzzsvc.ir.tensor import Shape
-from fuzzsvc.ops.declaration import DECLARATIONS, Attribute, Node, Signature, declare, require
+from fuzzsvc.ir.tensor import Array, Shape
+from fuzzsvc.ops.declaration import (
+    DECLARATIONS,
+    Attribute,
+    Node,
+    Operands,
+    Signature,
+    declare,
+    require,
+)
 from fuzzsvc.ops.known import leaf_interval
 from fuzzsvc.ops.shapes import require_filled, require_shape
 
@@ -55,9 +67,32 @@ def _infer_channel_wise(node: Node) -> Shape:
     return node["X"].shape
 
 
+def _linear_step(operands: Operands, node: Node) -> Array:
+    axis = node.attrs["quant_axis"]
+    shape = () if axis == -1 else (-1, *[1] * (node["X"].rank - 1 - axis))
+    return operands["Scale"][0].reshape(shape) / LEVELS
+
+
+def _quantize(operands: Operands, node: Node) -> Any:
+    return np.clip(np.round(operands["X"][0] / _linear_step(operands, node)), -LEVELS - 1, LEVELS)
+
+
+def _quantize_and_back(operands: Operands, node: Node) -> Any:
+    """Halves round away from zero. Without a recorded scale, it is the largest magnitude."""
+    x = operands["X"][0]
+    if "InScale" in operands:
+        scale = operands["InScale"][0].item()
+    else:
+        others = tuple(axis for axis in range(x.ndim) if axis != node.attrs.get("quant_axis"))
+        scale = abs(x).max(others, keepdims=True, initial=1e-30)
+    levels = np.floor(np.minimum(abs(x) / scale, 1) * LEVELS + 0.5)
+    return np.sign(x) * levels * scale / LEVELS
+
+
 SHARED = {
     "family": "quantization",
     "quantizes": True,
+    "reference": _quantize_and_back,
     "dtypes": ("float32",),
     "interval": lambda node, bounds: bounds["X"],
 }
@@ -67,8 +102,15 @@ LINEAR = SHARED | {
     "infer": _infer_linear,
     "attributes": EIGHT_BITS | {"quant_axis": Attribute(0), "round_type": Attribute(0, fixed=True)},
 }
-declare("quantize_linear", **LINEAR)
-declare("dequantize_linear", **LINEAR | {"dtypes": ("float32", "int8")})
+declare("quantize_linear", **LINEAR | {"reference": _quantize})
+declare(
+    "dequantize_linear",
+    **LINEAR
+    | {
+        "dtypes": ("float32", "int8"),
+        "reference": lambda operands, node: operands["X"][0] * _linear_step(operands, node),
+    },
+)
 declare(
     "fake_quantize_dequantize_moving_average_abs_max",
     inputs="X InScale",

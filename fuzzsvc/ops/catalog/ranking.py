@@ -81,7 +81,7 @@ def grow_ranking(builder: Builder, op_type: str, x: Value) -> Value:
 def ranking(operands: Operands, node: Node) -> Any:
     x, axis = operands["X"][0], node.attrs.get("axis", -1)
     falling = node.attrs.get("descending", node.attrs.get("largest", True))
-    order = np.argsort(-x if falling else x, axis, kind="stable")
+    order = np.argsort((-x if x.dtype.kind == "f" else ~x) if falling else x, axis, kind="stable")
     order = order.take(range(node.attrs.get("k", x.shape[axis])), axis)
     return [np.take_along_axis(x, order, axis), order]
 

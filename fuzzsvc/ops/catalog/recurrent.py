@@ -1,13 +1,20 @@
 """GRU and LSTM over LoD tensors. The fusion_ ops also project their input onto the gates."""
 
+from collections.abc import Callable, Iterator, Mapping
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from fuzzsvc.ir.tensor import Array
 from fuzzsvc.ops.catalog.sequence import sequence_count, sequences
+from fuzzsvc.ops.catalog.unary import sigmoid
 from fuzzsvc.ops.declaration import (
     DECLARATIONS,
     Attribute,
     Inferred,
     Node,
+    Operands,
     Signature,
     declare,
     require,
@@ -18,7 +25,13 @@ from fuzzsvc.ops.shapes import FLAG, require_filled, require_one_type, require_r
 if TYPE_CHECKING:
     from fuzzsvc.ops.builder import Builder, Value
 
-ACTIVATIONS = ("sigmoid", "tanh", "relu", "identity")
+FUNCTIONS: Mapping[str, Callable[[Array], Any]] = {
+    "sigmoid": sigmoid,
+    "tanh": np.tanh,
+    "relu": lambda x: np.maximum(x, 0),
+    "identity": lambda x: x,
+}
+ACTIVATIONS = tuple(FUNCTIONS)
 GATES = {"gru": 3, "fusion_gru": 3, "lstm": 4, "fusion_lstm": 4}
 PEEPHOLES = 3  # Their weights follow the gates' biases.
 
@@ -91,6 +104,64 @@ def _grow(builder: "Builder", op_type: str, value: "Value") -> "Value":
     return recur(builder, op_type, steps, size)
 
 
+def _projected(operands: Operands) -> tuple[Array, Array]:
+    """What each step adds to the gates, and the recurrent weight."""
+    if "X" in operands:
+        steps, weight = operands["X"][0] @ operands["WeightX"][0], operands["WeightH"][0]
+    else:
+        steps, weight = operands["Input"][0], operands["Weight"][0]
+    return steps + (operands["Bias"][0][:, : steps.shape[1]] if "Bias" in operands else 0), weight
+
+
+def _sequences(operands: Operands, node: Node, size: int) -> Iterator[tuple[range, Array, Array]]:
+    """The rows of each sequence in the order of time, with its first hidden and cell states."""
+    for index, ends in enumerate(pairwise(node["X" if "X" in node else "Input"].lod[0])):
+        hidden, cell = (
+            operands[slot][0][index] if slot in operands else np.zeros(size)
+            for slot in ("H0", "C0")
+        )
+        yield range(*ends)[:: -1 if node.attrs["is_reverse"] else 1], hidden, cell
+
+
+def _gru(operands: Operands, node: Node) -> Array:
+    steps, weight = _projected(operands)
+    size = len(weight)
+    gate, activation = (FUNCTIONS[node.attrs[name]] for name in ("gate_activation", "activation"))
+    # The weight's memory holds two matrices, one after the other.
+    of_gates, of_candidate = (
+        each.reshape(size, -1) for each in np.split(weight.ravel(), [2 * size**2])
+    )
+    states = np.empty((len(steps), size))
+    for rows, hidden, _ in _sequences(operands, node, size):
+        for row in rows:
+            update, reset = gate(steps[row, : 2 * size] + hidden @ of_gates).reshape(2, size)
+            candidate = activation(steps[row, 2 * size :] + (reset * hidden) @ of_candidate)
+            kept = update if node.attrs["origin_mode"] else 1 - update
+            states[row] = hidden = kept * hidden + (1 - kept) * candidate
+    return states
+
+
+def _lstm(operands: Operands, node: Node) -> list[Array]:
+    steps, weight = _projected(operands)
+    size = len(weight)
+    gate, of_cell, of_candidate = (
+        FUNCTIONS[node.attrs[f"{name}_activation"]] for name in ("gate", "cell", "candidate")
+    )
+    peepholes = np.zeros((PEEPHOLES, size))
+    if node.attrs["use_peepholes"]:
+        peepholes = operands["Bias"][0][0, 4 * size :].reshape(PEEPHOLES, size)
+    states, cells = np.empty((2, len(steps), size))
+    for rows, hidden, cell in _sequences(operands, node, size):
+        for row in rows:
+            candidate, entering, forget, leaving = (steps[row] + hidden @ weight).reshape(4, size)
+            kept = gate(forget + peepholes[1] * cell) * cell
+            cells[row] = cell = kept + gate(entering + peepholes[0] * cell) * of_candidate(
+                candidate
+            )
+            states[row] = hidden = gate(leaving + peepholes[2] * cell) * of_cell(cell)
+    return [states, cells]
+
+
 SHARED = {"ranks": (2, 2), "infer": _infer, "grow": _grow, "approximation_error": 1}
 SHARED["interval"] = between(-2, 2)
 GRU = {
@@ -113,6 +184,7 @@ declare(
     inputs="Input Weight Bias? H0?",
     outputs="Hidden BatchGate? BatchResetHiddenPrev? BatchHidden?",
     attributes=GRU,
+    reference=_gru,
     **SHARED,
 )
 declare(
@@ -120,6 +192,7 @@ declare(
     inputs="Input Weight Bias H0? C0?",
     outputs="Hidden Cell BatchGate? BatchCellPreAct?",
     attributes=LSTM,
+    reference=_lstm,
     **SHARED,
 )
 declare(
@@ -127,6 +200,7 @@ declare(
     inputs="X WeightX WeightH Bias? H0?",
     outputs="Hidden XX? ReorderedH0? BatchedInput? BatchedOut?",
     attributes=GRU | FUSED,
+    reference=_gru,
     **SHARED,
 )
 declare(
@@ -135,5 +209,6 @@ declare(
     outputs="Hidden Cell XX? BatchedInput? BatchedHidden? BatchedCell? ReorderedH0? ReorderedC0? "
     "CheckedCell?",
     attributes=LSTM | FUSED,
+    reference=_lstm,
     **SHARED,
 )

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fuzzsvc.ir.tensor import TYPE_CODES, Shape
+from fuzzsvc.ir.tensor import TYPE_CODES, Shape, is_float
 from fuzzsvc.ops.builder import Builder, Value
 from fuzzsvc.ops.declaration import (
     FLOATS,
@@ -118,7 +118,13 @@ def length_bounds(node: Node, bounds: Bounds) -> Interval:
     return 0, magnitude(bounds["X"]) * reduced_length(node)
 
 
-reduction("reduce_sum", np.sum, dtypes=NUMBERS, interval=total)
+def sum_in_type(operands: Operands, node: Node) -> Any:
+    """The terms are converted before they are added."""
+    x, dtype = operands["X"][0], infer(node).dtype
+    return (x if is_float(dtype) else x.astype(dtype)).sum(reduced_axes(node))
+
+
+reduction("reduce_sum", np.sum, dtypes=NUMBERS, reference=sum_in_type, interval=total)
 reduction("reduce_mean", np.mean, interval=unchanged)
 reduction("reduce_max reduce_amax", np.max, dtypes=NUMBERS, exact=True)
 reduction("reduce_min reduce_amin", np.min, dtypes=NUMBERS, exact=True)
@@ -129,7 +135,7 @@ reduction("frobenius_norm", lambda x, axis: np.sqrt((x * x).sum(axis)), interval
 reduction("mean", np.mean, family="mean", attributes={}, grow=None, interval=unchanged)
 reduction(
     "logsumexp",
-    lambda x, axis: np.log(np.exp(x).sum(axis)),
+    np.logaddexp.reduce,
     family="logsumexp",
     attributes={"axis": Attribute([], element=int), "keepdim": FLAG, "reduce_all": FLAG},
     ranks=(0, 4),

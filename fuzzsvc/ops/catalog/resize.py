@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fuzzsvc.ir.tensor import Shape
+from fuzzsvc.ir.tensor import Array, Shape
 from fuzzsvc.ops.builder import Builder, Operand, Value
 from fuzzsvc.ops.declaration import FLOATS, Attribute, Node, Operands, declare, require
 from fuzzsvc.ops.known import known_values, sizes
@@ -90,30 +90,44 @@ def grow(builder: Builder, op_type: str, x: Value) -> Value:
     return builder.add(op_type, attrs, X=x, **slots)
 
 
+def cubic_weight(distance: Array) -> Any:
+    """Keys's kernel, with the usual slope of -0.75."""
+    near = (1.25 * distance - 2.25) * distance**2 + 1
+    far = -0.75 * (((distance - 5) * distance + 8) * distance - 4)
+    return np.where(distance <= 1, near, far)
+
+
+def resample(values: Array, axis: int, count: int, ratio: float, node: Node) -> Any:
+    """`ratio` is the distance in the input between two pixels of the output."""
+    method, corners = node.attrs["interp_method"], node.attrs["align_corners"]
+    last = values.shape[axis] - 1
+    if corners:
+        ratio = last / max(count - 1, 1)
+    if method == "nearest":
+        # In float32, as a model stores its scale: rounding the other way picks another pixel.
+        nearest = np.float32(ratio) * np.arange(count, dtype=np.float32) + 0.5 * corners
+        return values.take(nearest.astype(int), axis, mode="clip")
+    places = ratio * np.arange(count).reshape(-1, *[1] * (values.ndim - 1 - axis))
+    if not corners and (method == "bicubic" or node.attrs["align_mode"] == 0):
+        places = places + ratio / 2 - 0.5
+    result = 0
+    for offset in (-1, 0, 1, 2) if method == "bicubic" else (0, 1):
+        pixels = np.floor(places).astype(int) + offset
+        distance = abs(places - pixels)
+        weight = cubic_weight(distance) if method == "bicubic" else 1 - distance
+        result = result + weight * values.take(pixels.ravel(), axis, mode="clip")
+    return result
+
+
 def interpolate(operands: Operands, node: Node) -> Any:
-    values, attrs = operands["X"][0], node.attrs
-    wanted = output_sizes(node)
+    values, wanted = operands["X"][0], output_sizes(node)
     factors = scales(node, len(wanted))
     if tuple(wanted) == split_image(values.shape, channels_last(node))[2]:
         return values
     for index, count in enumerate(wanted):
         axis = index + (1 if channels_last(node) else 2)
-        size = values.shape[axis]
-        ratio = 1 / factors[index] if factors else size / count
-        if attrs["align_corners"]:
-            ratio = (size - 1) / max(count - 1, 1)
-        # In float32, as in Paddle: a place that rounds the other way picks another pixel.
-        step = np.float32(ratio * (count > 1 or attrs["interp_method"] in ("linear", "trilinear")))
-        places = step * np.arange(count, dtype=np.float32)
-        if attrs["interp_method"] == "nearest":
-            values = values.take((places + 0.5 * attrs["align_corners"]).astype(int), axis)
-            continue
-        if not attrs["align_corners"] and attrs["align_mode"] == 0:
-            places = np.maximum(places + step / 2 - 0.5, 0)
-        low = places.astype(int)
-        share = (places - low).reshape(-1, *[1] * (values.ndim - 1 - axis))
-        high = np.minimum(low + 1, size - 1)
-        values = values.take(low, axis) * (1 - share) + values.take(high, axis) * share
+        ratio = 1 / factors[index] if factors else values.shape[axis] / count
+        values = resample(values, axis, count, ratio, node)
     return values
 
 
@@ -145,7 +159,7 @@ for op_type, ranks in {
         ranks=ranks,
         grow=grow,
         traits=traits,
-        reference=None if method == "bicubic" else interpolate,
+        reference=interpolate,
         interval=None if method == "bicubic" else lambda node, bounds: bounds["X"],
         exact=method == "nearest",
     )

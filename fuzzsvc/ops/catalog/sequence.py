@@ -1,10 +1,21 @@
 """Ops on LoD tensors: rows of several sequences, with the offsets at which each starts."""
 
+from collections.abc import Callable
 from itertools import accumulate
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from fuzzsvc.ir.tensor import Shape
-from fuzzsvc.ops.declaration import Attribute, Node, Signature, declare, require, require_same
+import numpy as np
+
+from fuzzsvc.ir.tensor import Array, Shape
+from fuzzsvc.ops.declaration import (
+    Attribute,
+    Node,
+    Operands,
+    Signature,
+    declare,
+    require,
+    require_same,
+)
 from fuzzsvc.ops.shapes import require_filled, require_one_type, require_rank
 
 if TYPE_CHECKING:
@@ -34,6 +45,10 @@ def sequences(
     return builder.input(shape, range=(least, 1.0), lod=((0, *accumulate(lengths)),))
 
 
+def _each_sequence(operands: Operands, node: Node) -> list[Array]:
+    return np.split(operands["X"][0], node["X"].lod[0][1:-1])
+
+
 def _infer_convolution(node: Node) -> Shape:
     sequence_count(node["X"])
     require_one_type(node, "X", "Filter")
@@ -54,6 +69,17 @@ def _grow_convolution(builder: "Builder", op_type: str, value: "Value") -> "Valu
     return builder.add(op_type, context, X=value, Filter=taps)
 
 
+def _convolve(operands: Operands, node: Node) -> Any:
+    length, start = node.attrs["contextLength"], node.attrs["contextStart"]
+    contexts = []
+    for rows in _each_sequence(operands, node):
+        places = np.arange(len(rows))[:, None] + np.arange(start, start + length)
+        inside = (places >= 0) & (places < len(rows))
+        context = np.where(inside[..., None], rows.take(places, 0, mode="clip"), 0)
+        contexts.append(context.reshape(len(rows), length * rows.shape[1]))
+    return np.concatenate(contexts) @ operands["Filter"][0]
+
+
 declare(
     "sequence_conv",
     inputs="X Filter",
@@ -67,14 +93,33 @@ declare(
     ranks=(2, 2),
     infer=_infer_convolution,
     grow=_grow_convolution,
+    reference=_convolve,
 )
+
+POOLS: dict[str, Callable[[Array], Any]] = {
+    "AVERAGE": lambda rows: rows.mean(0),
+    "SUM": lambda rows: rows.sum(0),
+    "SQRT": lambda rows: rows.sum(0) / len(rows) ** 0.5,
+    "MAX": lambda rows: rows.max(0),
+    "FIRST": lambda rows: rows[0],
+    "LAST": lambda rows: rows[-1],
+}
+
+
+def _pool(operands: Operands, node: Node) -> Any:
+    pool, empty = (
+        POOLS[node.attrs["pooltype"]],
+        np.full(node["X"].shape[1:], node.attrs["pad_value"]),
+    )
+    return np.stack([pool(rows) if len(rows) else empty for rows in _each_sequence(operands, node)])
+
 
 declare(
     "sequence_pool",
     inputs="X",
     outputs="Out MaxIndex?",
     attributes={
-        "pooltype": Attribute("AVERAGE", ("AVERAGE", "SUM", "SQRT", "MAX", "FIRST", "LAST")),
+        "pooltype": Attribute("AVERAGE", tuple(POOLS)),
         "pad_value": Attribute(0.0),
     },
     ranks=(2, 2),
@@ -82,6 +127,7 @@ declare(
     grow=lambda builder, op_type, value: builder.add(
         op_type, builder.attributes(op_type), X=sequences(builder, value)
     ),
+    reference=_pool,
 )
 
 
@@ -108,6 +154,7 @@ declare(
     ranks=(2, 2),
     infer=_infer_expansion,
     grow=_grow_expansion,
+    reference=lambda operands, node: operands["X"][0].repeat(np.diff(node["Y"].lod[0]), 0),
     exact=True,
 )
 
@@ -119,7 +166,15 @@ def _infer_click_model(node: Node) -> Shape:
     return rows, width if node.attrs["use_cvm"] else width - 2
 
 
-# It takes the logarithms of the first two columns, which count shows and clicks.
+def _click_model(operands: Operands, node: Node) -> Any:
+    """The first two columns count shows and clicks."""
+    x = operands["X"][0]
+    if not node.attrs["use_cvm"]:
+        return x[:, 2:]
+    shows, clicks = np.log1p(x[:, :2]).T
+    return np.column_stack([shows, clicks - shows, x[:, 2:]])
+
+
 declare(
     "cvm",
     inputs="X CVM",
@@ -130,6 +185,7 @@ declare(
     grow=lambda builder, op_type, value: builder.add(
         op_type, builder.attributes(op_type), X=value, CVM=builder.input((value.shape[0], 2))
     ),
+    reference=_click_model,
     domain={"X": (0.0, 1e6)},
     approximation_error=1,
 )

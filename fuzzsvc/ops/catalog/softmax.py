@@ -24,7 +24,8 @@ def grow_along_axis(builder: Builder, op_type: str, x: Value) -> Value:
 
 def log_softmax(operands: Operands, node: Node) -> Any:
     x = np.atleast_1d(operands["X"][0])
-    return x - np.logaddexp.reduce(x, node.attrs["axis"], keepdims=True)
+    x = x - x.max(node.attrs["axis"], keepdims=True, initial=-np.inf)
+    return x - np.log(np.exp(x).sum(node.attrs["axis"], keepdims=True))
 
 
 def axis_traits(node: Node) -> dict[str, int | bool]:

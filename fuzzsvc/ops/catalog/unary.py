@@ -58,6 +58,11 @@ def gelu(x: Array, attrs: Mapping[str, Any]) -> Any:
     return x / 2 * (1 + erf(x / math.sqrt(2)))
 
 
+def logit(x: Array, attrs: Mapping[str, Any]) -> Any:
+    share = np.clip(x, attrs["eps"], 1 - attrs["eps"]) if attrs["eps"] else x
+    return np.log(share / (1 - share))
+
+
 def provided(holds: Callable[[Mapping[str, Any]], object], reason: str) -> Callable[[Node], Shape]:
     """The shape rule of an op whose attributes must meet a condition."""
 
@@ -186,7 +191,7 @@ unary("log10", np.log10, domain={"X": POSITIVE}, approximation_error=1)
 unary("log1p", np.log1p, domain={"X": (-0.95, 1e6)}, approximation_error=1)
 unary(
     "logit",
-    lambda x, attrs: -np.log(1 / np.clip(x, attrs["eps"], 1 - attrs["eps"]) - 1),
+    logit,
     eps=Attribute(1e-6, (0.1,)),
     domain={"X": (0.05, 0.95)},
     approximation_error=1,

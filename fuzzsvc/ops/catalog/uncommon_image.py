@@ -3,8 +3,11 @@
 import math
 from typing import Any
 
-from fuzzsvc.ir.tensor import Shape
+import numpy as np
+
+from fuzzsvc.ir.tensor import Array, Shape
 from fuzzsvc.ops.builder import Builder, Value
+from fuzzsvc.ops.catalog.pooling import pool
 from fuzzsvc.ops.declaration import (
     Attribute,
     Node,
@@ -15,6 +18,7 @@ from fuzzsvc.ops.declaration import (
 from fuzzsvc.ops.shapes import (
     FLAG,
     LAYOUT,
+    channels_last,
     numbers,
     require_filled,
     require_one_type,
@@ -22,7 +26,7 @@ from fuzzsvc.ops.shapes import (
     require_shape,
     with_size,
 )
-from fuzzsvc.ops.windows import Sweep, sweeps
+from fuzzsvc.ops.windows import Sweep, sweeps, taps
 
 
 def infer_maxout(node: Node) -> Shape:
@@ -97,17 +101,34 @@ declare(
     },
     ranks=(4, 4),
     grow=grow_indexed_pool,
+    reference=lambda operands, node: pool(
+        operands,
+        Node("pool2d", node.operands, {**node.attrs, "pooling_type": "max", "data_format": "NCHW"}),
+    ),
     exact=True,
 )
 
 
-def infer_unfold(node: Node) -> Shape:
-    x, kernel = node["X"], numbers(node, "kernel_sizes", 2)
-    require_filled(x, "X")
+def unfold_sweeps(node: Node) -> list[Sweep]:
     top, left, bottom, right = numbers(node, "paddings", 4, least=0)
     by_axis = Node(node.type, node.operands, {**node.attrs, "paddings": [top, bottom, left, right]})
-    count = math.prod(positions(sweeps(by_axis, x.shape[2:], kernel)))
-    return x.shape[0], x.shape[1] * math.prod(kernel), count
+    return sweeps(by_axis, node["X"].shape[2:], numbers(node, "kernel_sizes", 2))
+
+
+def infer_unfold(node: Node) -> Shape:
+    x, axes = node["X"], unfold_sweeps(node)
+    require_filled(x, "X")
+    return (
+        x.shape[0],
+        x.shape[1] * math.prod(node.attrs["kernel_sizes"]),
+        math.prod(positions(axes)),
+    )
+
+
+def unfold(operands: Operands, node: Node) -> Any:
+    axes = unfold_sweeps(node)
+    image = np.pad(operands["X"][0], [(0, 0)] * 2 + [(axis.before, axis.after) for axis in axes])
+    return np.stack([image[places] for _, places in taps(axes, positions(axes))], 2)
 
 
 declare(
@@ -115,6 +136,7 @@ declare(
     inputs="X",
     outputs="Y",
     infer=infer_unfold,
+    reference=unfold,
     attributes=dict.fromkeys(("kernel_sizes", "strides", "paddings", "dilations"), PAIR),
     ranks=(4, 4),
     grow=lambda builder, op_type, x: builder.add(
@@ -134,11 +156,38 @@ def infer_grid_sampler(node: Node) -> Shape:
     return (*x.shape[:2], *grid.shape[1:3])
 
 
+def grid_places(coordinates: Array, size: int, node: Node) -> Array:
+    """From -1 and 1 at the corners' centres, or at their outer edges, to pixels."""
+    low, span = (0, size - 1) if node.attrs["align_corners"] else (-0.5, size)
+    offsets = (coordinates + 1) / 2 * span
+    if node.attrs["padding_mode"] == "reflection" and span:
+        offsets = span - abs(offsets % (2 * span) - span)
+    places: Array = low + offsets
+    return places if node.attrs["padding_mode"] == "zeros" else places.clip(0, size - 1)
+
+
+def sample_grid(operands: Operands, node: Node) -> Any:
+    x, grid = np.moveaxis(operands["X"][0], 1, -1), operands["Grid"][0]
+    batch, height, width, _ = x.shape
+    rows, columns = grid_places(grid[..., 1], height, node), grid_places(grid[..., 0], width, node)
+    if node.attrs["mode"] == "nearest":
+        rows, columns = rows.round(), columns.round()
+    framed = np.pad(x, [(0, 0), (1, 1), (1, 1), (0, 0)])
+    result: Any = 0
+    for row in (np.floor(rows), np.floor(rows) + 1):
+        for column in (np.floor(columns), np.floor(columns) + 1):
+            weight = (1 - abs(rows - row)) * (1 - abs(columns - column))
+            place = row.astype(int).clip(-1, height) + 1, column.astype(int).clip(-1, width) + 1
+            result = result + weight[..., None] * framed[np.arange(batch)[:, None, None], *place]
+    return np.moveaxis(result, -1, 1)
+
+
 declare(
     "grid_sampler",
     inputs="X Grid",
     outputs="Output",
     infer=infer_grid_sampler,
+    reference=sample_grid,
     attributes={
         "mode": Attribute("bilinear", ("nearest",)),
         "padding_mode": Attribute("zeros", ("border", "reflection")),
@@ -165,11 +214,23 @@ def infer_temporal_shift(node: Node) -> Shape:
     return node["X"].shape
 
 
+def temporal_shift(operands: Operands, node: Node) -> Any:
+    """One share of the channels comes from the frame before, and one from the frame after."""
+    axis, count = 4 if channels_last(node) else 2, node.attrs["seg_num"]
+    x = operands["X"][0]
+    clips = np.moveaxis(x.reshape(len(x) // count, count, *x.shape[1:]), axis, 2)
+    first, second = (int(shares * clips.shape[2] * node.attrs["shift_ratio"]) for shares in (1, 2))
+    padded = np.pad(clips, [(0, 0), (1, 1), *[(0, 0)] * 3])
+    parts = padded[:, :-2, :first], padded[:, 2:, first:second], clips[:, :, second:]
+    return np.moveaxis(np.concatenate(parts, 2), 2, axis)
+
+
 declare(
     "temporal_shift",
     inputs="X",
     outputs="Out",
     infer=infer_temporal_shift,
+    reference=temporal_shift,
     attributes={
         "seg_num": Attribute(1, required=True),
         "shift_ratio": Attribute(0.25),

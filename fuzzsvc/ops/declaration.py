@@ -74,6 +74,8 @@ class Node:
 # A shape stands for the first output slot, with the first operand's data type.
 Inferred = Shape | Signature | Mapping[str, Signature | Sequence[Signature]]
 Operands = Mapping[str, Sequence[Array]]
+# A trait of one operand is keyed by its slot and a label: ("X", "is broadcast").
+Traits = dict[str | tuple[str, str], int | bool]
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,8 +96,8 @@ class Declaration:
     # operands. An op with one operand and free attributes needs none.
     grow: "Callable[[Builder, str, Value], Value] | None" = None
     # Labels for triggers. A number is a named size ("the inner dimension"); a boolean is a whole
-    # clause ("X is broadcast"), true only in the unusual case.
-    traits: Callable[[Node], Mapping[str, int | bool]] | None = None
+    # clause ("the padding is uneven"), true only in the unusual case.
+    traits: Callable[[Node], Traits] | None = None
     # The output, or a list of them, computed in NumPy as Paddle's documentation defines it, even
     # where the plain kernel does otherwise. Floats arrive as float64, and must not be written to.
     # The result is given the inferred shape, so only the order of its elements matters.

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from fuzzsvc.ops.declaration import Attribute, Node, require
+from fuzzsvc.ops.declaration import Attribute, Node, Traits, require
 from fuzzsvc.ops.draws import Draws
 from fuzzsvc.ops.shapes import LAYOUT, numbers
 
@@ -78,7 +78,7 @@ def taps(
         yield (..., *offsets), (..., *places)
 
 
-def window_traits(axes: Sequence[Sweep]) -> dict[str, int | bool]:
+def window_traits(axes: Sequence[Sweep]) -> Traits:
     return {
         "the kernel size": max(axis.kernel for axis in axes),
         "the padding is uneven": any(axis.before != axis.after for axis in axes),

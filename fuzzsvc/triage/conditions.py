@@ -127,7 +127,8 @@ def _shape_conditions(
     for slot in slots[1:]:
         if node[slot].dtype == "int32" != first.dtype:
             yield f"{slot} is int32"
-    traits = declaration.traits(node) if declaration.traits else {}
+    labelled = declaration.traits(node) if declaration.traits else {}
+    traits = {key if isinstance(key, str) else " ".join(key): labelled[key] for key in labelled}
     yield from (text for text, value in traits.items() if value is True)
     sizes = {name: size for name, size in traits.items() if not isinstance(size, bool)}
     yield from (f"{name} is 1" for name, size in sizes.items() if size == 1)

@@ -12,6 +12,7 @@ from fuzzsvc.ops.declaration import (
     Interval,
     Node,
     Operands,
+    Traits,
     declare,
     require,
     require_same,
@@ -81,7 +82,7 @@ def infer_transposed(node: Node) -> Shape:
     return join_image(batch, filters * groups, sizes, channels_last(node))
 
 
-def traits(node: Node) -> dict[str, int | bool]:
+def traits(node: Node) -> Traits:
     batch, channels, axes = geometry(node)
     shape, groups = node["Filter"].shape, node.attrs["groups"]
     return {

@@ -16,6 +16,7 @@ from fuzzsvc.ops.declaration import (
     Interval,
     Node,
     Operands,
+    Traits,
     declare,
     require,
 )
@@ -47,14 +48,14 @@ def infer(node: Node) -> Shape:
     return broadcast(*aligned(node))
 
 
-def traits(node: Node) -> dict[str, int | bool]:
+def traits(node: Node) -> Traits:
     x, y = aligned(node)
     result = broadcast(x, y)
     return {
-        "X is broadcast": x != result,
-        "Y is broadcast": y != result,
-        "X has a lower rank than Y": node["X"].rank < node["Y"].rank,
-        "Y has a lower rank than X": node["Y"].rank < node["X"].rank,
+        ("X", "is broadcast"): x != result,
+        ("Y", "is broadcast"): y != result,
+        ("X", "has the lower rank"): node["X"].rank < node["Y"].rank,
+        ("Y", "has the lower rank"): node["Y"].rank < node["X"].rank,
     }
 
 

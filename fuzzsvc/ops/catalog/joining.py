@@ -13,6 +13,7 @@ from fuzzsvc.ops.declaration import (
     Attribute,
     Node,
     Signature,
+    Traits,
     declare,
     require,
     require_same,
@@ -42,7 +43,7 @@ def draw_axis(builder: Builder, axis: int) -> tuple[dict[str, Any], dict[str, Op
     return {"axis": axis}, {}
 
 
-def count_traits(node: Node) -> dict[str, int | bool]:
+def count_traits(node: Node) -> Traits:
     return {"the number of operands": len(node.operands["X"])}
 
 

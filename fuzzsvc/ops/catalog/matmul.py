@@ -14,6 +14,7 @@ from fuzzsvc.ops.declaration import (
     Interval,
     Node,
     Operands,
+    Traits,
     declare,
     require,
     require_same,
@@ -60,7 +61,7 @@ def infer_with_equal_batches(node: Node) -> Shape:
     return infer(node)
 
 
-def traits(node: Node) -> dict[str, int | bool]:
+def traits(node: Node) -> Traits:
     x, y = matrices(node)
     batch = math.prod(broadcast(x[:-2], y[:-2]))
     return {
@@ -68,12 +69,12 @@ def traits(node: Node) -> dict[str, int | bool]:
         "the number of rows": x[-2],
         "the number of columns": y[-1],
         "the batch size": batch,
-        "X is a vector": node["X"].rank == 1,
-        "Y is a vector": node["Y"].rank == 1,
-        "X is broadcast": math.prod(x[:-2]) != batch,
-        "Y is broadcast": math.prod(y[:-2]) != batch,
-        "X has a lower rank than Y": len(x) < len(y),
-        "Y has a lower rank than X": len(y) < len(x),
+        ("X", "is a vector"): node["X"].rank == 1,
+        ("Y", "is a vector"): node["Y"].rank == 1,
+        ("X", "is broadcast"): math.prod(x[:-2]) != batch,
+        ("Y", "is broadcast"): math.prod(y[:-2]) != batch,
+        ("X", "has the lower rank"): len(x) < len(y),
+        ("Y", "has the lower rank"): len(y) < len(x),
     }
 
 
@@ -170,7 +171,7 @@ def grow_mul(builder: Builder, op_type: str, x: Value) -> Value:
     return builder.add(op_type, {"x_num_col_dims": cut, "y_num_col_dims": len(inner)}, X=x, Y=y)
 
 
-def mul_traits(node: Node) -> dict[str, int | bool]:
+def mul_traits(node: Node) -> Traits:
     (rows, inner), (_, columns) = flattened(node)
     return {
         "the inner dimension": inner,

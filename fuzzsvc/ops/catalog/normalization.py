@@ -7,7 +7,7 @@ import numpy as np
 
 from fuzzsvc.ir.tensor import Array, Shape
 from fuzzsvc.ops.builder import Builder, Value
-from fuzzsvc.ops.declaration import Attribute, Interval, Node, Operands, declare, require
+from fuzzsvc.ops.declaration import Attribute, Interval, Node, Operands, Traits, declare, require
 from fuzzsvc.ops.intervals import POSITIVE, Bounds, around_zero, magnitude
 from fuzzsvc.ops.shapes import (
     FLAG,
@@ -109,13 +109,13 @@ def interval(node: Node, bounds: Bounds) -> Interval:
     return around_zero(spread * size.get("Scale", 1) + size.get("Bias", 0))
 
 
-def traits(node: Node) -> dict[str, int | bool]:
+def traits(node: Node) -> Traits:
     name = "the normalised size" if node.type == "layer_norm" else "the number of channels"
     return {
         name: math.prod(parameter_shape(node)),
         "several axes are normalised": node.type == "layer_norm" and len(parameter_shape(node)) > 1,
-        "Scale is absent": "Scale" not in node,
-        "Bias is absent": "Bias" not in node,
+        ("Scale", "is absent"): "Scale" not in node,
+        ("Bias", "is absent"): "Bias" not in node,
     }
 
 

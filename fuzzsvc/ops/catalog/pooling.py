@@ -7,7 +7,7 @@ import numpy as np
 
 from fuzzsvc.ir.tensor import Shape
 from fuzzsvc.ops.builder import Builder, Value
-from fuzzsvc.ops.declaration import Attribute, Node, Operands, declare, require
+from fuzzsvc.ops.declaration import Attribute, Node, Operands, Traits, declare, require
 from fuzzsvc.ops.intervals import hull
 from fuzzsvc.ops.shapes import FLAG, channels_last, join_image, numbers, split_image
 from fuzzsvc.ops.windows import (
@@ -46,10 +46,10 @@ def infer(node: Node) -> Shape:
     return join_image(batch, channels, sizes, channels_last(node))
 
 
-def traits(node: Node) -> dict[str, int | bool]:
+def traits(node: Node) -> Traits:
     batch, channels, _ = split_image(node["X"].shape, channels_last(node))
     axes = geometry(node)
-    sizes = {"the batch size": batch, "the number of channels": channels}
+    sizes: Traits = {"the batch size": batch, "the number of channels": channels}
     if node.attrs["adaptive"]:
         uneven = any(axis.size % axis.kernel for axis in axes)
         return {**sizes, "the output size does not divide the image": uneven}

@@ -16,6 +16,7 @@ from fuzzsvc.ops.declaration import (
     Node,
     Operands,
     Signature,
+    Traits,
     declare,
     require,
 )
@@ -63,7 +64,7 @@ def infer(node: Node) -> Signature:
     return Signature(reduced_shape(node), dtype)
 
 
-def traits(node: Node) -> dict[str, int | bool]:
+def traits(node: Node) -> Traits:
     axes = reduced_axes(node)
     return {
         "the reduced length": reduced_length(node),

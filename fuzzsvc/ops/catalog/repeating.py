@@ -10,6 +10,7 @@ from fuzzsvc.ops.declaration import (
     NUMBERS,
     Attribute,
     Node,
+    Traits,
     declare,
     require,
     require_same,
@@ -33,7 +34,7 @@ def infer_expand(node: Node) -> Shape:
     return tuple(wanted)
 
 
-def expand_traits(node: Node) -> dict[str, int | bool]:
+def expand_traits(node: Node) -> Traits:
     return {
         "the rank grows": len(infer_expand(node)) > node["X"].rank,
         "a size is -1": -1 in node.attrs.get("shape", ()),

@@ -183,7 +183,6 @@ declare(
     infer=infer_transpose,
     attributes={"axis": Attribute([], element=int, required=True)},
     grow=grow_transpose,
-    traits=lambda node: {"an axis is negative": min(node.attrs["axis"], default=0) < 0},
     **VIEW | {"reference": lambda operands, node: operands["X"][0].transpose(node.attrs["axis"])},
 )
 

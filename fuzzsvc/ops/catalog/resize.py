@@ -6,7 +6,7 @@ import numpy as np
 
 from fuzzsvc.ir.tensor import Array, Shape
 from fuzzsvc.ops.builder import Builder, Operand, Value
-from fuzzsvc.ops.declaration import FLOATS, Attribute, Node, Operands, declare, require
+from fuzzsvc.ops.declaration import FLOATS, Attribute, Node, Operands, Traits, declare, require
 from fuzzsvc.ops.known import known_values, sizes
 from fuzzsvc.ops.shapes import LAYOUT, channels_last, join_image, require_filled, split_image
 from fuzzsvc.ops.windows import draw_layout
@@ -53,7 +53,7 @@ def infer(node: Node) -> Shape:
     return join_image(batch, channels, output_sizes(node), channels_last(node))
 
 
-def traits(node: Node) -> dict[str, int | bool]:
+def traits(node: Node) -> Traits:
     spatial = split_image(node["X"].shape, channels_last(node))[2]
     pairs = list(zip(spatial, output_sizes(node), strict=True))
     return {

@@ -9,6 +9,7 @@ from fuzzsvc.ops.declaration import (
     Attribute,
     Node,
     Operands,
+    Traits,
     declare,
     require,
     require_same,
@@ -75,7 +76,7 @@ def grow_slice(builder: Builder, op_type: str, x: Value) -> Value:
     return builder.add(op_type, attrs, Input=x, **slots)
 
 
-def slice_traits(node: Node) -> dict[str, int | bool]:
+def slice_traits(node: Node) -> Traits:
     cuts = list(zip(node["Input"].shape, slices(node), strict=True))
     return {
         "a start or end is negative": any(

@@ -6,7 +6,7 @@ import numpy as np
 
 from fuzzsvc.ir.tensor import Shape
 from fuzzsvc.ops.builder import Builder, Value
-from fuzzsvc.ops.declaration import Attribute, Node, Operands, declare
+from fuzzsvc.ops.declaration import Attribute, Node, Operands, Traits, declare
 from fuzzsvc.ops.intervals import between
 from fuzzsvc.ops.shapes import (
     axis_within,
@@ -28,7 +28,7 @@ def log_softmax(operands: Operands, node: Node) -> Any:
     return x - np.log(np.exp(x).sum(node.attrs["axis"], keepdims=True))
 
 
-def axis_traits(node: Node) -> dict[str, int | bool]:
+def axis_traits(node: Node) -> Traits:
     shape, axis = node["X"].shape or (1,), node.attrs["axis"]
     return {
         "the length of the axis": shape[axis],

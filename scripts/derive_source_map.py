@@ -16,7 +16,13 @@ from typing import Any
 import paddle
 
 from fuzzsvc.runner.sandbox import Sandbox
-from fuzzsvc.runner.sources.source_map import SourceMap, current_spelling, load, without_variant
+from fuzzsvc.runner.sources.source_map import (
+    MAP_FILE,
+    SourceMap,
+    current_spelling,
+    load,
+    without_variant,
+)
 
 core: Any = paddle.base.core  # Its stubs lack the private functions.
 
@@ -152,7 +158,9 @@ def derive(checkout: Path | None) -> SourceMap:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checkout", nargs="?", type=Path, help="best at the wheel's commit")
-    checkout = parser.parse_args().checkout
+    parser.add_argument("--output", type=Path, default=MAP_FILE, help="default: the stored map")
+    arguments = parser.parse_args()
+    checkout = arguments.checkout
     if checkout and not all((checkout / folder).is_dir() for folder in FOLDERS.values()):
         parser.error(f"{checkout} is not the root of a checkout of Paddle 3")
-    derive(checkout).save()
+    derive(checkout).save(arguments.output)

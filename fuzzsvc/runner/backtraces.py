@@ -18,7 +18,7 @@ FRAME = re.compile(
     re.MULTILINE,
 )
 PADDLE_NAMESPACES = ("paddle::", "phi::", "pir::", "common::")
-OPERATOR = re.compile(r"(\boperator(?:\(\)|[<>=-]+| \w+))")
+OPERATOR = re.compile(r"\boperator(?:\(\)|[<>=-]+| \w+)")
 BRACKETED = re.compile(r"<[^<>()]*>|\([^<>()]*\)|\[abi:\w+\]")
 # The path starts wherever the wheel was built, such as `../` or `/paddle/`.
 CHECK = re.compile(r"\(at (?:\S*/)?(paddle/(?:fluid|phi|pir|common|utils)/\S+):(\d+)\)")
@@ -81,13 +81,19 @@ def _describe(frame: Frame) -> str:
 
 
 def _short_name(function: str) -> str:
-    """Without return type, template arguments and parameters, which can run to pages."""
+    """Without return type, template arguments and parameters, which can run to pages.
+
+    A lambda goes by the function that it is in.
+    """
+    # An operator's own brackets must not be paired with others.
     name, removed = OPERATOR.sub("operator", function), 1
     while removed:
         name, removed = BRACKETED.subn("", name)
-    name = re.sub(r" (?:const\b|&+|\[clone .*)", "", name).split()[-1]
-    operators = OPERATOR.findall(function)
-    return name.removesuffix("operator") + operators[-1] if name.endswith("::operator") else name
+    name = re.sub(r" (?:const\b|&+|\[clone .*)", "", name.partition("::{")[0]).split()[-1]
+    operators: list[str] = OPERATOR.findall(function)
+    if operators and name.endswith("::operator"):
+        return name.removesuffix("operator") + operators[-1]
+    return name
 
 
 @functools.cache

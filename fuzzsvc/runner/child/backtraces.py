@@ -85,7 +85,7 @@ def _call(function: str, *arguments: int | bytes) -> bytes:
     """An argument is a number, or the instruction that puts it in place."""
     loads = b"".join(
         argument if isinstance(argument, bytes) else load + struct.pack("<Q", argument)
-        for load, argument in zip(LOAD_ARGUMENT, arguments)  # noqa: B905 (Python 3.9 has no strict)
+        for load, argument in zip(LOAD_ARGUMENT, arguments, strict=False)
     )
     address = ctypes.cast(LIBC[function], ctypes.c_void_p).value
     return loads + struct.pack("<2sQ2s", b"\x48\xb8", address, b"\xff\xd0")  # mov rax; call rax

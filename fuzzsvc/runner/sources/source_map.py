@@ -27,8 +27,8 @@ class SourceMap:
             name = self.renamed_ops.get(name, name)
         return without_variant(name)
 
-    def save(self) -> None:
-        MAP_FILE.write_text(json.dumps(asdict(self), indent=1) + "\n", encoding="utf-8")
+    def save(self, file: Path) -> None:
+        file.write_text(json.dumps(asdict(self), indent=1) + "\n", encoding="utf-8")
 
 
 @functools.cache

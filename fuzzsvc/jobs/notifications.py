@@ -2,6 +2,7 @@
 
 import logging
 from datetime import timedelta
+from typing import TYPE_CHECKING
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
@@ -12,6 +13,9 @@ from fuzzsvc.store.errors import Invalid
 from fuzzsvc.store.jobs import reports
 from fuzzsvc.store.models import Campaign, Job
 
+if TYPE_CHECKING:
+    from apprise import NotifyBase
+
 RETRY = timedelta(minutes=2)
 GIVE_UP = timedelta(days=1)
 MAX_LINES = 30  # Per heading.
@@ -20,13 +24,21 @@ log = logging.getLogger(__name__)
 
 
 def check_destinations(settings: Settings) -> None:
-    if not settings.notify_urls:
-        return
-    from apprise import Apprise  # Slow to import.
-
     for position, url in enumerate(settings.notify_urls, 1):
-        if Apprise.instantiate(url) is None:  # Not quoted: such addresses hold secrets.
+        if _destination(url) is None:  # Not quoted: such addresses hold secrets.
             raise Invalid("FUZZSVC_NOTIFY_URLS", f"address {position} is none that Apprise knows")
+
+
+def _destination(url: str) -> "NotifyBase | None":
+    from apprise import Apprise, OverflowMode  # Slow to import.
+    from apprise.plugins import url_to_dict
+
+    destination = Apprise.instantiate(url)
+    if destination is None or destination.overflow_mode != OverflowMode.UPSTREAM:
+        return destination
+    # Apprise knows each service's limit, but mostly leaves a longer message to be refused.
+    fields = url_to_dict(url)  # type: ignore[no-untyped-call]
+    return Apprise.instantiate({"overflow": OverflowMode.SPLIT} | fields)
 
 
 def send_due(database: Database, settings: Settings) -> None:
@@ -57,7 +69,7 @@ def send(database: Database, settings: Settings, job_id: int) -> bool:
     for position, url in enumerate(settings.notify_urls):
         if position in delivered:
             continue
-        if Apprise(url).notify(body, title, body_format=NotifyFormat.TEXT):
+        if Apprise(_destination(url)).notify(body, title, body_format=NotifyFormat.TEXT):
             delivered.add(position)
             with database.write() as session:
                 session.get_one(Job, job_id).digest_sent = sorted(delivered)
@@ -74,7 +86,7 @@ def digest(session: Session, job: Job, public_url: str | None) -> tuple[str, str
             totals.append(f"{len(findings)} {change}")
             lines += ["", f"{change.capitalize()}:"]
         for finding in findings[:MAX_LINES]:
-            link = f" {public_url.rstrip('/')}/findings/{finding.id}" if public_url else ""
+            link = f" {public_url}/findings/{finding.id}" if public_url else ""
             lines.append(f"#{finding.id} {finding.title}{link}")
         if len(findings) > MAX_LINES:
             lines.append(f"and {len(findings) - MAX_LINES} more")

@@ -5,6 +5,7 @@ So a write transaction can decide from what it reads, and ids rise in the order 
 """
 
 import logging
+import os
 import sqlite3
 import time
 from collections.abc import Iterator
@@ -28,6 +29,7 @@ WRITE_LOCK = int.from_bytes(b"fuzzsvc")
 # PostgreSQL ends the transaction of a frozen process after this long, which frees the lock.
 FROZEN_MILLISECONDS = 10_000
 BUSY_SECONDS = 60  # How long a writer waits for its turn on SQLite.
+CONNECT_SECONDS = 10
 
 Row = TypeVar("Row", bound=Base)
 
@@ -149,7 +151,8 @@ def _parse(address: str) -> URL:
 
 
 def _sqlite_engine(url: URL) -> Engine:
-    engine = create_engine(url, connect_args={"timeout": BUSY_SECONDS}, max_overflow=-1)
+    timeout = {"timeout": str(BUSY_SECONDS)}
+    engine = create_engine(url.set(query=timeout | dict(url.query)), max_overflow=-1)
 
     @event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, record: Any) -> None:
@@ -174,7 +177,21 @@ def _switch_to_wal(connection: sqlite3.Connection) -> None:
 
 
 def _postgresql_engine(url: URL) -> Engine:
-    options = f"-c idle_in_transaction_session_timeout={FROZEN_MILLISECONDS}"
-    return create_engine(
-        url, pool_pre_ping=True, connect_args={"connect_timeout": 10, "options": options}
+    """What the operator gives libpq, in the URL or its variables, goes before our defaults."""
+    timeout = {"connect_timeout": os.environ.get("PGCONNECT_TIMEOUT") or str(CONNECT_SECONDS)}
+    engine = create_engine(
+        url.set(query=timeout | dict(url.query)),
+        pool_pre_ping=True,
+        # At a stricter level, a writer would not see what was committed while it waited its turn.
+        isolation_level="READ COMMITTED",
     )
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: Any, record: Any) -> None:
+        connection.execute(
+            f"SELECT set_config(name, '{FROZEN_MILLISECONDS}', false) FROM pg_settings "
+            "WHERE name = 'idle_in_transaction_session_timeout' AND source <> 'client'"
+        )
+        connection.commit()
+
+    return engine

@@ -1,5 +1,8 @@
 """What stands before every route: access, the limit on body size, and protective headers."""
 
+import asyncio
+from contextlib import suppress
+
 from sqlalchemy.exc import OperationalError
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
@@ -15,6 +18,7 @@ PROGRAM_PATHS = ("/api/jobs", "/api/jobs/files")
 # Parsed JSON takes ten to thirty times its size in memory.
 MAX_PROGRAMS_BYTES = 8 * 2**20
 MAX_OTHER_BYTES = 256 * 2**10
+LINGER_SECONDS = 2
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
     "img-src 'self' data:; connect-src 'self'; form-action 'self'; base-uri 'none'; "
@@ -36,19 +40,28 @@ class Guard:
         request = Request(scope)
         limit = MAX_PROGRAMS_BYTES if scope["path"] in PROGRAM_PATHS else MAX_OTHER_BYTES
         received = 0
+        is_arriving = "content-length" in request.headers or "transfer-encoding" in request.headers
         # Back shows a stored page without asking the server, even after signing out.
         caching = "private, no-cache" if scope["path"].startswith(STATIC_FOLDERS) else "no-store"
 
         async def receive_within_limit() -> Message:
-            nonlocal received
+            nonlocal received, is_arriving
             message = await receive()
+            is_arriving = message.get("more_body", False)
             received += len(message.get("body", b""))
             _check_size(received, limit)
             return message
 
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).update(HEADERS | {"Cache-Control": caching})
+                headers = MutableHeaders(scope=message)
+                headers.update(HEADERS)
+                headers.setdefault("Cache-Control", caching)
+            elif is_arriving and not message.get("more_body"):
+                # Closing now would reset the connection, and a proxy would lose this answer.
+                await send({**message, "more_body": True})
+                await _discard_body(receive)
+                message = {"type": "http.response.body"}
             await send(message)
 
         try:
@@ -57,6 +70,13 @@ class Guard:
         except (HTTPException, OperationalError) as error:
             return await answer(request, error)(scope, receive, send_with_headers)
         await self.app(scope, receive_within_limit, send_with_headers)
+
+
+async def _discard_body(receive: Receive) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(LINGER_SECONDS):
+            while (await receive()).get("more_body"):
+                pass
 
 
 def _check_size(size: int, limit: int) -> None:

@@ -1,9 +1,11 @@
 """/health and /metrics. Figures come from the database, so they cover every machine."""
 
+import os
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Literal
 
-from fastapi import APIRouter
+from fastapi import APIRouter, HTTPException
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, PROCESS_COLLECTOR, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -12,7 +14,7 @@ from pydantic import BaseModel
 from sqlalchemy.orm import Session
 
 from fuzzsvc.server.routing import Route, TheService
-from fuzzsvc.store import overview
+from fuzzsvc.store import disks, overview
 from fuzzsvc.store.jobs import workers
 
 router = APIRouter(tags=["Service"], route_class=Route)
@@ -25,7 +27,15 @@ class Health(BaseModel):
 
 @router.get("/health")
 def get_health(service: TheService) -> Health:
-    """200 while the database answers, 503 otherwise. It needs no token."""
+    """200 while the database answers, and its disk and the temporary folder have room.
+
+    Otherwise 503, with the reason. It needs no token.
+    """
+    # `tempfile.gettempdir` would pass over a full folder, in which workers may already be.
+    if problem := disks.folder_problem(Path(os.environ.get("TMPDIR") or "/tmp")):
+        raise HTTPException(503, f"the temporary folder cannot be written: {problem}")
+    if problem := disks.database_problem(service.database):
+        raise HTTPException(503, f"the database's disk cannot be written: {problem}")
     with service.database.read() as session:
         return Health(status="ok", workers=len(workers.alive(session)))
 

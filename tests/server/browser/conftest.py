@@ -1,10 +1,11 @@
 """The system's Chromium, on pages of a real `fuzzsvc serve`."""
 
-import os
 import shutil
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
+
+from tests.fixtures._requirements import lacking
 
 # These only keep a failure from hanging.
 PAGE_MILLISECONDS = 30_000
@@ -15,7 +16,7 @@ def browser():
     names = ("chromium", "chromium-browser", "google-chrome")
     program = next(filter(None, map(shutil.which, names)), None)
     if program is None:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("needs Chromium")
+        lacking("Chromium")
     expect.set_options(timeout=PAGE_MILLISECONDS)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program)

@@ -1,6 +1,7 @@
 """Does the work of one shard, for a worker or for a command."""
 
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -42,8 +43,9 @@ class Execution:
     make_way: Callable[[], bool] = lambda: False  # As soon as no finished work is lost by it.
 
     def search(self, plan: Plan) -> None:
-        stream = fuzz(plan, self._knowledge(), self.sandbox, lambda: self.stop() or self.make_way())
-        self.recorder.stream(stream)
+        stream = fuzz(plan, self._knowledge(), self.sandbox, self.stop, self.make_way)
+        with closing(stream):  # A refused write must not leave the loop's hold on the sandbox.
+            self.recorder.stream(stream)
 
     def go_through_items(self, shard: Shard, plan: Plan) -> None:
         for position in range(shard.first, shard.first + (shard.quota or 0)):
@@ -55,7 +57,8 @@ class Execution:
                 continue
             programs = ((f"programs[{position}]", from_json(item.program)),)
             judging = replace(plan, programs=programs)
-            self.recorder.hold(fuzz(judging, self._knowledge(), self.sandbox, self.stop))
+            with closing(fuzz(judging, self._knowledge(), self.sandbox, self.stop)) as stream:
+                self.recorder.hold(stream)
             if not self.stop():
                 self.recorder.flush(done=1)
 

@@ -32,6 +32,7 @@ class Recorder:
         self.occurrences: list[events.Recognised] = []
         self.discoveries: list[CorpusEntry] = []
         self.others: list[events.Started | events.Unconfirmed | events.Notice] = []
+        self.counted: set[tuple[int | None, int, str]] = set()  # Of the last failing program.
 
     def stream(self, stream: Iterable[events.Event]) -> None:
         """Write a search as it goes: a diagnosis at once, all else with the next Progress."""
@@ -76,7 +77,8 @@ class Recorder:
             case events.Diagnosed():
                 self._save(event, count_at_once)
             case events.Recognised():
-                self.occurrences.append(event)
+                self.occurrences += self._uncounted(event)
+                self._remember(event)
             case events.Discovered():
                 self.discoveries.append(event.entry)
             case _:
@@ -87,15 +89,22 @@ class Recorder:
 
         def write(session: Session, shard: Shard) -> None:
             variant_id = recording.place(session, shard.job, event.diagnosis, self.causes)
-            placed[:] = [events.Recognised(variant_id, event.occurrence)]
+            placed[:] = [events.Recognised(variant_id, event.occurrence, event.serial)]
             if count_at_once:
-                recording.count(session, shard.job, placed)
+                recording.count(session, shard.job, self._uncounted(placed[0]))
 
         self._read_causes()
         self.write(write)
         log.info("diagnosed: %s", event.diagnosis.title)
         if not count_at_once:
-            self.occurrences += placed
+            self.occurrences += self._uncounted(placed[0])
+        self._remember(placed[0])
+
+    def _uncounted(self, event: events.Recognised) -> list[events.Recognised]:
+        return [] if event.serial is not None and _key(event) in self.counted else [event]
+
+    def _remember(self, event: events.Recognised) -> None:
+        self.counted = {key for key in self.counted if key[0] == event.serial} | {_key(event)}
 
     @patiently
     def _read_causes(self) -> None:
@@ -115,6 +124,10 @@ class Recorder:
         self.write(write)
         for pending in (self.tally, self.occurrences, self.discoveries, self.others):
             pending.clear()
+
+
+def _key(event: events.Recognised) -> tuple[int | None, int, str]:
+    return event.serial, event.variant_id, event.occurrence.symptom
 
 
 def _advance(shard: Shard, done: int) -> None:

@@ -13,6 +13,8 @@ from fuzzsvc.ops.reference import evaluate
 from fuzzsvc.ops.validity import validate
 from fuzzsvc.oracles import rounding
 from fuzzsvc.oracles.values import Values, Verdict, bounds_for, judge, least_allowed
+from fuzzsvc.runner.errors import Exhausted
+from fuzzsvc.runner.exhaustion import out_of_own_memory
 from fuzzsvc.runner.outcome import Outcome
 from fuzzsvc.runner.sandbox import Sandbox
 from fuzzsvc.transform.edits import results_of
@@ -23,7 +25,10 @@ SLOWDOWN = 30
 
 
 class ReferenceRun:
-    """What the plain CPU makes of one program. Each part is computed when first needed."""
+    """What the plain CPU makes of one program. Each part is computed when first needed.
+
+    A part that meets a limit raises `Exhausted`, which `judge` turns into a verdict.
+    """
 
     def __init__(self, program: ProgramConfig, sandbox: Sandbox, plain: Outcome | None = None):
         self.program = program
@@ -67,6 +72,7 @@ class ReferenceRun:
     def right(self, pipeline: Pipeline) -> Values:
         return self.plain.calls if pipeline.optimised else (self.by_numpy or [])
 
+    @np.errstate(all="ignore")
     def allowed(self, pipeline: Pipeline) -> Values:
         """The whole error that `judge` lets pass."""
         bounds = bounds_for(self.program)
@@ -79,10 +85,20 @@ class ReferenceRun:
         return rows
 
     def judge(self, outcome: Outcome, pipeline: Pipeline = LEGACY) -> Verdict:
-        right = self.right(pipeline)
-        if not (self.plain.completed and right):
-            return Verdict("invalid", self.plain)
-        return judge(self.program, right, outcome, lambda: self.spread)
+        if self.plain.exhausted:
+            return Verdict("exhausted", self.plain)
+        try:
+            right = self.right(pipeline)
+            if not (self.plain.completed and right):
+                return Verdict("invalid", self.plain)
+            return judge(self.program, right, outcome, lambda: self.spread)
+        except Exhausted as exhausted:
+            return Verdict("exhausted", replace(outcome, exhausted=exhausted))
+        except MemoryError:
+            return Verdict("exhausted", replace(outcome, exhausted=out_of_own_memory()))
 
     def _run_plain(self, program: ProgramConfig) -> Values:
-        return self._sandbox.run(program, REFERENCE).calls
+        outcome = self._sandbox.run(program, REFERENCE)
+        if outcome.exhausted:  # An estimate that lacks a part would allow too little.
+            raise outcome.exhausted
+        return outcome.calls

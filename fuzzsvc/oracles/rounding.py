@@ -30,6 +30,7 @@ FP32_GAIN = 4
 INT8_STEP = 1 / 127
 
 
+@np.errstate(all="ignore")
 def spread(
     program: ProgramConfig, right: Values, tensors: list[dict[str, Array]], run_plain: RunPlain
 ) -> Values | None:
@@ -52,6 +53,7 @@ def spread(
         for output, expected in enumerate(right[position]):
             errors = [distance(sample[output], expected) for sample in samples]
             estimate = margin * np.max(errors, axis=0).astype(float)
+            estimate = np.maximum(estimate, _typical_spread(estimate, expected))
             for twin in twins:
                 if twin[output].shape == expected.shape:
                     estimate = estimate + _twin_error(twin[output], expected, fine)
@@ -67,6 +69,17 @@ def is_quantised(program: ProgramConfig) -> bool:
 def is_quantiser(op: OpConfig) -> bool:
     """By its name, since test files use more of these than we declare."""
     return "quantize" in op.type
+
+
+def _typical_spread(estimate: Array, expected: Array) -> float:
+    """A few samples miss some elements altogether, above all those that a relu holds at zero.
+
+    Where the errors of a deep chain have spread over the whole tensor, those may move as well.
+    """
+    live = estimate[(expected != 0) | (estimate > 0)]
+    if expected.dtype.kind != "f" or not live.size:
+        return 0.0
+    return float(np.quantile(live, 0.5, method="lower"))
 
 
 def _twin_error(twin: Array, expected: Array, fine: bool) -> Array:
@@ -162,8 +175,7 @@ def _noisy(
             feeds = {}
             for name, push in pushes.items():
                 base, lod = (values[name], leaves[name].lod) if name in leaves else (0, ())
-                with np.errstate(all="ignore"):
-                    data = np.asarray(base + sign * push).astype(values[name].dtype)
+                data = np.asarray(base + sign * push).astype(values[name].dtype)
                 feeds[fed[name]] = TensorConfig.of(data, lod)
             runs.append(RunConfig(feeds))
     inputs = {name: tensor.with_data(name) for name, tensor in leaves.items()}

@@ -14,7 +14,9 @@ from fuzzsvc.runner.outcome import Outcome
 from fuzzsvc.triage.diagnosis import Symptom
 
 Values = list[list[Array]]  # By run, then by output.
-Status = Literal["right", "wrong", "inconclusive", "invalid"]
+# The last three are no judgement: the plain run rejects the program, the pipeline cannot load
+# it even without oneDNN, or one side met a limit, which `Verdict.outcome.exhausted` names.
+Status = Literal["right", "wrong", "inconclusive", "invalid", "unsupported", "exhausted"]
 
 
 CONVERTERS = ("quantize", "dequantize", "requantize")
@@ -51,6 +53,10 @@ class Verdict:
         return self.status == "wrong"
 
     @property
+    def judged(self) -> bool:
+        return self.status in ("right", "wrong", "inconclusive")
+
+    @property
     def while_loading(self) -> bool:
         """Whether it failed in the passes, before any kernel could run."""
         return self.outcome.failed_loading
@@ -72,10 +78,13 @@ def bounds_for(program: ProgramConfig) -> Bounds:
     return BF16 if coarse else FP32
 
 
+@np.errstate(all="ignore")
 def judge(
     program: ProgramConfig, right: Values, outcome: Outcome, spread: Callable[[], Values | None]
 ) -> Verdict:
     """`spread` estimates the error that rounding causes. It is called only on a disagreement."""
+    if outcome.exhausted:
+        return Verdict("exhausted", outcome)
     if not outcome.completed:
         symptom: Symptom = "hang" if outcome.hung else "crash" if outcome.signal else "error"
         return Verdict("wrong", outcome, symptom)
@@ -111,19 +120,20 @@ def judge(
     return Verdict(status, outcome)
 
 
+@np.errstate(all="ignore")
 def distance(actual: Array, expected: Array) -> Array:
     """Infinite where only one side is finite, and zero where neither is."""
     if expected.dtype.kind != "f":
         # Two large int64 values may differ and still round to one float64.
         return np.asarray(np.maximum(np.abs(actual.astype(float) - expected), actual != expected))
-    with np.errstate(all="ignore"):
-        error = np.asarray(np.abs(actual - expected))
+    error = np.asarray(np.abs(actual - expected))
     if not np.isfinite(error).all():
         finite, also_finite = np.isfinite(actual), np.isfinite(expected)
         error = np.where(finite & also_finite, error, np.where(finite | also_finite, np.inf, 0))
     return error
 
 
+@np.errstate(all="ignore")
 def least_allowed(program: ProgramConfig, expected: Array, bounds: Bounds) -> Array:
     """The error that is never reported, whatever the program's conditioning."""
     size = magnitudes(expected)

@@ -10,20 +10,23 @@ from fuzzsvc.ir.pipelines import LEGACY, LEGACY_CPU, PIR, Pipeline
 from fuzzsvc.ir.program import OpConfig, Precision, ProgramConfig
 from fuzzsvc.ir.tensor import TensorConfig
 from fuzzsvc.runner import logs
+from fuzzsvc.runner.errors import SandboxError
 from fuzzsvc.runner.outcome import Outcome
-from fuzzsvc.runner.processes import SandboxError
 
 # From lowest to highest, each with the words in which oneDNN announces it.
 INSTRUCTION_SETS = {
     "SSE41": "SSE4.1",
     "AVX": "AVX",
     "AVX2": "AVX2",
+    "AVX2_VNNI": "AVX2 with Intel DL Boost",
     "AVX512_CORE": "AVX-512",
     "AVX512_CORE_VNNI": "AVX-512 with Intel DL Boost",
     "AVX512_CORE_BF16": "AVX-512 with Intel DL Boost and bfloat16",
     "AVX512_CORE_FP16": "float16, Intel DL Boost",
     "AVX512_CORE_AMX": "AMX",
 }
+# The order does not tell: AVX2_VNNI has these instructions, and the first AVX-512 has not.
+WITHOUT_VNNI = ("SSE41", "AVX", "AVX2", "AVX512_CORE")
 PROBE = ProgramConfig(
     ops=(OpConfig("softmax", {"X": ("x",)}, {"Out": ("y",)}),),
     inputs={"x": TensorConfig((2, 3))},
@@ -52,9 +55,15 @@ class Inventory:
         if program.precision == "bf16":
             able = self.environment["supports_bf16"] and order(cap) >= order("AVX512_CORE")
             return None if able else "bf16 needs a CPU with AVX-512"
-        if program.precision == "int8" and order(cap) < order("AVX512_CORE_VNNI"):
+        if program.precision == "int8" and cap in WITHOUT_VNNI:
             return "without VNNI, oneDNN's int8 sums saturate by design"
         return None
+
+
+def instruction_set_of(announcement: str) -> str:
+    """The highest that oneDNN's verbose header names."""
+    named = [name for name, words in INSTRUCTION_SETS.items() if words in announcement]
+    return named[-1] if named else "SSE41"
 
 
 def take_inventory(
@@ -66,6 +75,8 @@ def take_inventory(
             "install an x86-64 CPU build"
         )
     first = run(PROBE, LEGACY)
+    if first.exhausted:
+        raise first.exhausted
     version = re.search(r"oneDNN v([\d.]+)", first.log)
     announced = re.search(r"cpu,isa:(.*)", first.log)
     if not (first.primitives and version and announced):
@@ -78,14 +89,13 @@ def take_inventory(
     if build["version"].startswith("2."):
         del precisions[PIR]
     cpu = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    usable = [name for name, words in INSTRUCTION_SETS.items() if words in announced[1]]
     return Inventory(
         environment={
             "paddle_version": build["version"],
             "paddle_commit": build["commit"],
             "onednn_version": version[1],
             "cpu": cpu[1] if cpu else "unknown",
-            "instruction_set": usable[-1] if usable else "SSE41",
+            "instruction_set": instruction_set_of(announced[1]),
             "supports_bf16": build["supports_bf16"],
         },
         passes={

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from fuzzsvc.ir.tensor import Array
 from fuzzsvc.runner import logs
+from fuzzsvc.runner.errors import Exhausted
 
 
 @dataclass
@@ -17,6 +18,7 @@ class Outcome:
     hung: bool = False
     log: str = ""
     seconds: float = 0.0
+    exhausted: Exhausted | None = None  # If so, its error, signal or hang is not Paddle's fault.
 
     @property
     def completed(self) -> bool:

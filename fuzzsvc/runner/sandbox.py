@@ -1,8 +1,8 @@
 """Runs programs through Paddle's predictor, in child processes that may die."""
 
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any, Self
 
@@ -10,15 +10,23 @@ from fuzzsvc.ir.pipelines import LEGACY, Pipeline
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.runner import logs
 from fuzzsvc.runner.encoding import encode, spellings
+from fuzzsvc.runner.errors import Exhausted, SandboxError
+from fuzzsvc.runner.exhaustion import (
+    exhaustion_in,
+    memory_needed,
+    out_of_memory,
+    out_of_own_memory,
+)
 from fuzzsvc.runner.inventory import Inventory, take_inventory
 from fuzzsvc.runner.outcome import Outcome
-from fuzzsvc.runner.processes import Child, ChildDied, SandboxError, Template, shared_template
+from fuzzsvc.runner.processes import USUAL_MEMORY, Child, ChildDied, Template, shared_template
 from fuzzsvc.runner.wire import unpack
 
 __all__ = ["Outcome", "Sandbox", "SandboxError", "traces_of"]
 
 HANDLER = "fuzzsvc.runner.child.execute:handle"
 TIME_LIMIT = 30.0
+ATTEMPTS = 3
 # oneDNN's caches and the allocator only grow. A new child costs about as much as three programs.
 CALLS_PER_CHILD = 300
 # glibc then fills new memory with 0x4B, which reads as 1.3e7: a result never written shows.
@@ -28,6 +36,8 @@ POISON = 0xB4
 class Sandbox:
     """The reference has a child to itself, so that no oneDNN kernel can damage its memory or
     leave the right answer lying in a buffer.
+
+    When memory, threads or disk run out, `run` says so in its outcome; all else raises `Exhausted`.
     """
 
     def __init__(self, python: str | None = None) -> None:
@@ -36,6 +46,8 @@ class Sandbox:
         self._children: dict[str, Child] = {}
         self._calls: dict[str, int] = {}
         self._traces: dict[str, str] = {}
+        self._stop: Callable[[], bool] = lambda: False
+        self._memory = USUAL_MEMORY  # That the child last called could take.
 
     def __enter__(self) -> Self:
         return self
@@ -48,6 +60,15 @@ class Sandbox:
             self.retire(lane)
         if self._python:
             self._template.close()
+
+    @contextmanager
+    def until(self, stop: Callable[[], bool]) -> Iterator[None]:
+        """Within this, a call does not wait once `stop()` is true, but raises `OutOfTime`."""
+        earlier, self._stop = self._stop, stop
+        try:
+            yield
+        finally:
+            self._stop = earlier
 
     @cached_property
     def inventory(self) -> Inventory:
@@ -90,17 +111,48 @@ class Sandbox:
         options = {"action": "run", "printed": list(printed), "backtrace": backtrace}
         options |= {"poison": POISON * poison, "forget": poison and self.calls_made(lane) > 0}
         options["shared"] = lane != "fresh"
+        outcome = self._attempt(program, pipeline, options, lane, time_limit)
+        if outcome.completed:
+            return outcome
+        # Sizing a program costs as much as running a small one, so only those that fail are sized.
+        needed = memory_needed(program)
+        if outcome.exhausted or needed > self._memory:
+            self.retire(lane)
+            options |= {"shared": False, "forget": False}
+            memory = USUAL_MEMORY + needed
+            outcome = self._attempt(program, pipeline, options, "fresh", time_limit, memory)
+        if not outcome.completed and needed > self._memory:
+            # Not all code checks its allocations, and PIR hides the text of oneDNN's errors.
+            outcome.exhausted = out_of_memory(self._memory)
+        elif outcome.hung and not pipeline.optimised:
+            outcome.exhausted = Exhausted("time", f"the plain CPU run may take {time_limit:g} s")
+        return outcome
+
+    def _attempt(
+        self,
+        program: ProgramConfig,
+        pipeline: Pipeline,
+        options: dict[str, Any],
+        lane: str,
+        time_limit: float,
+        memory: int = USUAL_MEMORY,
+    ) -> Outcome:
         started = time.monotonic()
         try:
-            for earlier in program.earlier if pipeline.optimised else ():
-                self._ask(encode(earlier, pipeline) | options, lane, time_limit)
-            reply, log = self._ask(encode(program, pipeline) | options, lane, time_limit)
+            for each in (*(program.earlier if pipeline.optimised else ()), program):
+                reply, log = self._ask(encode(each, pipeline) | options, lane, time_limit, memory)
         except ChildDied as death:
             outcome = Outcome(signal=death.signal, hung=not death.signal, log=death.output)
+        except Exhausted as exhausted:
+            outcome = Outcome(exhausted=exhausted)
+        except MemoryError:
+            outcome = Outcome(exhausted=out_of_own_memory())
         else:
             calls = [list(map(unpack, call)) for call in reply.get("calls", ())]
             outcome = Outcome(calls, reply.get("error"), reply.get("stage"), log=log)
         outcome.seconds = time.monotonic() - started
+        if not (outcome.completed or outcome.exhausted):
+            outcome.exhausted = exhaustion_in(outcome.output, outcome.signal, self._memory)
         if lane == "fresh":
             self.retire(lane)
         return outcome
@@ -115,14 +167,16 @@ class Sandbox:
         """Ops and shapes after all passes, or around one. None if Paddle does not get that far."""
         if pipeline.pir:
             names = spellings([at_pass or logs.LAST_PIR_PASS])
-            log = self.run(program, pipeline, fresh=True, printed=names).log
+            outcome = self.run(program, pipeline, fresh=True, printed=names)
+            if outcome.exhausted:
+                raise outcome.exhausted
             moment = "before" if before else "after"
-            graphs = (logs.pir_graph(log, f"{moment} {name}") for name in names)
+            graphs = (logs.pir_graph(outcome.log, f"{moment} {name}") for name in names)
             return next(filter(None, graphs), None)
         request = encode(program, pipeline)
         request |= {"action": "legacy_graph", "pass": at_pass, "before": before}
         with suppress(ChildDied):
-            graph: dict[str, Any] | None = self._ask(request, "graphs", TIME_LIMIT)[0]
+            graph: dict[str, Any] | None = self._ask_with_files(request, "graphs", TIME_LIMIT)[0]
             return graph
         return None
 
@@ -134,12 +188,16 @@ class Sandbox:
 
     def run_script(self, script: str, time_limit: float) -> tuple[int | None, str]:
         """The exit status and output of one of our reproduction scripts."""
+        request = {"action": "script", "script": script}
         try:
-            return self._ask({"action": "script", "script": script}, "fresh", time_limit)
+            status, output = self._ask_with_files(request, "fresh", time_limit)
         except ChildDied as death:
-            return None, death.output
+            status, output = None, death.output
         finally:
             self.retire("fresh")
+        if status != 0 and (exhausted := exhaustion_in(output, None, self._memory)):
+            raise exhausted
+        return status, output
 
     def calls_made(self, lane: str) -> int:
         """By the lane's present child."""
@@ -153,21 +211,51 @@ class Sandbox:
     def _start(self) -> Template:
         return Template(self._python) if self._python else shared_template()
 
-    def _ask(self, request: dict[str, Any], lane: str, time_limit: float) -> tuple[Any, str]:
-        if self._children and not self._template.alive:  # Killed from outside, with its children.
-            self.close()
-            self._template = self._start()
-        if self.calls_made(lane) >= CALLS_PER_CHILD:
-            self.retire(lane)
-        if lane not in self._children:
-            self._children[lane] = self._template.fork(HANDLER)
-        child = self._children[lane]
-        self._calls[lane] = self.calls_made(lane) + 1
+    def _ask_with_files(
+        self, request: dict[str, Any], lane: str, time_limit: float
+    ) -> tuple[Any, str]:
+        self._child(lane, USUAL_MEMORY).folder.require_space()
+        return self._ask(request, lane, time_limit)
+
+    def _ask(
+        self, request: dict[str, Any], lane: str, time_limit: float, memory: int = USUAL_MEMORY
+    ) -> tuple[Any, str]:
+        """A child that loses its template or its folder meanwhile is replaced, and asked again."""
+        for attempts_left in reversed(range(ATTEMPTS)):
+            child = self._child(lane, memory)
+            self._calls[lane] = self.calls_made(lane) + 1
+            self._memory = child.memory
+            try:
+                reply = child.call(request, time_limit, self._stop)
+            except BaseException as error:
+                self.retire(lane)
+                if child.usable or not isinstance(error, ChildDied | SandboxError):
+                    raise self._explained(error) from None
+            else:
+                if child.usable or not attempts_left:
+                    return reply, child.output
+        raise SandboxError("the sandbox keeps losing its process or its temporary folder")
+
+    def _explained(self, error: BaseException) -> BaseException:
+        """A handler's traceback may only say that something ran out."""
+        is_traceback = type(error) is SandboxError
+        return (is_traceback and exhaustion_in(str(error), None, self._memory)) or error
+
+    def _child(self, lane: str, memory: int) -> Child:
+        child = self._children.get(lane)
+        if child and child.usable and self.calls_made(lane) < CALLS_PER_CHILD:
+            return child
+        self.retire(lane)
         try:
-            return child.call(request, time_limit), child.output
-        except BaseException:
-            self.retire(lane)
-            raise
+            child = self._template.fork(HANDLER, memory)
+        except SandboxError:
+            if self._template.alive:
+                raise
+            self._template.close()  # Killed from outside, or unable to start: the next will say.
+            self._template = self._start()
+            child = self._template.fork(HANDLER, memory)
+        self._children[lane] = child
+        return child
 
 
 def _needs_own_process(program: ProgramConfig) -> bool:

@@ -21,14 +21,17 @@ class Started:
 class Progress:
     """Counts since the last such event. One comes about every second, and one at the end.
 
-    Each key is a path into the report, and all values add up:
-      ("counts", "generated" | "pruned" | "invalid" | "steered" | "checked" | "inconclusive"
-                 | "failed" | "weak" | "unsupported" | "ignored" | "unconfirmed" | "untriaged")
+    Each key is a path into the report, and all values add up. A failure counts as `failed` and
+    `untriaged` at once, and triage takes back what it refutes, so a value may be negative.
+      ("counts", "generated" | "pruned" | "invalid" | "steered" | "unsupported" | "exhausted"
+                 | "checked" | "inconclusive" | "weak" | "ignored" | "failed" | "untriaged"
+                 | "unconfirmed")
       ("pruned_by", rule)
       ("coverage", "ops", op type)
       ("coverage", "passes", pipeline, pass)
       ("coverage", "kernels", pipeline, oneDNN kernel)
-      ("targets", target, "generated" | "checked" | "failed" | "invalid" | "onednn")
+      ("targets", target, "onednn" | one of the counts but pruned and weak)
+      ("unjudged", target, reason), ("untriaged", target, symptom and pipeline)
       ("ignored", target, reason), ("skipped", target, configuration)
       ("missed_fusions", target, description)
       ("time", "search" | "known" | "triage"), in seconds
@@ -58,6 +61,7 @@ class Diagnosed:
 
     diagnosis: Diagnosis
     occurrence: Occurrence
+    serial: int | None = None  # As in `Recognised`.
 
 
 @dataclass(frozen=True)
@@ -66,6 +70,9 @@ class Recognised:
 
     variant_id: int
     occurrence: Occurrence
+    # Of the failing program, whose events come in a row. It counts once for each variant and
+    # symptom, on however many pipelines; only the store knows which variant a diagnosis became.
+    serial: int | None = None
 
 
 @dataclass(frozen=True)
@@ -85,7 +92,7 @@ class Discovered:
 
 @dataclass(frozen=True)
 class Notice:
-    """Something the user should read. An error makes `run` and `check` exit with 2."""
+    """Something the user should read. An error makes the job fail."""
 
     level: Literal["warning", "error"]
     target: str

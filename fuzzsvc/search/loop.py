@@ -4,15 +4,18 @@ import gc
 import math
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, suppress
+from dataclasses import replace
 from functools import partial
 from random import Random
+
+import numpy as np
 
 from fuzzsvc.autoscan.files import AutoScanError, NothingToRun
 from fuzzsvc.ir.case import Case, Pruned
 from fuzzsvc.ir.pipelines import BY_NAME
-from fuzzsvc.oracles.values import error_line
+from fuzzsvc.runner.errors import OutOfTime
 from fuzzsvc.runner.sandbox import Sandbox
 from fuzzsvc.search import events
 from fuzzsvc.search.generate.mutants import mutants
@@ -23,16 +26,16 @@ from fuzzsvc.search.screen.checking import Checker
 from fuzzsvc.search.targets import AnyTarget, Target, TargetError, load_targets
 from fuzzsvc.transform.reshaping import size_of
 from fuzzsvc.triage.diagnosis import Environment
-from fuzzsvc.triage.examiner import OutOfTime
 
 PROGRESS_SECONDS = 1.0
 DRAW_SECONDS = 0.5  # A slow target hands over what it has by then.
 MAX_FRUITLESS = 200
 FAIR_SAMPLE = 30
 TRIAGE_SHARE = 0.7  # Of the time, at most, while there is searching left to do.
-TRIAGE_SECONDS = 2.0  # What a new cause usually takes.
+TRIAGE_SECONDS = 2.0  # What a failure is expected to take, until the search has seen its own.
+RESERVE_SHARE = 0.15  # Of the time, at most, is kept for failures that have yet to show.
 MAX_BACKLOG = 100
-OVERTIME = 5.0
+OVERTIME = 5.0  # For a search to finish what it has begun: a failure left untriaged spoils a gate.
 TURN_ELEMENTS = 4_000_000  # A turn holds all its programs and their results at once.
 # A turn keeps many small objects alive, which Python's collector would scan again and again.
 COLLECTION_THRESHOLDS = 100_000, 1, 1
@@ -41,15 +44,28 @@ MUTATION_SHARE = 0.15  # Of what all the targets get.
 
 
 def fuzz(
-    plan: Plan, knowledge: Knowledge, sandbox: Sandbox, stop: Callable[[], bool] = lambda: False
-) -> Iterator[events.Event]:
+    plan: Plan,
+    knowledge: Knowledge,
+    sandbox: Sandbox,
+    stop: Callable[[], bool] = lambda: False,
+    wind_up: Callable[[], bool] = lambda: False,
+) -> Generator[events.Event, None, None]:
+    """`stop` ends it at once. `wind_up` ends a search as if its time were up."""
     deadline = time.monotonic() + (math.inf if plan.duration is None else plan.duration)
     inventory = sandbox.inventory
     yield events.Started(Environment(**inventory.environment), inventory.passes, inventory.kernels)
-    loop = Loop(plan, knowledge, sandbox, deadline, stop)
-    with suppress(OutOfTime):
-        yield from loop.judge_programs() if plan.programs else loop.search()
-    loop.tally["counts", "untriaged"] += len(loop.checker.backlog)
+    # A build without PIR is still judged on the rest.
+    present = tuple(name for name in plan.pipelines if name in inventory.passes) or plan.pipelines
+    for name in (name for name in plan.pipelines if name not in present):
+        yield events.Notice("warning", "", f"this build has no {name} pipeline")
+    loop = Loop(replace(plan, pipelines=present), knowledge, sandbox, deadline, stop, wind_up)
+    try:
+        # Overflow and NaN are everyday data here.
+        with suppress(OutOfTime), sandbox.until(loop.stop), np.errstate(all="ignore"):
+            yield from loop.judge_programs() if plan.programs else loop.search()
+    except (Exception, KeyboardInterrupt):
+        yield loop.progress()
+        raise
     yield loop.progress()
     yield from loop.closing_notices()
 
@@ -62,9 +78,10 @@ class Loop:
         sandbox: Sandbox,
         deadline: float,
         cancelled: Callable[[], bool],
+        wind_up: Callable[[], bool],
     ):
         self.plan, self.sandbox = plan, sandbox
-        self.deadline, self.cancelled = deadline, cancelled
+        self.deadline, self.cancelled, self.wind_up = deadline, cancelled, wind_up
         self.pipelines = [BY_NAME[name] for name in plan.pipelines]
         self.random = Random(plan.seed)
         self.checker = Checker(
@@ -73,43 +90,40 @@ class Loop:
         self.tally = self.checker.tally
         self.reported: Counter[tuple[str, ...]] = Counter()
         self.started = self.last_report = time.monotonic()
-        self.triage_seconds = 0.0
+        self.triage_seconds, self.triaged = 0.0, 0
         self.targets: list[AnyTarget] = []
-        self.has_finding = False
 
     def stop(self) -> bool:
-        """A run that has seen failures must not end as if Paddle were sound, so it may run late."""
-        owes_finding = bool(self.checker.backlog) and not self.has_finding
-        return time.monotonic() >= self.deadline + OVERTIME * owes_finding or self.cancelled()
+        return self._seconds_left() <= (0 if self.plan.programs else -OVERTIME) or self.cancelled()
+
+    def _seconds_left(self) -> float:
+        if self.wind_up():
+            self.deadline = min(self.deadline, time.monotonic())
+        return self.deadline - time.monotonic()
 
     def progress(self) -> events.Progress:
         now = time.monotonic()
         spent = self.tally["time", "known"] + self.tally["time", "triage"]
         self.tally["time", "search"] += max(now - self.last_report - spent, 0)  # type: ignore[assignment]
-        news = +self.tally
+        news = Counter({key: count for key, count in self.tally.items() if count})
         self.reported.update(news)
         self.tally.clear()
         self.last_report = now
         return events.Progress(news)
 
     def judge_programs(self) -> Iterator[events.Event]:
+        """Judging is quick and triage is not, so a short budget still says which programs fail."""
         self.checker.catch_up()
         for label, program in self.plan.programs:
-            self._count_drawn(label)
-            for pipeline in self.pipelines:
-                if obstacle := self.sandbox.inventory.obstacle(program, pipeline):
-                    yield events.Notice("warning", label, f"not run on {pipeline.name}: {obstacle}")
+            self.tally.count(label, "generated")
             yield from self.checker.check([(label, Case(program))])
-            while self.checker.backlog:
-                yield from self.checker.backlog.triage_next()
-            for member in self.checker.members:
-                if not (plain := member.reference.plain).completed:
-                    reason = error_line(plain.error or plain.signal or "it hangs")
-                    yield events.Notice("warning", label, f"the plain CPU run rejects it: {reason}")
+            if len(self.checker.backlog) >= MAX_BACKLOG:
+                yield from self._triage([])
             yield from self._report_if_due()
+        yield from self._clear_backlog([])
 
     def search(self) -> Iterator[events.Event]:
-        if self.stop():
+        if self.stop() or self._seconds_left() <= 0:
             return
         gc.set_threshold(*COLLECTION_THRESHOLDS)
         catalog = load_targets(self.plan.target_folders)
@@ -135,31 +149,45 @@ class Loop:
             while any(arm.name != MUTATION for arm in schedule.arms) and self._wanted() > 0:
                 if self.stop():
                     return
-                yield from (
-                    self._triage(arms) if self._is_triage_due() else self._take_turn(schedule)
-                )
+                if self._is_triage_due():
+                    yield from self._triage(arms)
+                elif self._seconds_to_search() > 0:
+                    yield from self._take_turn(schedule)
+                else:
+                    break
                 yield from self._report_if_due()
-        while self.checker.backlog:
-            yield from self._triage(arms)
-            yield from self._report_if_due()
+        yield from self._clear_backlog(arms)
+
+    def _seconds_to_search(self) -> float:
+        """What is left beside the triage of the failures that wait, and of the next turn's."""
+        each = (self.triage_seconds + TRIAGE_SECONDS) / (self.triaged + 1)
+        reserve = min(max(each, TRIAGE_SECONDS), RESERVE_SHARE * (self.deadline - self.started))
+        return self._seconds_left() - each * len(self.checker.backlog) - reserve
 
     def _is_triage_due(self) -> bool:
         """Failures come faster than triage, which would starve the targets yet to have a turn."""
         backlog, elapsed = len(self.checker.backlog), time.monotonic() - self.started
-        duration = self.deadline - self.started
-        closing_up = elapsed > max(duration - backlog * TRIAGE_SECONDS, duration * TRIAGE_SHARE)
         in_credit = self.triage_seconds < TRIAGE_SHARE * elapsed + TRIAGE_SECONDS
-        return backlog > 0 and (in_credit or closing_up or backlog >= MAX_BACKLOG)
+        return backlog > 0 and (
+            in_credit or backlog >= MAX_BACKLOG or self._seconds_to_search() <= 0
+        )
+
+    def _clear_backlog(self, arms: list[Arm]) -> Iterator[events.Event]:
+        while self.checker.backlog:
+            yield from self._triage(arms)
+            yield from self._report_if_due()
 
     def _triage(self, arms: list[Arm]) -> Iterator[events.Event]:
+        if self.tally["counts", "failed"] > 0:  # A job that is cancelled takes no more writes.
+            yield self.progress()
         started = time.monotonic()
         for event in self.checker.backlog.triage_next():
-            self.has_finding |= isinstance(event, events.Diagnosed | events.Recognised)
             if isinstance(event, events.Diagnosed):
                 for arm in arms:
                     arm.reward(causes=arm.name == event.occurrence.target)
             yield event
         self.triage_seconds += time.monotonic() - started
+        self.triaged += 1
 
     def _wanted(self) -> float:
         checked = self.reported["counts", "checked"] + self.tally["counts", "checked"]
@@ -169,7 +197,7 @@ class Loop:
         started, screen = time.monotonic(), self.checker.screen
         arm, draws = schedule.next_arm()
         cases: list[tuple[str, Case]] = []
-        count = min(arm.programs_for(self.deadline - started), self._wanted())
+        count = min(arm.programs_for(self._seconds_to_search()), self._wanted())
         try:
             self._draw(draws, cases, count)
         except StopIteration:
@@ -189,13 +217,14 @@ class Loop:
         arm.reward(behaviours=screen.novelties)
         failures = len(self.checker.backlog) - waiting
         arm.charge(max(time.monotonic() - started, 0.01), len(cases), failures)
-        arm.fruitless = 0 if sound else arm.fruitless + len(self.checker.members)
+        unjudged = self.checker.unjudged
+        has_verdict = any(each.judged for member in sound for each in member.verdicts.values())
+        arm.fruitless = 0 if has_verdict else arm.fruitless + len(unjudged)
         if arm.fruitless >= MAX_FRUITLESS and arm in schedule.arms:
             schedule.retire(arm)
-            reason = error_line(self.checker.members[-1].reference.plain.output)
-            yield events.Notice(
-                "error", arm.name, f"the plain CPU run rejects its programs: {reason}"
-            )
+            text = f"none of its programs can be judged: {unjudged[-1].reason}"
+            is_broken = unjudged[-1].kind == "invalid"
+            yield events.Notice("error" if is_broken else "warning", arm.name, text)
 
     def _draw(self, draws: Draws, cases: list[tuple[str, Case]], count: float) -> None:
         until, elements = time.monotonic() + DRAW_SECONDS, 0
@@ -203,15 +232,12 @@ class Loop:
             if not (drawn := next(draws)):
                 return
             target, case = drawn
-            self._count_drawn(target)
+            self.tally.count(target, "generated")
             if isinstance(case, Pruned):
                 self.tally.update([("counts", "pruned"), ("pruned_by", case.rule)])
             else:
                 cases.append((target, case))
                 elements += size_of(case.program)
-
-    def _count_drawn(self, target: str) -> None:
-        self.tally.update([("counts", "generated"), ("targets", target, "generated")])
 
     def _draws(self, target: AnyTarget, seed: int) -> Draws:
         with closing(target.cases(seed, self.plan.signed_data)) as cases:

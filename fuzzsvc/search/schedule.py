@@ -29,7 +29,7 @@ class Arm:
     bonus: float = 0.0
     turn_size: int = FIRST_TURN
     pace: float = 0.001  # Seconds for one program, in the last turn.
-    fruitless: int = 0  # Programs drawn since the last one that the reference took.
+    fruitless: int = 0  # Programs that could not be judged, since the last that could.
 
     def reward(self, causes: int = 0, behaviours: int = 0) -> None:
         self.bonus = min(

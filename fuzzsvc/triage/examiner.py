@@ -8,13 +8,10 @@ from fuzzsvc.ir.pipelines import BY_NAME
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.oracles.reference_run import PATIENCE, ReferenceRun
 from fuzzsvc.oracles.values import Verdict
+from fuzzsvc.runner.errors import OutOfTime
 from fuzzsvc.runner.sandbox import Sandbox
 
 TRIAGE_LANE = "triage"
-
-
-class OutOfTime(Exception):
-    """The job's time is up, or it was cancelled."""
 
 
 class Examiner:

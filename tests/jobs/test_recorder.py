@@ -1,5 +1,6 @@
 from collections import Counter
 from contextlib import contextmanager
+from dataclasses import replace
 
 import psycopg
 import pytest
@@ -58,6 +59,16 @@ def test_a_program_judged_again_after_a_kill_counts_once(database, recorder):
     with pytest.raises(shards.Fenced):
         recorder.flush(done=1)
     assert (report(database).counts.checked, report(database).findings[0].occurrences) == (5, 1)
+
+
+@pytest.mark.parametrize("take", ["stream", "hold"])
+def test_two_checks_that_meet_a_new_cause_at_once_count_two_hits(database, recorder, take):
+    """Each diagnoses it on one pipeline, and then recognises it on the other."""
+    for serial in (1, 2):
+        on_pir = replace(DIAGNOSED.occurrence, pipeline="pir")
+        getattr(recorder, take)([replace(DIAGNOSED, serial=serial), Recognised(1, on_pir, serial)])
+        recorder.flush(done=1)
+    assert report(database).findings[0].occurrences == 2
 
 
 def test_a_commit_whose_answer_is_lost_is_not_repeated(database, recorder, monkeypatch):

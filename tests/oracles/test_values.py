@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from fuzzsvc.ir.pipelines import PIR
 from fuzzsvc.ir.program import Tolerance
 from fuzzsvc.oracles.reference_run import ReferenceRun
 from fuzzsvc.runner.outcome import Outcome
@@ -75,6 +76,26 @@ def test_a_relu_does_not_hide_rounding_that_crosses_zero(sandbox):
     # Among so many pairs, some have a log_softmax that oneDNN rounds to just above zero.
     program = chain({"shape": [20_000, 2], "range": [-8, 8]}, "log_softmax", "relu")
     assert not Examiner(sandbox).trial(program, "legacy").wrong
+
+
+@pytest.mark.parametrize("depth", [60, 120, 200])
+def test_a_deep_chain_is_no_fault(sandbox, depth):
+    whole = case("two-hundred-convolutions")
+    weights = {f"w{n}": whole.weights[f"w{n}"] for n in range(depth)}
+    ops, outputs = whole.ops[: 2 * depth], (f"r{depth - 1}",)
+    program = replace(whole, ops=ops, weights=weights, outputs=outputs)
+    reference = ReferenceRun(program, sandbox)
+    assert reference.judge(sandbox.run(program, PIR)).status in ("right", "inconclusive")
+    assert verdict_on(sandbox, program, lambda values: values + 100 * values.max()).wrong
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_values_at_the_end_of_their_range_raise_no_warning(sandbox, dtype):
+    most = float(np.finfo(dtype).max)
+    program = chain({"shape": [3], "dtype": dtype, "data": [most, -most, 1]}, "assign")
+    program = replace(program, tolerance=Tolerance(relative=1.5))
+    assert verdict_on(sandbox, program, lambda values: -values).judged
 
 
 def test_a_step_is_excused_only_at_the_edge(sandbox):

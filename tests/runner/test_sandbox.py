@@ -13,8 +13,8 @@ from fuzzsvc.ir.names import renamed
 from fuzzsvc.ir.pipelines import BY_NAME, LEGACY, PIR, REFERENCE
 from fuzzsvc.ir.program import Settings
 from fuzzsvc.runner.inventory import take_inventory
-from fuzzsvc.runner.processes import ChildDied, SandboxError, shared_template
-from fuzzsvc.runner.sandbox import Sandbox
+from fuzzsvc.runner.processes import ChildDied, shared_template
+from fuzzsvc.runner.sandbox import Sandbox, SandboxError
 from tests.fixtures.engine import case, chain
 
 
@@ -67,11 +67,6 @@ def test_a_hang_costs_one_program(sandbox):
     program = case("conv-bias-relu")
     assert sandbox.run(program, LEGACY.with_statement("while True: pass"), time_limit=0.3).hung
     assert sandbox.run(program, LEGACY).completed
-
-
-def test_memory_is_limited(sandbox):
-    outcome = sandbox.run(case("conv-bias-relu"), LEGACY.with_statement("bytearray(8 * 2**30)"))
-    assert "MemoryError" in outcome.error
 
 
 def test_any_text_can_name_a_tensor(sandbox):

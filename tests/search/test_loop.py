@@ -12,7 +12,9 @@ from fuzzsvc.search.coverage.corpus import Corpus
 from fuzzsvc.search.generate.mutants import mutants
 from fuzzsvc.search.plan import Plan
 from fuzzsvc.search.schedule import LARGEST_TURN, Arm, Schedule
-from tests.fixtures.engine import Memory, chain
+from tests.fixtures.engine import Memory, case, chain
+
+FATES = ("checked", "pruned", "invalid", "steered", "unsupported", "exhausted")
 
 
 def test_the_search_finds_a_fault_by_itself_and_then_steers_around_it(faulty_sandbox):
@@ -20,9 +22,7 @@ def test_the_search_finds_a_fault_by_itself_and_then_steers_around_it(faulty_san
     result = memory.fuzz(Plan(("matmul",), max_programs=400, seed=1, pipelines=("legacy",)))
     counts = {key[1]: count for key, count in result.tally.items() if key[0] == "counts"}
     assert counts["checked"] == 400
-    assert counts["generated"] == sum(
-        counts.get(name, 0) for name in ("checked", "pruned", "invalid", "steered")
-    )
+    assert counts["generated"] == sum(counts.get(name, 0) for name in FATES)
     assert result.tally["pruned_by", "matmul-batch"] > 0
     assert counts["steered"] > 0
     assert any("inner dimension is 1" in each.title for each in memory.diagnoses.values())
@@ -36,12 +36,55 @@ def test_what_the_reference_rejects_is_invalid_and_no_finding(sandbox):
     result = Memory(sandbox).check(rejected)
     assert (result.tally["counts", "invalid"], result.tally["counts", "checked"]) == (1, 0)
     assert result.findings == set()
-    assert [notice.level for notice in result.of(events.Notice)] == ["warning"]
+    assert [key for key in result.tally if "the plain CPU run rejects it" in key[-1]]
 
 
-def test_an_op_that_pir_cannot_translate_is_no_finding(faulty_sandbox):
-    result = Memory(faulty_sandbox).check(chain([2, 3, 4], ("flatten2", {"axis": 1})))
-    assert (result.findings, result.tally["counts", "unsupported"]) == (set(), 1)
+def counts_of(result):
+    return {key[1]: count for key, count in (+result.tally).items() if key[0] == "counts"}
+
+
+def test_an_op_that_pir_cannot_translate_is_neither_a_finding_nor_checked(sandbox):
+    program = chain([2, 3, 4], ("flatten2", {"axis": 1}))
+    result = Memory(sandbox).check(program, program)
+    assert (result.findings, counts_of(result)) == (set(), {"generated": 2, "unsupported": 2})
+
+
+def test_what_the_cpu_lacks_is_unsupported_and_ends_its_target(sandbox, monkeypatch):
+    monkeypatch.setitem(sandbox.environment, "supports_bf16", False)
+    result = Memory(sandbox).fuzz(Plan(("bfloat16",), max_programs=5))
+    assert counts_of(result).keys() - {"pruned"} == {"generated", "unsupported"}
+    assert "bf16 needs a CPU with AVX-512" in result.of(events.Notice)[0].text
+
+
+def test_a_failure_is_counted_before_its_triage_and_no_longer_waits_after_it(sandbox):
+    stream = Memory(sandbox).check(case("concat-of-empty-tensors"), pipelines=("legacy",))
+    first = stream.of(events.Progress)[0].tally
+    assert (first["counts", "failed"], first["counts", "untriaged"]) == (1, 1)
+    assert counts_of(stream) == {"generated": 1, "checked": 1, "failed": 1}
+
+
+def test_a_failure_is_kept_if_the_time_ends_before_the_next_pipeline(sandbox, monkeypatch):
+    pipelines, run = [], sandbox.run
+    monkeypatch.setattr(
+        sandbox, "run", lambda *both, **more: pipelines.append(both[1].name) or run(*both, **more)
+    )
+    monkeypatch.setattr("fuzzsvc.runner.processes.POLL_SECONDS", 30)
+    plan = Plan(programs=(("empty", case("concat-of-empty-tensors")),))
+    result = Memory(sandbox).fuzz(plan, stop=lambda: "legacy" in pipelines)
+    assert counts_of(result) == {"generated": 1, "failed": 1, "untriaged": 1}
+    assert result.tally["untriaged", "empty", "fails on legacy (crash)"] == 1
+
+
+def test_a_search_stops_in_time_to_triage_what_waits(sandbox):
+    def seconds_to_search(waiting):
+        plan, memory = Plan(duration=600), Memory(sandbox)
+        search = loop.Loop(plan, memory, sandbox, time.monotonic() + 600, bool, bool)
+        search.triage_seconds, search.triaged = 1000.0, 100
+        search.checker.backlog = [None] * waiting
+        return search._seconds_to_search()
+
+    assert 0 < seconds_to_search(50) < seconds_to_search(0) < 600 - loop.TRIAGE_SECONDS
+    assert seconds_to_search(61) < 0
 
 
 def test_a_plain_kernel_that_is_wrong_takes_the_blame(faulty_sandbox):
@@ -51,7 +94,7 @@ def test_a_plain_kernel_that_is_wrong_takes_the_blame(faulty_sandbox):
     assert [each.pipelines for each in memory.diagnoses.values()] == [["reference"]]
 
 
-def test_a_run_that_has_seen_a_failure_does_not_end_without_a_finding(faulty_sandbox, monkeypatch):
+def test_a_search_whose_time_is_up_still_triages_what_it_has_seen(sandbox, monkeypatch):
     add, clock = Backlog.add, time.monotonic
 
     def add_and_use_up_the_time(backlog, failures):
@@ -61,7 +104,8 @@ def test_a_run_that_has_seen_a_failure_does_not_end_without_a_finding(faulty_san
     monkeypatch.setattr(Backlog, "add", add_and_use_up_the_time)
     monkeypatch.setattr(loop, "OVERTIME", 600)
     plan = Plan(("matmul",), duration=600, seed=1, pipelines=("legacy",))
-    assert len(Memory(faulty_sandbox).fuzz(plan).findings) == 1
+    counts = counts_of(Memory(sandbox).fuzz(plan))
+    assert counts["failed"] and "untriaged" not in counts
 
 
 def test_a_stopped_loop_still_says_what_it_ran_on(sandbox):

@@ -12,8 +12,10 @@ import fcntl
 import gc
 import importlib
 import importlib.util
+import json
 import os
 import resource
+import shutil
 import signal
 import socket
 import sys
@@ -21,7 +23,6 @@ import tempfile
 import traceback
 from pathlib import Path
 
-MEMORY_BYTES = 2 * 2**30  # Address space that a child may add to what it inherits.
 OUTPUT_BYTES = 512 * 2**20  # Bounds a kernel that prints in a loop.
 SET_PARENT_DEATH_SIGNAL = 1
 LIBC = ctypes.CDLL(None)
@@ -37,15 +38,18 @@ def expose_package() -> None:
     sys.modules["fuzzsvc"] = importlib.util.module_from_spec(spec)
 
 
-def confine(output: int) -> None:
+def confine(output: int, folder: str, address_space: int) -> None:
     os.setpgid(0, 0)  # So that whatever it starts can be ended with it.
     LIBC.prctl(SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
     fcntl.fcntl(output, fcntl.F_SETFL, os.O_APPEND)  # The parent empties it between calls.
     os.dup2(output, 1)
     os.dup2(output, 2)
-    inherited = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+    with contextlib.suppress(OSError):  # When memory runs out, Linux is to kill a child first.
+        Path("/proc/self/oom_score_adj").write_text("1000")
+    os.chdir(folder)
+    os.environ["TMPDIR"] = tempfile.tempdir = folder  # What a killed child leaves goes with it.
     for kind, limit in (
-        (resource.RLIMIT_AS, inherited + MEMORY_BYTES),
+        (resource.RLIMIT_AS, address_space),
         (resource.RLIMIT_FSIZE, OUTPUT_BYTES),
         (resource.RLIMIT_CORE, 0),
     ):
@@ -71,22 +75,33 @@ def serve(handler: str, channel: socket.socket) -> None:
         wire.send(channel, reply)
 
 
-def fork(handler: str, control: socket.socket, channel: int, output: int) -> int:
+def fork(
+    control: socket.socket, channel: int, output: int, handler: str, folder: str, memory: int
+) -> dict[str, int | None]:
     if handler.split(":")[0] not in sys.modules:
         with contextlib.suppress(Exception):  # The child meets the error again, and reports it.
             importlib.import_module(handler.split(":")[0])
         gc.freeze()
-    pid = os.fork()
-    if pid == 0:
-        try:
-            control.close()
-            confine(output)
-            serve(handler, socket.socket(fileno=channel))
-        finally:
-            os._exit(0)
-    os.close(channel)
-    os.close(output)
-    return pid
+    inherited = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+    if (allowed := resource.getrlimit(resource.RLIMIT_AS)[0]) >= 0:
+        memory = min(memory, allowed - inherited)
+    try:
+        pid = os.fork()
+        if pid == 0:
+            try:
+                control.close()
+                confine(output, folder, inherited + memory)
+                serve(handler, socket.socket(fileno=channel))
+            except MemoryError:
+                os.write(2, b"MemoryError\n")
+            finally:
+                os._exit(0)
+    except OSError as error:
+        return {"errno": error.errno}
+    finally:
+        os.close(channel)
+        os.close(output)
+    return {"pid": pid, "memory": memory}
 
 
 def end(pid: int) -> int:
@@ -99,24 +114,28 @@ def end(pid: int) -> int:
 
 def obey(control: socket.socket) -> None:
     """Serve until the parent closes the socket, as it does however it dies."""
-    children = set()
+    children, folder = set(), None
     try:
         while True:
-            message, descriptors, _, _ = socket.recv_fds(control, 1024, 2)
+            message, descriptors, _, _ = socket.recv_fds(control, 8192, 2)
             if not message:
                 return
+            request = json.loads(message)
             if descriptors:
-                answer = fork(message.decode(), control, *descriptors)
-                children.add(answer)
+                folder = request["folder"]
+                answer = fork(control, descriptors[0], descriptors[1], **request)
+                children.add(answer.get("pid"))
             else:
-                children.remove(int(message))
-                answer = end(int(message))
-            control.send(str(answer).encode())
+                children.remove(request["end"])
+                answer = {"code": end(request["end"])}
+            control.send(json.dumps(answer).encode())
     except ConnectionError:
         return
     finally:
-        for pid in children:
+        for pid in filter(None, children):
             end(pid)
+        if folder:
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 if __name__ == "__main__":
@@ -125,9 +144,6 @@ if __name__ == "__main__":
     importlib.import_module("fuzzsvc.runner.child.execute").warm_up()
     gc.freeze()  # A collection in a child would copy every page that it inherited.
     gc.enable()
-    control = socket.socket(fileno=int(sys.argv[1]))
-    control.recv(1, socket.MSG_PEEK)  # Until the first request, it may be killed outright.
-    with tempfile.TemporaryDirectory(prefix="fuzzsvc-") as folder:
-        os.chdir(folder)
-        obey(control)
+    os.chdir("/")  # The folder that it was started in may go.
+    obey(socket.socket(fileno=int(sys.argv[1])))
     os._exit(0)

@@ -2,10 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from typing import Any
 
 from fuzzsvc.ir.case import Case
 from fuzzsvc.ir.pipelines import BY_NAME, Pipeline
 from fuzzsvc.ir.program import ProgramConfig
+from fuzzsvc.runner.errors import Exhausted
 from fuzzsvc.runner.sandbox import Sandbox
 
 # Looking at a graph costs a predictor, so the looks thin out as they keep finding the same.
@@ -29,7 +31,7 @@ class Expectations:
         for own in case.own_configurations:
             if own.expected_ops is None:
                 continue
-            graph = self._sandbox.graph(own.program, BY_NAME[own.pipeline], own.expected_after)
+            graph = self._graph(own.program, BY_NAME[own.pipeline], own.expected_after)
             found = graph and [op["type"] for op in graph["ops"]]
             if graph and found != list(own.expected_ops):
                 self._missing.add(target)
@@ -48,8 +50,16 @@ class Expectations:
             if name not in listed or key in self._fired or self._tries[key] >= SILENT_PASS_TRIES:
                 continue
             self._tries[key] += 1
-            graphs = [self._sandbox.graph(program, pipeline.without(gone)) for gone in ([name], [])]
+            graphs = [self._graph(program, pipeline.without(gone)) for gone in ([name], [])]
             ops = [sorted(map(repr, graph["ops"])) for graph in graphs if graph]
             if len(ops) == 2 and ops[0] != ops[1]:
                 self._tally["coverage", "passes", pipeline.name, name] += 1
                 self._fired.add(key)
+
+    def _graph(
+        self, program: ProgramConfig, pipeline: Pipeline, after: str | None = None
+    ) -> dict[str, Any] | None:
+        try:
+            return self._sandbox.graph(program, pipeline, after)
+        except Exhausted:  # No verdict rests on these looks.
+            return None

@@ -1,8 +1,9 @@
 """Routes cases to the screen, counts what becomes of them, and queues the failures."""
 
-from collections import Counter
+import re
 from collections.abc import Callable, Iterator, Sequence
 from random import Random
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -10,6 +11,8 @@ from fuzzsvc.ir.case import Case
 from fuzzsvc.ir.pipelines import BY_NAME, REFERENCE, Pipeline
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.ir.tensor import Array
+from fuzzsvc.oracles.values import Verdict, error_line
+from fuzzsvc.runner.errors import OutOfTime
 from fuzzsvc.runner.sandbox import Sandbox
 from fuzzsvc.search import events
 from fuzzsvc.search.backlog import Backlog
@@ -18,9 +21,21 @@ from fuzzsvc.search.coverage.expectations import Expectations
 from fuzzsvc.search.knowledge import Knowledge
 from fuzzsvc.search.screen.screening import Failure, Member, Screen
 from fuzzsvc.search.screen.steering import Route, Steering
+from fuzzsvc.search.tally import Tally
 from fuzzsvc.triage.examiner import Examiner
 from fuzzsvc.triage.investigation import CHECKING, SEARCHING, Investigator
 from fuzzsvc.triage.matching import KnownCauses
+
+UNTRANSLATABLE = re.compile(r"Op (\w+) should have corresponding OpInfo")
+MAX_REASONS = 5  # Worded for one target. Paddle's errors differ with every shape.
+MAX_REASON_LENGTH = 300
+
+
+class Obstacle(NamedTuple):
+    """Why a program has no verdict, on one pipeline or on all."""
+
+    kind: Literal["invalid", "unsupported", "exhausted"]
+    reason: str
 
 
 class Checker:
@@ -33,11 +48,15 @@ class Checker:
         stop: Callable[[], bool],
         searching: bool,
     ) -> None:
-        self.tally: Counter[tuple[str, ...]] = Counter()
+        self.tally = Tally()
         self.corpus = Corpus()
         self.screen = Screen(sandbox, self.corpus, self.tally, stop)
         self.expectations = Expectations(sandbox, self.tally)
         self.members: list[Member] = []  # Of the last call.
+        self.unjudged: list[Obstacle] = []  # Likewise: one for each program not checked.
+        self._searching = searching
+        self._untranslatable: set[str] = set()  # Old op types that PIR has no form for.
+        self._reasons: dict[str, set[str]] = {}
         self._sandbox, self._knowledge, self._pipelines = sandbox, knowledge, pipelines
         self._known = KnownCauses()
         self._steering = Steering(self._known, random) if searching else None
@@ -58,48 +77,104 @@ class Checker:
     def check(self, cases: Sequence[tuple[str, Case]]) -> Iterator[events.Event]:
         if self._steering:
             self._steering.begin_turn(self.backlog.known_seconds)
-        routed = [(target, case, self._route(case.program)) for target, case in cases]
+        barred = [[self._obstacle(case.program, p) for p in self._pipelines] for _, case in cases]
+        routed = [
+            (target, case, self._route(case.program, obstacles))
+            for (target, case), obstacles in zip(cases, barred, strict=True)
+        ]
         entries = [
             (case, route, self._member(target, case, route)) for target, case, route in routed
         ]
         own = {member: self._own_members(member, case, route) for case, route, member in entries}
-        self.tally["counts", "steered"] += sum(not (each.pipelines or own[each]) for each in own)
-        entries = [entry for entry in entries if entry[2].pipelines or own[entry[2]]]
-        self.members = [member for _, _, member in entries]
-        failures = self.screen.screen(
-            [*self.members, *(extra for each in own.values() for extra in each)]
-        )
+        self.members = [member for member in own if member.pipelines or own[member]]
+        self.unjudged = []
+        try:
+            failures = self.screen.screen(
+                [*self.members, *(extra for each in own.values() for extra in each)]
+            )
+            plain_faults = {
+                member: _numpy_failures(member)
+                for case, _, member in entries
+                if case.check_with_numpy and member.verdicts
+            }
+        except OutOfTime:
+            for case, _, member in entries:
+                self._queue(case, member, _failures_so_far([member, *own[member]]))
+            raise
+        for (case, route, member), obstacles in zip(entries, barred, strict=True):
+            together = [member, *own[member]]
+            if self._count_fate(together, obstacles):
+                self._count(case, route, member, own[member])
+            mine = [each for each in failures if each.member in together]
+            self._queue(case, member, plain_faults.get(member) or mine)
         yield from map(events.Discovered, self.screen.discoveries)
         self.screen.discoveries.clear()
-        for case, route, member in entries:
-            if not member.reference.plain.completed:
-                self.tally.update([("counts", "invalid"), ("targets", member.target, "invalid")])
-                continue
-            mine = [each for each in failures if each.member in (member, *own[member])]
-            if (
-                case.check_with_numpy
-                and (verdict := member.reference.judge(member.reference.plain, REFERENCE)).wrong
-            ):
-                mine = [Failure(member, member.program, REFERENCE, verdict)]
-            self._count(case, route, member, own[member])
-            if mine and case.ignore_reason:
-                self.tally.update(
-                    [("counts", "ignored"), ("ignored", member.target, case.ignore_reason)]
-                )
-            elif mine:
-                self.backlog.add(mine)
+        for case, _, member in entries:
+            if any(each.verdicts for each in (member, *own[member])):
+                self.expectations.check_fusions(member.target, case)
 
-    def _route(self, program: ProgramConfig) -> Route:
-        pipelines = [each for each in self._pipelines if self._can_run(program, each)]
+    def _queue(self, case: Case, member: Member, failures: list[Failure]) -> None:
+        if failures and case.ignore_reason:
+            self.tally.count(member.target, "ignored")
+            self.tally["ignored", member.target, case.ignore_reason] += 1
+        elif failures:
+            self.backlog.add(failures)
+
+    def _count_fate(self, together: list[Member], barred: list[Obstacle | None]) -> bool:
+        """Count a program under one reason, and say whether that is `checked`.
+
+        A search is content with a verdict on any pipeline. A given program needs one on each.
+        """
+        member, obstacles = together[0], list(filter(None, barred))
+        verdicts = [pair for each in together for pair in each.verdicts.items()]
+        ran = any(each.pipelines for each in together)
+        if ran:
+            rejected = [each.reference for each in together if not each.reference.plain.completed]
+            verdicts = verdicts if member.reference.plain.completed else []
+            verdicts += [(REFERENCE, each.judge(each.plain)) for each in rejected]
+        obstacles[:0] = [self._learn_obstacle(*pair) for pair in verdicts if not pair[1].judged]
+        for obstacle in dict.fromkeys(obstacles):
+            self._count_reason(member.target, obstacle)
+        if any(verdict.judged for _, verdict in verdicts) and (self._searching or not obstacles):
+            self.tally.count(member.target, "checked")
+            return True
+        if not ran and not all(barred):
+            self.tally.count(member.target, "steered")
+        else:
+            self.tally.count(member.target, obstacles[0].kind)
+            self.unjudged.append(obstacles[0])
+        return False
+
+    def _count_reason(self, target: str, obstacle: Obstacle) -> None:
+        reasons, reason = self._reasons.setdefault(target, set()), obstacle.reason
+        if len(reasons) < MAX_REASONS:
+            reasons.add(reason)
+        self.tally["unjudged", target, reason if reason in reasons else "other reasons"] += 1
+
+    def _learn_obstacle(self, pipeline: Pipeline, verdict: Verdict) -> Obstacle:
+        outcome = verdict.outcome
+        if outcome.exhausted:
+            return Obstacle("exhausted", str(outcome.exhausted))
+        reason = error_line(outcome.error or outcome.signal or "")[:MAX_REASON_LENGTH]
+        if verdict.status == "invalid":
+            return Obstacle("invalid", f"the plain CPU run rejects it: {reason}")
+        lacking = UNTRANSLATABLE.findall(outcome.error or "")
+        self._untranslatable.update(lacking)
+        return _unloadable(pipeline, f"it has no form for {lacking[0]}" if lacking else reason)
+
+    def _route(self, program: ProgramConfig, barred: list[Obstacle | None]) -> Route:
+        pipelines = [each for each, bar in zip(self._pipelines, barred, strict=True) if not bar]
         if not self._steering:
             return Route(program, pipelines)
         return self._steering.route(program, pipelines)
 
-    def _can_run(self, program: ProgramConfig, pipeline: Pipeline) -> bool:
-        if pipeline.pir and any(op.type in self.backlog.untranslatable for op in program.ops):
-            self.tally["counts", "unsupported"] += 1
-            return False
-        return not self._sandbox.inventory.obstacle(program, pipeline)
+    def _obstacle(self, program: ProgramConfig, pipeline: Pipeline) -> Obstacle | None:
+        """One that is known without a run."""
+        for op in program.ops if pipeline.pir else ():
+            if op.type in self._untranslatable:
+                return _unloadable(pipeline, f"it has no form for {op.type}")
+        reason = self._sandbox.inventory.obstacle(program, pipeline)
+        return Obstacle("unsupported", reason) if reason else None
 
     def _member(self, target: str, case: Case, route: Route) -> Member:
         wary = case.ignore_reason or self._known.is_contagious(route.program)
@@ -112,7 +187,7 @@ class Checker:
         for own in case.own_configurations:
             pipeline = BY_NAME[own.pipeline]
             covered = own.program is case.program and pipeline in self._pipelines
-            if covered or not self._can_run(own.program, pipeline):
+            if covered or self._obstacle(own.program, pipeline):
                 continue
             if own.program is route.program:
                 member.pipelines = list(dict.fromkeys((*member.pipelines, pipeline)))
@@ -138,10 +213,8 @@ class Checker:
         statuses = {
             verdict.status for each in (member, *extras) for verdict in each.verdicts.values()
         }
-        self.tally.update([("counts", "checked"), ("targets", target, "checked")])
-        self.tally["counts", "inconclusive"] += (
-            "inconclusive" in statuses and "wrong" not in statuses
-        )
+        if "inconclusive" in statuses and "wrong" not in statuses:
+            self.tally.count(target, "inconclusive")
         self.tally["counts", "weak"] += all(map(_is_weak, member.reference.plain.calls[0]))
         self.tally["targets", target, "onednn"] += any(
             each.used_onednn for each in (member, *extras)
@@ -151,9 +224,26 @@ class Checker:
         )
         self.tally.update(("skipped", target, each) for each in case.skipped_configurations)
         for pipeline, verdict in member.verdicts.items():
-            if self._steering:
+            if self._steering and verdict.judged:
                 self._steering.learn(route, pipeline, verdict)
-        self.expectations.check_fusions(target, case)
+
+
+def _unloadable(pipeline: Pipeline, reason: str) -> Obstacle:
+    return Obstacle("unsupported", f"{pipeline.name} cannot load it even without oneDNN: {reason}")
+
+
+def _numpy_failures(member: Member) -> list[Failure]:
+    verdict = member.reference.judge(member.reference.plain, REFERENCE)
+    return [Failure(member, member.program, REFERENCE, verdict)] * verdict.wrong
+
+
+def _failures_so_far(members: list[Member]) -> list[Failure]:
+    return [
+        Failure(member, member.program, pipeline, verdict)
+        for member in members
+        for pipeline, verdict in member.verdicts.items()
+        if verdict.wrong
+    ]
 
 
 def _is_weak(values: Array) -> bool:

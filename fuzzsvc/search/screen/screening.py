@@ -10,13 +10,13 @@ from fuzzsvc.ir.pipelines import REFERENCE, Pipeline
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.oracles.reference_run import ReferenceRun
 from fuzzsvc.oracles.values import Verdict
+from fuzzsvc.runner.errors import OutOfTime
 from fuzzsvc.runner.outcome import Outcome
 from fuzzsvc.runner.sandbox import Sandbox, traces_of
 from fuzzsvc.search.coverage.corpus import Corpus, behaviours_of, modes_of
 from fuzzsvc.search.knowledge import CorpusEntry
 from fuzzsvc.search.screen import batch
 from fuzzsvc.transform.reshaping import size_of
-from fuzzsvc.triage.examiner import OutOfTime
 
 HISTORY = 4  # Earlier calls of a process that a failure may be blamed on.
 LOCATING_SHARE = 0.1  # Of the time, at most, for finding which member of a batch did something new.
@@ -133,21 +133,32 @@ class Screen:
             for half in _halves(members):
                 failures += self._together(half, pipeline)
         if suspects and not failures:
-            verdict = ReferenceRun(merged, self.sandbox).judge(outcome)
+            verdict = self._judge(ReferenceRun(merged, self.sandbox), outcome, pipeline)
             failures += [Failure(suspects[0], merged, pipeline, verdict, history)] * verdict.wrong
         yield from failures
 
     def _alone(self, member: Member, pipeline: Pipeline) -> list[Failure]:
         outcome, history = self._run(member.program, pipeline, [member])
-        verdict = member.verdicts[pipeline] = member.reference.judge(outcome)
+        verdict = member.verdicts[pipeline] = self._judge(member.reference, outcome, pipeline)
         if verdict.wrong:
             # A wrong kernel may have written anywhere.
             self.sandbox.retire(_lane(member.program, pipeline))
             return [Failure(member, member.program, pipeline, verdict, history)]
+        if not verdict.judged:
+            return []
         behaviours = behaviours_of(outcome, pipeline)
         self.novelties += len(self.corpus.unseen(behaviours))
         self.discoveries += self.corpus.offer(member.program, member.target, behaviours)
         return []
+
+    def _judge(self, reference: ReferenceRun, outcome: Outcome, pipeline: Pipeline) -> Verdict:
+        """PIR runs our programs through a translator, which old ops are not meant to pass."""
+        verdict = reference.judge(outcome)
+        if verdict.wrong and pipeline.pir and outcome.stage == "load":
+            plain = self.sandbox.run(reference.program, pipeline.without_onednn(), fresh=True)
+            if plain.stage == "load":
+                return Verdict("exhausted" if plain.exhausted else "unsupported", plain)
+        return verdict
 
     def _locate(
         self, behaviours: set[str], members: Sequence[Member], pipeline: Pipeline

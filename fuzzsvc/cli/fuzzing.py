@@ -31,7 +31,7 @@ def run(
     junit: options.Junit = None,
     fail_on: options.FailOn = "any",
 ) -> None:
-    """Fuzz now, without a server. Exits with 0 for no finding, 1 for findings, 2 for errors."""
+    """Fuzz now, without a server. Exits with 0 if it passes, 1 for findings, 2 for no verdict."""
     began = time.monotonic()
     from fuzzsvc.runner.sandbox import Sandbox
 
@@ -50,9 +50,10 @@ def run(
             "seed": seed,
             "pipelines": pipelines or [],
             "signed_data": signed_data,
+            "fail_on": fail_on,
         }
     )
-    command = Command(began, build, as_json, junit, fail_on)
+    command = Command(began, build, as_json, junit)
     load_targets(command.settings.target_folders).select(template.targets)
     job = command.new_job()
     job.start(template, workers=workers)
@@ -63,6 +64,9 @@ def check(
     files: Annotated[
         list[Path], Argument(metavar="FILE...", help="JSON, JSON Lines, folders of them, or -.")
     ],
+    duration: Annotated[
+        float | None, Option(metavar="SECONDS", help="The most that it may take. Default: 300.")
+    ] = None,
     pipelines: options.Pipelines = None,
     build: options.Build = None,
     as_json: options.Json = False,
@@ -80,8 +84,10 @@ def check(
     from fuzzsvc.cli.outcome import Command
     from fuzzsvc.store.requests import CommandTemplate
 
-    template = CommandTemplate.model_validate({"pipelines": pipelines or []})
-    command = Command(began, build, as_json, junit, fail_on)
+    template = CommandTemplate.model_validate(
+        {"duration": duration, "pipelines": pipelines or [], "fail_on": fail_on}
+    )
+    command = Command(began, build, as_json, junit)
     job = command.new_job()
     job.start(template, "check", programs=programs)
     command.conclude(command.follow(job, sandbox))

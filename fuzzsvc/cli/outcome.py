@@ -1,19 +1,21 @@
 """What the commands that run a job have in common: progress, report and exit status."""
 
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Literal
 
 from fuzzsvc.cli import printing
-from fuzzsvc.cli.errors import BadInput, FindingsExit
+from fuzzsvc.cli.errors import FindingsExit
 from fuzzsvc.jobs import installations, logs, notifications
 from fuzzsvc.jobs.local import LocalJob, Watcher
 from fuzzsvc.runner.sandbox import Sandbox
 from fuzzsvc.settings import Settings
 from fuzzsvc.store.database import open_database
-from fuzzsvc.store.views import JobDetail, JobSummary, Report, json_text
+from fuzzsvc.store.views import JobDetail, JobSummary, JobVerdict, Report, json_text
+
+REASONS_SHOWN = 5
 
 
 class Command:
@@ -23,12 +25,10 @@ class Command:
         build: str | None,
         as_json: bool,
         junit: Path | None = None,
-        fail_on: Literal["any", "new"] = "any",
     ) -> None:
         self.began = began
         self.as_json = as_json
         self.junit = junit
-        self.fail_on = fail_on
         self.settings = Settings()
         logs.configure("DEBUG" if self.settings.log_level == "DEBUG" else "WARNING")
         self.installation = installations.find(self.settings.builds_folder, build)
@@ -49,26 +49,32 @@ class Command:
         return detail
 
     def conclude(self, job: JobDetail) -> None:
-        report = job.report
+        report, verdict = job.report, job.verdict
+        assert verdict
         if self.junit:
             from fuzzsvc.cli.junit import write_junit
 
-            write_junit(report, self.junit, self.fail_on)
+            write_junit(report, self.junit)
         if self.as_json:
             print(json_text(report, indent=None), flush=True)
         else:
-            _print_report(job)
-        for notice in report.notices:
-            words = (notice.level, notice.target, notice.text)
+            _print_report(job, verdict)
+        for words in _complaints(job, verdict):
             print(printing.harmless(": ".join(filter(None, words))), file=sys.stderr)
-        if job.error and not any(job.error.endswith(each.text) for each in report.notices):
-            raise BadInput(job.error)
-        if job.state == "cancelled" and job.kind == "check":
-            raise BadInput("interrupted before every program was judged")
-        if job.state == "failed" or (job.kind == "check" and report.counts.invalid):
-            sys.exit(2)
-        if any(self.fail_on == "any" or each.new or each.regressed for each in report.findings):
+        if verdict.result == "failed":
             raise FindingsExit
+        if verdict.result == "undecided":
+            sys.exit(2)
+
+
+def _complaints(job: JobDetail, verdict: JobVerdict) -> Iterator[tuple[str, str, str]]:
+    notices = job.report.notices
+    yield from ((each.level, each.target, each.text) for each in notices)
+    for label, reasons in job.report.unjudged.items() if job.kind == "check" else ():
+        yield from (("warning", label, reason) for reason in reasons)
+    for doubt in verdict.doubts:
+        if not any(doubt.text.endswith(each.text) for each in notices):
+            yield "error", "", doubt.text
 
 
 @contextmanager
@@ -96,36 +102,38 @@ def _progress_line() -> Iterator[Watcher]:
         yield watch
 
 
-def _print_report(job: JobDetail) -> None:
+def _print_report(job: JobDetail, verdict: JobVerdict) -> None:
     report = job.report
     for finding in report.findings:
-        news = "new" if finding.new else "regressed" if finding.regressed else "known"
         lines = [
-            f"#{finding.id} [{news}] {finding.title}",
+            f"#{finding.id} [{printing.standing(finding)}] {finding.title}",
             f"{', '.join(finding.symptoms)} on {', '.join(finding.pipelines)};"
             f" blame: {printing.blame(finding)}",
             f"hit by: {printing.first_few(list(finding.targets))}" if finding.targets else "",
             f"workaround: {finding.workaround}" if finding.workaround else "",
         ]
         print(printing.harmless("\n    ".join(filter(None, lines))))
-    for line in _totals(report):
+    for target, failures in report.untriaged.items():
+        for how, count in failures.items():
+            times = f" ({count:,} programs)" if count > 1 else ""
+            print(printing.harmless(f"{target}: {how}, not yet reduced{times}"))
+    for line in _totals(report, with_reasons=job.kind == "fuzz"):
         print(printing.harmless(line))
-    total = len(report.findings)
-    verdict = (
-        f"{total} finding{'s' * (total != 1)} ({job.new_count} new)" if total else "No finding"
-    )
     ending = {"cancelled": ", stopped early", "failed": ", failed"}.get(job.state, "")
     seed = f", seed {report.seed}" if job.kind == "fuzz" else ""
-    print(f"{verdict} in {report.seconds:.1f} s. Job {job.id}{seed}{ending}.")
-    if total:
+    print(f"{verdict.headline} in {report.seconds:.1f} s. Job {job.id}{seed}{ending}.")
+    if report.findings:
         print("See one with `fuzzsvc findings show ID`, or all with `fuzzsvc serve`.")
 
 
-def _totals(report: Report) -> Iterator[str]:
+def _totals(report: Report, with_reasons: bool) -> Iterator[str]:
     if report.findings:
         yield ""
     counts = {name: n for name, n in report.counts if n or name == "checked"}
     yield "Programs: " + ", ".join(f"{n:,} {name}" for name, n in counts.items())
+    unjudged = sum(map(Counter, report.unjudged.values()), Counter[str]())
+    for reason, n in unjudged.most_common(REASONS_SHOWN) if with_reasons else ():
+        yield f"No verdict on some pipeline: {reason} ({n:,})"
     if report.pruned_by:
         rules = sorted(report.pruned_by.items(), key=lambda item: -item[1])
         yield "Pruned by: " + ", ".join(f"{rule} {n:,}" for rule, n in rules)

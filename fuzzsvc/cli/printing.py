@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 
-from fuzzsvc.store.views import FindingSummary
+from fuzzsvc.store.views import FindingSummary, ReportedFinding
 
 CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -42,6 +42,12 @@ def cell(value: object) -> str:
 def blame(finding: FindingSummary) -> str:
     culprits = ", ".join(finding.blame.passes or [f"the {op} kernel" for op in finding.blame.ops])
     return (culprits or "unknown") + (" (not oneDNN)" if finding.blame.onednn_innocent else "")
+
+
+def standing(finding: ReportedFinding) -> str:
+    if finding.state == "ignored":
+        return "ignored"
+    return "new" if finding.new else "regressed" if finding.regressed else "known"
 
 
 def first_few(names: Sequence[str], most: int = 5) -> str:

@@ -1,5 +1,6 @@
 """Does the work of one shard, for a worker or for a command."""
 
+import time
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -25,7 +26,7 @@ def plan_of(shard: Shard, target_folders: tuple[Path, ...]) -> Plan:
     is_search = shard.job.kind == "fuzz"
     return Plan(
         targets=tuple(request["targets"]),
-        duration=max(shards.seconds_left(shard.job), 0) if is_search else None,
+        duration=max(shards.seconds_left(shard.job), 0),
         max_programs=shard.quota if is_search else None,
         seed=derived_seed(seed, f"shard {shard.number}") if shard.number and is_search else seed,
         pipelines=tuple(request["pipelines"]),
@@ -48,15 +49,17 @@ class Execution:
             self.recorder.stream(stream)
 
     def go_through_items(self, shard: Shard, plan: Plan) -> None:
+        deadline = time.monotonic() + (plan.duration or 0)
         for position in range(shard.first, shard.first + (shard.quota or 0)):
-            if self.stop() or self.make_way():
+            seconds_left = deadline - time.monotonic()
+            if self.stop() or self.make_way() or seconds_left <= 0:
                 return
             item, diagnosis = self._item(shard.job_id, position)
             if item.variant_id and diagnosis:
                 self.recorder.replays(item.variant_id, replay(diagnosis, self.sandbox))
                 continue
             programs = ((f"programs[{position}]", from_json(item.program)),)
-            judging = replace(plan, programs=programs)
+            judging = replace(plan, programs=programs, duration=seconds_left)
             with closing(fuzz(judging, self._knowledge(), self.sandbox, self.stop)) as stream:
                 self.recorder.hold(stream)
             if not self.stop():

@@ -104,11 +104,9 @@ class LocalJob:
                 plan = plan_of(shard, self.settings.target_folders)
                 if shard.job.kind == "retest":
                     execution.go_through_items(shard, plan)
-                elif self.programs:
-                    execution.search(replace(plan, programs=self.programs))
                 else:
-                    left = (plan.duration or 0) - (time.monotonic() - self.began)
-                    execution.search(replace(plan, duration=max(left, 0)))
+                    left = max((plan.duration or 0) - (time.monotonic() - self.began), 0)
+                    execution.search(replace(plan, programs=self.programs, duration=left))
         except Exception as error:
             log.debug("the job failed", exc_info=True)
             self._fail(one_line(error))
@@ -142,7 +140,7 @@ class LocalJob:
         def stop(number: int, frame: object) -> None:
             self.stopping.value = True
             if number == signal.SIGINT and self.heard_ctrl_c and self.is_working:
-                raise KeyboardInterrupt  # A second one does not wait for the program at hand.
+                raise KeyboardInterrupt  # A second one does not wait for anything.
             self.heard_ctrl_c |= number == signal.SIGINT
 
         numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)

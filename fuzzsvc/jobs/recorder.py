@@ -46,6 +46,12 @@ class Recorder:
         """Save diagnoses, but count nothing until `flush`: work cut short is done over."""
         for event in stream:
             self._take(event, count_at_once=False)
+            if isinstance(event, events.Progress) and self.tally["counts", "untriaged"]:
+                self.write(self._hold_tally)
+
+    def _hold_tally(self, session: Session, shard: Shard) -> None:
+        reports.drop_held_tally(shard.job, shard.id)
+        reports.hold_tally(shard.job, shard.id, self.tally)
 
     def replays(self, variant_id: int, replays: list[Replay]) -> None:
         def write(session: Session, shard: Shard) -> None:
@@ -118,6 +124,7 @@ class Recorder:
                 _record(session, shard.job, event)
             recording.count(session, shard.job, self.occurrences)
             knowledge.add_to_corpus(session, self.discoveries)
+            reports.drop_held_tally(shard.job, shard.id)
             reports.add_tally(shard.job, self.tally)
             _advance(shard, done)
 

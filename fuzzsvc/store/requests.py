@@ -18,6 +18,7 @@ from fuzzsvc.store.jobs import cron
 from fuzzsvc.triage.diagnosis import Symptom
 
 DEFAULT_DURATION = 60.0
+DEFAULT_CHECK_DURATION = 300.0
 MAX_DURATION = 24 * 3600
 MAX_PROGRAMS = 10**9
 MAX_SUBMITTED_PROGRAMS = 1_000
@@ -73,6 +74,9 @@ class JobTemplate(Request):
     signed_data: bool = Field(
         default=False, description="Give test files signed data, not their own."
     )
+    fail_on: Annotated[Literal["any", "new"], LowerCase] = Field(
+        default="any", description="Which findings fail its verdict. `new` includes regressed."
+    )
 
 
 class CommandTemplate(JobTemplate):
@@ -82,7 +86,7 @@ class CommandTemplate(JobTemplate):
 
 
 class JobRequest(JobTemplate):
-    """Either targets to fuzz, or programs to judge."""
+    """Either targets to fuzz, or programs to judge, for 300 seconds at most by default."""
 
     programs: list[dict[str, Any]] | None = Field(
         default=None, min_length=1, max_length=MAX_SUBMITTED_PROGRAMS

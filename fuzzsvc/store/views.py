@@ -161,6 +161,7 @@ class Counts(View):
     steered: int = 0
     weak: int = 0
     unsupported: int = 0
+    exhausted: int = 0
     ignored: int = 0
     unconfirmed: int = 0
     untriaged: int = 0
@@ -188,11 +189,26 @@ class NoticeView(View):
     text: str
 
 
+class Doubt(View):
+    """A reason why a job cannot pass, whatever its findings."""
+
+    kind: Literal["unfinished", "error", "nothing-judged", "unjudged", "untriaged"]
+    text: str
+
+
+class JobVerdict(View):
+    result: Literal["passed", "failed", "undecided"]  # Exit status 0, 1 and 2.
+    headline: str
+    findings: list[int] = []  # Those that fail it: not ignored, and counted by `fail_on`.
+    doubts: list[Doubt] = []
+
+
 class Report(View):
     model_config = ConfigDict(extra="allow")
 
     job_id: int
     seed: int
+    verdict: JobVerdict | None = None  # None for a retest.
     counts: Counts = Counts()
     seconds: float = 0.0
     coverage: Coverage = Coverage()
@@ -202,6 +218,9 @@ class Report(View):
     fixed: list[FindingSummary] = []
     pruned_by: dict[str, int] = {}
     targets: dict[str, dict[str, int]] = {}
+    # By target or file: why a pipeline gave no verdict, and how the failures that wait have failed.
+    unjudged: dict[str, dict[str, int]] = {}
+    untriaged: dict[str, dict[str, int]] = {}
     ignored: dict[str, dict[str, int]] = {}
     skipped: dict[str, dict[str, int]] = {}
     missed_fusions: dict[str, dict[str, int]] = {}
@@ -214,6 +233,7 @@ class JobSummary(View):
     kind: JobKind
     origin: JobOrigin
     state: JobState
+    verdict: JobVerdict | None  # None for a retest.
     error: str | None  # Why it failed.
     waiting: str | None  # Why no worker takes it.
     campaign_id: int | None

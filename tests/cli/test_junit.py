@@ -3,7 +3,7 @@ from xml.etree import ElementTree
 import pytest
 
 from fuzzsvc.cli.junit import write_junit
-from fuzzsvc.store.views import NoticeView, Report, ReportedFinding
+from fuzzsvc.store.views import Doubt, JobVerdict, NoticeView, Report, ReportedFinding
 from fuzzsvc.triage.diagnosis import Blame
 
 
@@ -11,6 +11,7 @@ def finding(number, target, title="wrong value", new=False, regressed=False):
     return ReportedFinding.model_construct(
         id=number,
         title=title,
+        state="new",
         symptoms=["wrong-value"],
         pipelines=["pir"],
         blame=Blame(passes=["a_fuse_pass"], ops=[]),
@@ -22,9 +23,10 @@ def finding(number, target, title="wrong value", new=False, regressed=False):
 
 @pytest.fixture
 def written(tmp_path):
-    def written(fail_on="any", **fields):
+    def written(counted=(), doubts=(), **fields):
+        verdict = JobVerdict(result="failed", headline="", findings=counted, doubts=doubts)
         path = tmp_path / "new folder" / "report.xml"
-        write_junit(Report(job_id=1, seed=5, **fields), path, fail_on)
+        write_junit(Report(job_id=1, seed=5, verdict=verdict, **fields), path)
         return ElementTree.parse(path).find("testsuite")
 
     return written
@@ -37,10 +39,10 @@ def verdicts(suite):
     }
 
 
-@pytest.mark.parametrize(("fail_on", "known"), [("any", ["failure"]), ("new", [])])
-def test_each_target_gets_one_verdict(written, fail_on, known):
+@pytest.mark.parametrize(("counted", "known"), [([1, 2, 3], ["failure"]), ([1, 3], [])])
+def test_each_target_gets_one_verdict(written, counted, known):
     suite = written(
-        fail_on,
+        counted,
         targets={name: {"checked": 9} for name in ("sound", "new", "known", "back")},
         findings=[
             finding(1, "new", new=True),
@@ -80,7 +82,19 @@ def test_what_was_ignored_skipped_or_not_fused_is_shown(written):
     ]
 
 
+def test_what_has_no_verdict_is_an_error_of_its_file_and_of_the_job(written):
+    suite = written(
+        doubts=[Doubt(kind="unjudged", text="1 of 3 programs could not be judged")],
+        targets={"sound": {"checked": 1}, "bf16": {"unsupported": 1}, "slow": {"checked": 1}},
+        unjudged={"bf16": {"bf16 needs a CPU with AVX-512": 1}},
+        untriaged={"slow": {"fails on pir (error)": 1}},
+    )
+    assert verdicts(suite) == {"job": ["error"], "sound": [], "bf16": ["error"], "slow": ["error"]}
+    message = suite.find("testcase[@name='slow']/error").get("message")
+    assert message == "fails on pir (error), not yet reduced"
+
+
 def test_any_text_gives_well_formed_xml(written):
-    suite = written(findings=[finding(1, "<a&b>", title='"]]> 张量 \x00\x1b\ud800')])
+    suite = written([1], findings=[finding(1, "<a&b>", title='"]]> 张量 \x00\x1b\ud800')])
     assert verdicts(suite) == {"<a&b>": ["failure"]}
     assert suite.find("testcase/failure").get("message") == 'finding 1: "]]> 张量 ' + "\ufffd" * 3

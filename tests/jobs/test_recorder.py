@@ -71,6 +71,20 @@ def test_two_checks_that_meet_a_new_cause_at_once_count_two_hits(database, recor
     assert report(database).findings[0].occurrences == 2
 
 
+@pytest.mark.parametrize(("lost", "waiting"), [(False, 1), (True, 0)])
+def test_a_cancelled_check_keeps_the_failure_that_it_was_triaging(
+    database, recorder, lost, waiting
+):
+    recorder.hold([Progress(Counter({("counts", "failed"): 1, ("counts", "untriaged"): 1}))])
+    assert report(database).counts.failed == 0 and "held" not in report(database).model_dump()
+    with database.write() as session:
+        if lost:  # Then the program is waiting to be done over.
+            shards.lose(session, shards.held(session, recorder.shard_id), "killed")
+        jobs.cancel(session, 1)
+    counts = report(database).counts
+    assert (counts.failed, counts.untriaged) == (waiting, waiting)
+
+
 def test_a_commit_whose_answer_is_lost_is_not_repeated(database, recorder, monkeypatch):
     write, losses = database.write, [True]
 

@@ -1,7 +1,7 @@
 """Making, ending and reading jobs."""
 
 import secrets
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,9 +14,11 @@ from fuzzsvc.store.database import now, require
 from fuzzsvc.store.errors import Conflict
 from fuzzsvc.store.findings import history
 from fuzzsvc.store.jobs import reports, workers
-from fuzzsvc.store.models import HistoryEntry, Hit, Job, JobItem, Shard, Variant
+from fuzzsvc.store.jobs.verdict import verdict_of
+from fuzzsvc.store.models import Finding, HistoryEntry, Hit, Job, JobItem, Shard, Variant
 from fuzzsvc.store.paging import paged
 from fuzzsvc.store.requests import (
+    DEFAULT_CHECK_DURATION,
     DEFAULT_DURATION,
     JobKind,
     JobOrigin,
@@ -65,6 +67,8 @@ def _with_defaults(template: JobTemplate, kind: JobKind) -> dict[str, Any]:
         request["seed"] = secrets.randbits(31) if kind == "fuzz" else 0
     if kind == "fuzz" and not (template.duration or template.max_programs):
         request["duration"] = DEFAULT_DURATION
+    if kind == "check" and not template.duration:
+        request["duration"] = DEFAULT_CHECK_DURATION
     return request
 
 
@@ -80,6 +84,7 @@ def finish(session: Session, job: Job, state: JobState, error: str | None = None
     """End a job. Its shards go, so whatever their workers still write is turned away."""
     session.execute(delete(Shard).where(Shard.job_id == job.id))
     job.state, job.error, job.finished_at = state, error, now(session)
+    reports.add_held_tallies(job)
     builds.absorb_coverage(session, job)
     if job.origin != "command" and job.changes.keys() & {"new", "regressed"}:
         job.digest_due_at = now(session)
@@ -113,13 +118,19 @@ def search(session: Session, query: JobQuery) -> Page[JobSummary]:
 
 def detail(session: Session, job_id: int) -> JobDetail:
     job = require(session, Job, job_id)
-    return JobDetail(**dict(summaries(session, [job])[0]), report=reports.report(session, job))
+    summary = summaries(session, [job])[0]
+    return JobDetail(**dict(summary), report=reports.report(session, job, summary.verdict))
 
 
 def summaries(session: Session, jobs: Sequence[Job]) -> list[JobSummary]:
-    hits = select(Hit.job_id, func.count(Variant.finding_id.distinct())).join(Variant)
-    hits = hits.where(Hit.job_id.in_([job.id for job in jobs])).group_by(Hit.job_id)
-    finding_counts = dict(session.execute(hits).all())
+    hits = (
+        select(Hit.job_id, Finding.id, Finding.state).select_from(Hit).join(Variant).join(Finding)
+    )
+    findings: dict[int, dict[int, str]] = defaultdict(dict)
+    for job_id, finding_id, state in session.execute(
+        hits.where(Hit.job_id.in_([job.id for job in jobs]))
+    ):
+        findings[job_id][finding_id] = state
     at_work = Counter(session.scalars(select(Shard.job_id).where(Shard.worker_id.is_not(None))))
     served = {build for worker in workers.responsive(session) for build in worker.builds}
     derived = {"error", "waiting", "items", "progress", "workers"}
@@ -127,12 +138,13 @@ def summaries(session: Session, jobs: Sequence[Job]) -> list[JobSummary]:
     return [
         JobSummary(
             **{name: getattr(job, name) for name in stored},
+            verdict=verdict_of(job, findings[job.id]),
             error=job.error if job.state == "failed" else None,
             waiting=None if at_work[job.id] else _why_waiting(job, served),
             items=0 if job.kind == "fuzz" else job.size or 0,
             progress=_progress(job),
             workers=at_work[job.id],
-            finding_count=finding_counts.get(job.id, 0),
+            finding_count=len(findings[job.id]),
             new_count=len(job.changes.get("new", ())),
             regressed_count=len(job.changes.get("regressed", ())),
             fixed_count=len(job.changes.get("fixed", ())),

@@ -11,10 +11,11 @@ from fuzzsvc.search.events import Notice
 from fuzzsvc.store.findings import findings
 from fuzzsvc.store.jobs import tallies
 from fuzzsvc.store.models import Finding, Hit, Job, Variant
-from fuzzsvc.store.views import FindingSummary, Report, ReportedFinding
+from fuzzsvc.store.views import FindingSummary, JobVerdict, Report, ReportedFinding
 
 MAX_NOTICES = 1_000  # Of each level, so that warnings never crowd out an error.
 MAX_NOTICE_LENGTH = 4_000
+HELD = "held"  # In a job's tally: by shard, what does not count yet.
 
 
 def add_tally(job: Job, tally: Mapping[tallies.Path, float]) -> None:
@@ -22,6 +23,22 @@ def add_tally(job: Job, tally: Mapping[tallies.Path, float]) -> None:
     job.counts = tallies.total(job.counts, counts)
     tallies.add(job.tally, {path: amount for path, amount in tally.items() if path[0] != "counts"})
     flag_modified(job, "tally")
+
+
+def hold_tally(job: Job, shard_id: int, tally: Mapping[tallies.Path, float]) -> None:
+    """Of a program that another shard may have to do over. It counts only if the job ends first."""
+    tallies.add(job.tally, {(HELD, str(shard_id), *path): count for path, count in tally.items()})
+    flag_modified(job, "tally")
+
+
+def drop_held_tally(job: Job, shard_id: int) -> None:
+    if job.tally.get(HELD, {}).pop(str(shard_id), None):
+        flag_modified(job, "tally")
+
+
+def add_held_tallies(job: Job) -> None:
+    for tree in job.tally.pop(HELD, {}).values():
+        add_tally(job, dict(tallies.flat(tree)))
 
 
 def add_notice(job: Job, notice: Notice) -> None:
@@ -32,9 +49,10 @@ def add_notice(job: Job, notice: Notice) -> None:
         job.notices = [*job.notices, entry]
 
 
-def report(session: Session, job: Job) -> Report:
+def report(session: Session, job: Job, verdict: JobVerdict | None) -> Report:
     return Report(
-        **job.tally,
+        **{name: tree for name, tree in job.tally.items() if name != HELD},
+        verdict=verdict,
         job_id=job.id,
         seed=job.request["seed"],
         counts=job.counts,  # type: ignore[arg-type]

@@ -116,6 +116,7 @@ def drop_waiting(session: Session, job: Job) -> None:
 
 def _end(session: Session, shard: Shard) -> None:
     job = shard.job
+    reports.drop_held_tally(job, shard.id)
     session.delete(shard)
     if seconds_left(job) <= 0:
         drop_waiting(session, job)

@@ -7,11 +7,19 @@ Path = tuple[str, ...]
 
 
 def add(tree: dict[str, Any], counts: Mapping[Path, float]) -> None:
-    for (*branches, leaf), amount in counts.items():
-        node = tree
-        for branch in branches:
-            node = node.setdefault(branch, {})
-        node[leaf] = node.get(leaf, 0) + amount
+    """What comes to nothing is left out."""
+    for path, amount in counts.items():
+        _add(tree, path, amount)
+
+
+def _add(tree: dict[str, Any], path: Path, amount: float) -> None:
+    key, rest = path[0], path[1:]
+    if rest:
+        _add(tree.setdefault(key, {}), rest, amount)
+    else:
+        tree[key] = tree.get(key, 0) + amount
+    if not tree[key]:
+        del tree[key]
 
 
 def flat(tree: Mapping[str, Any], prefix: Path = ()) -> Iterator[tuple[Path, Any]]:

@@ -8,8 +8,7 @@ from fastapi import FastAPI
 from fastapi.staticfiles import StaticFiles
 
 from fuzzsvc.jobs.service import Service
-from fuzzsvc.resources import resource_folder
-from fuzzsvc.server import errors, openapi
+from fuzzsvc.server import errors, openapi, static
 from fuzzsvc.server.api import campaigns, exports, findings, jobs, monitoring, status
 from fuzzsvc.server.guard import Guard
 from fuzzsvc.server.pages import campaigns as campaign_pages
@@ -50,7 +49,8 @@ def create_app(settings: Settings) -> FastAPI:
         app.include_router(api.router, responses=errors.DOCUMENTED)
     for pages in (status_pages, finding_pages, job_pages, campaign_pages, sign_in):
         app.include_router(pages.router, include_in_schema=False)
-    app.mount("/static", StaticFiles(directory=resource_folder("web") / "static"))
+    app.mount(static.ADDRESS, static.LastingFiles(directory=static.FOLDER))
+    app.mount("/static", StaticFiles(directory=static.FOLDER))
     app.mount("/swagger", StaticFiles(packages=[("fastapi_offline", "static")]))
     openapi.complete(app)
     return app

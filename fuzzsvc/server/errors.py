@@ -5,31 +5,25 @@ from typing import Any
 from urllib.parse import urlencode
 
 from fastapi.exceptions import RequestValidationError
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 from sqlalchemy.exc import OperationalError
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
+from fuzzsvc.server.problems import LONGEST_TEXT, Problem, from_validator, problem
 from fuzzsvc.server.rendering import render
 from fuzzsvc.server.routing import JsonResponse
 from fuzzsvc.store.errors import Invalid, NotFound, Refusal
 
 HANDLED = (HTTPException, RequestValidationError, Refusal, OperationalError)
 MOST_PROBLEMS = 20
-LONGEST_TEXT = 2_000  # A message may quote the request.
 
 logger = logging.getLogger(__name__)
 
 
 class Refused(BaseModel):
     detail: str
-
-
-class Problem(BaseModel):
-    loc: list[str | int] = Field(description="`body`, `query` or `path`, then the field")
-    msg: str
-    type: str
 
 
 class Problems(BaseModel):
@@ -69,19 +63,10 @@ def _describe(error: Exception) -> tuple[int, Any]:
         case HTTPException():
             return error.status_code, error.detail
         case RequestValidationError():
-            return 422, [
-                _problem(one["loc"], one["msg"].removeprefix("Value error, "), one["type"])
-                for one in error.errors()[:MOST_PROBLEMS]
-            ]
+            return 422, list(map(from_validator, error.errors()[:MOST_PROBLEMS]))
         case Invalid():
-            return 422, [_problem(("body", *error.field.split(".")), error.reason, "invalid")]
+            return 422, [problem(("body", *error.field.split(".")), error.reason, "invalid")]
         case Refusal():
             return 404 if isinstance(error, NotFound) else 409, str(error)[:LONGEST_TEXT]
     logger.error("The database is away: %s", getattr(error, "orig", error))
     return 503, "the database does not answer; try again shortly"
-
-
-def _problem(place: tuple[str | int, ...], message: str, kind: str) -> dict[str, Any]:
-    """Unlike FastAPI's own, it does not echo the input, which can be megabytes."""
-    parts = [part[:LONGEST_TEXT] if isinstance(part, str) else part for part in place]
-    return {"loc": parts, "msg": message[:LONGEST_TEXT], "type": kind}

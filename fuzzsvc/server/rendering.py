@@ -9,11 +9,12 @@ from starlette.responses import HTMLResponse
 
 from fuzzsvc.ir.pipelines import DEFAULT_PIPELINES, PIPELINES
 from fuzzsvc.resources import resource_folder
-from fuzzsvc.server import wording
+from fuzzsvc.server import static, wording
 from fuzzsvc.server.access import Visitor
 from fuzzsvc.server.pictures import charts, heat_map, highlight
 from fuzzsvc.store import requests
 from fuzzsvc.store.columns import printable
+from fuzzsvc.store.findings import decisions
 
 templates = Environment(
     loader=FileSystemLoader(resource_folder("web") / "templates"),
@@ -26,9 +27,10 @@ templates.globals |= {
     "chart": charts.chart,
     "heat_map": heat_map.heat_map,
     "time_zones": wording.time_zones,
+    "STATIC": static.ADDRESS,
     "PIPELINES": PIPELINES,
     "DEFAULT_PIPELINES": DEFAULT_PIPELINES,
-    "OPEN_STATES": requests.OPEN_STATES,
+    "REPLACEABLE": decisions.REPLACEABLE,
     "SEVERITIES": get_args(requests.Severity),
 }
 templates.filters |= {

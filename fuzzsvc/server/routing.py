@@ -13,6 +13,7 @@ from starlette.datastructures import MutableHeaders
 from fuzzsvc.ir.errors import InvalidProgram
 from fuzzsvc.ir.reading import decode
 from fuzzsvc.jobs.service import Service
+from fuzzsvc.server.problems import problem
 from fuzzsvc.store.views import json_text
 
 
@@ -32,8 +33,7 @@ def parsed(content: bytes, *place: str | int) -> Any:
     try:
         return decode(content)
     except InvalidProgram as error:
-        problem = {"loc": ("body", *place), "msg": str(error), "type": error.rule}
-        raise HTTPException(422, [problem]) from None
+        raise HTTPException(422, [problem(("body", *place), str(error), error.rule)]) from None
 
 
 class JsonRequest(Request):
@@ -44,18 +44,33 @@ class JsonRequest(Request):
 class Route(APIRoute):
     """Takes JSON whatever its Content-Type says, and a blank query parameter as an absent one."""
 
+    def takes(self, parameter: str) -> bool:
+        return True
+
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
 
         async def handler(request: Request) -> Response:
             scope = dict(request.scope)
-            given = [pair for pair in request.query_params.multi_items() if pair[1]]
+            pairs = request.query_params.multi_items()
+            given = [(name, value) for name, value in pairs if value and self.takes(name)]
             scope["query_string"] = urlencode(given).encode()
             if self.body_field and "json" in getattr(self.body_field.field_info, "media_type", ""):
                 MutableHeaders(scope=scope)["Content-Type"] = "application/json"
             return await handle(JsonRequest(scope, request.receive))
 
         return handler
+
+
+class PageRoute(Route):
+    """Ignores unknown parameters, which mail and chat programs add to links."""
+
+    def takes(self, parameter: str) -> bool:
+        for field in self.dependant.query_params:
+            members = getattr(field.field_info.annotation, "model_fields", {field.alias: field})
+            if any(parameter == (member.alias or name) for name, member in members.items()):
+                return True
+        return False
 
 
 async def _service(request: Request) -> Service:

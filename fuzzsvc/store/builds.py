@@ -7,6 +7,7 @@ from packaging.version import InvalidVersion, Version
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from fuzzsvc.search.coverage.report import coverage_report
 from fuzzsvc.search.events import Started
 from fuzzsvc.store.database import now, require
 from fuzzsvc.store.errors import Conflict
@@ -87,9 +88,13 @@ def absorb_coverage(session: Session, job: Job) -> None:
     if build is None or "coverage" not in job.tally:
         return
     build.coverage = tallies.total(build.coverage, job.tally["coverage"])
-    paths = [path for path, hits in tallies.flat(build.coverage) if hits]
+    # Counted as the coverage report does, which knows the several names of one kernel.
+    tally = dict(tallies.flat(build.coverage, ("coverage",)))
+    report = coverage_report(build.passes, build.kernels, tally, targets=())
+    pipelines = report.pipelines.values()
+    kernels = (item for pipeline in pipelines for item in pipeline.kernels.items)
     job.reached = {
-        "ops": sum(path[0] == "ops" for path in paths),
-        "passes": sum(path[0] == "passes" for path in paths),
-        "kernels": len({path[-1] for path in paths if path[0] == "kernels"}),
+        "ops": report.ops.reached,
+        "passes": sum(pipeline.passes.reached for pipeline in pipelines),
+        "kernels": len({item.name for item in kernels if item.hits}),
     }

@@ -11,11 +11,11 @@ from fuzzsvc.store.database import require
 from fuzzsvc.store.findings import findings
 from fuzzsvc.store.jobs import jobs, workers
 from fuzzsvc.store.models import Finding, Job, JobItem, Tag, Variant
-from fuzzsvc.store.requests import FindingState, JobState
+from fuzzsvc.store.requests import FindingQuery, FindingState, JobQuery, JobState
 from fuzzsvc.store.views import FindingSummary, JobSummary, View, WorkerView
 
 MOST_NEWS = 8
-MOST_JOBS = 5
+MOST_JOBS = 5  # Of those queued, and of those that have ended.
 
 
 class Overview(View):
@@ -23,8 +23,9 @@ class Overview(View):
     news: list[FindingSummary]  # The first of those that became new or regressed since then.
     news_total: int
     findings: dict[str, int]  # By state.
-    jobs: dict[str, int]
-    active_jobs: list[JobSummary]
+    jobs: dict[str, int]  # By state. As in the list of jobs, automatic retests are left out.
+    automatic_retests: int  # Queued or running.
+    active_jobs: list[JobSummary]  # All that run, then some that are queued.
     recent_jobs: list[JobSummary]
     workers: list[WorkerView]
     causes: list[trends.CausePoint]
@@ -38,40 +39,48 @@ def overview(session: Session) -> Overview:
         .order_by(Job.id.desc())
         .limit(1)
     )
-    is_news: list[ColumnElement[bool]] = [Finding.state.in_(("new", "regressed"))]
-    if since:
-        is_news.append(Finding.changed_at >= since)
-    news = (
-        select(Finding).where(*is_news).order_by(Finding.state == "new", Finding.rank, Finding.id)
+    news = findings.search(session, news_query(since))
+    running, queued, ended, automatic = (
+        jobs.search(session, query)
+        for query in (
+            JobQuery(state=["running"]),
+            JobQuery(state=["queued"], limit=MOST_JOBS),
+            JobQuery(state=["done", "failed", "cancelled"], limit=MOST_JOBS),
+            JobQuery(state=["queued", "running"], origin="automatic", limit=1),
+        )
     )
-    latest = select(Job).where(Job.origin != "automatic").order_by(Job.id.desc()).limit(MOST_JOBS)
-    active = session.scalars(latest.where(Job.state.in_(jobs.OPEN))).all()
-    ended = session.scalars(latest.where(Job.finished_at.is_not(None))).all()
     return Overview(
         since=since,
-        news=list(map(findings.summary, session.scalars(news.limit(MOST_NEWS)))),
-        news_total=session.scalar(select(func.count()).where(*is_news)) or 0,
+        news=news.items,
+        news_total=news.total,
         findings=findings_by_state(session),
-        jobs=jobs_by_state(session),
-        active_jobs=jobs.summaries(session, active) if active else [],
-        recent_jobs=jobs.summaries(session, ended),
+        jobs=jobs_by_state(session, Job.origin != "automatic"),
+        automatic_retests=automatic.total,
+        active_jobs=running.items + queued.items,
+        recent_jobs=ended.items,
         workers=workers.alive(session),
         causes=trends.causes_over_time(session),
         runs=trends.latest_jobs(session, builds.default_name()),
     )
 
 
+def news_query(since: datetime | None) -> FindingQuery:
+    return FindingQuery(state=["new", "regressed"], since=since, sort="regressed", limit=MOST_NEWS)
+
+
 def findings_by_state(session: Session) -> dict[str, int]:
     return dict.fromkeys(get_args(FindingState), 0) | _by_state(session, Finding)
 
 
-def jobs_by_state(session: Session) -> dict[str, int]:
-    return dict.fromkeys(get_args(JobState), 0) | _by_state(session, Job)
+def jobs_by_state(session: Session, *conditions: ColumnElement[bool]) -> dict[str, int]:
+    return dict.fromkeys(get_args(JobState), 0) | _by_state(session, Job, *conditions)
 
 
-def _by_state(session: Session, model: type[Finding] | type[Job]) -> dict[str, int]:
-    rows = session.execute(select(model.state, func.count()).group_by(model.state))
-    return dict(rows.all())
+def _by_state(
+    session: Session, model: type[Finding] | type[Job], *conditions: ColumnElement[bool]
+) -> dict[str, int]:
+    counts = select(model.state, func.count()).where(*conditions).group_by(model.state)
+    return dict(session.execute(counts).all())
 
 
 def findings_by_pipeline(session: Session, kind: str) -> dict[str, dict[str, int]]:

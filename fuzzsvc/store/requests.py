@@ -1,9 +1,11 @@
 """What users may ask for, over REST and on the command line alike, with the stated limits."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
+    AwareDatetime,
     BaseModel,
     ConfigDict,
     Field,
@@ -33,18 +35,30 @@ JobOrigin = Literal["api", "command", "campaign", "automatic"]
 FindingState = Literal["new", "confirmed", "reported", "ignored", "duplicate", "fixed", "regressed"]
 OPEN_STATES: tuple[FindingState, ...] = ("new", "confirmed", "reported", "regressed")
 Severity = Literal["critical", "high", "medium", "low"]
-FindingSort = Literal["rank", "newest", "oldest", "last_seen", "occurrences", "title"]
+FindingSort = Literal["rank", "newest", "oldest", "last_seen", "occurrences", "title", "regressed"]
 
 Id = Annotated[int, Field(ge=1, lt=2**31)]
 Ids = Annotated[list[Id], Field(min_length=1, max_length=MAX_BULK)]
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
 Comment = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=20_000)]
-# Only web addresses, since pages make a link of it.
+# The example is what /docs fills a call in with, so it must name a real build.
+BuildName = Annotated[Name, Field(examples=["default"])]
+
+
+def _web_address(text: str) -> str:
+    """Nothing else, since pages make a link of it."""
+    if not re.fullmatch(r"https?://\S+", text, re.IGNORECASE | re.ASCII):
+        raise ValueError(
+            "give a web address that starts with https:// or http:// and has no spaces"
+        )
+    return text
+
+
 Link = Annotated[
     str,
-    StringConstraints(
-        strip_whitespace=True, max_length=2_000, pattern=r"^[hH][tT][tT][pP][sS]?://\S+$"
-    ),
+    StringConstraints(strip_whitespace=True, max_length=2_000),
+    AfterValidator(_web_address),
+    Field(examples=["https://example.org/issues/1"]),
 ]
 Cron = Annotated[Name, AfterValidator(cron.checked_expression), Field(examples=["0 2 * * *"])]
 Timezone = Annotated[Name, AfterValidator(cron.checked_timezone), Field(examples=["UTC"])]
@@ -64,10 +78,10 @@ class JobTemplate(Request):
     duration: float | None = Field(default=None, gt=0, le=MAX_DURATION, description="Seconds.")
     max_programs: int | None = Field(default=None, ge=1, le=MAX_PROGRAMS)
     seed: int | None = Field(
-        default=None, ge=0, lt=2**63, description="Drawn at random if left out."
+        default=None, ge=0, lt=2**63, examples=[7], description="Drawn at random if left out."
     )
     pipelines: list[Annotated[PipelineName, LowerCase]] = Field(default=[], max_length=10)
-    build: Name | None = Field(
+    build: BuildName | None = Field(
         default=None, description="Default: the Paddle installed with the service."
     )
     priority: int = Field(default=0, ge=-100, le=100, description="Higher goes first.")
@@ -107,7 +121,16 @@ class CampaignRequest(Request):
     paused: bool = False
 
 
-class CampaignChange(Request):
+class Change(Request):
+    seen: dict[str, Any] = Field(
+        default={},
+        examples=[{}],
+        description="The values that this change was made from. A field that equals its value "
+        "here stays as it now is; one that someone else has also changed gives 409.",
+    )
+
+
+class CampaignChange(Change):
     """Fields left out stay as they are. `job` replaces the whole template."""
 
     name: Name | None = None
@@ -117,7 +140,7 @@ class CampaignChange(Request):
     paused: bool | None = None
 
 
-class FindingChange(Request):
+class FindingChange(Change):
     """Fields left out stay as they are; null clears `severity` or `link`."""
 
     state: Annotated[FindingState, LowerCase] | None = Field(
@@ -137,7 +160,7 @@ class Paging(Request):
 
 class FindingQuery(Paging):
     q: str = Field(default="", max_length=200, description="Words that must all occur, or an id.")
-    state: list[FindingState | Literal["open"]] = Field(
+    state: list[Literal[FindingState, "open"]] = Field(
         default=[], description="Default: all but duplicate."
     )
     severity: Severity | None = None
@@ -149,6 +172,7 @@ class FindingQuery(Paging):
     precision: Precision | None = None
     job: Id | None = None
     campaign: Id | None = None
+    since: AwareDatetime | None = Field(default=None, description="In its state since then.")
     sort: FindingSort = Field(default="rank", description="`rank` puts silent wrong values first.")
 
     model_config = ConfigDict(populate_by_name=True)

@@ -1,4 +1,4 @@
-"""Causes, coverage and throughput over time."""
+"""Findings, coverage and throughput over time."""
 
 from datetime import datetime, timedelta
 
@@ -14,7 +14,7 @@ LATEST_JOBS = 30
 
 class CausePoint(View):
     at: datetime
-    causes: int  # Found by then.
+    causes: int  # The findings made by then, without duplicates.
 
 
 class JobPoint(View):

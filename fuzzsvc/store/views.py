@@ -127,6 +127,7 @@ class HistoryView(View):
 class FindingDetail(FindingSummary):
     program: ProgramJson
     script: str
+    chosen_severity: Severity | None  # None: `severity` is automatic.
     variant_id: int  # The variant that `program`, `script` and `diagnosis` are of.
     diagnosis: Diagnosis
     variants: list[VariantView]
@@ -268,6 +269,7 @@ class CampaignView(View):
     job: JobTemplate
     runs: int
     next_runs: list[datetime]
+    blocked: str | None  # Why its runs cannot go ahead, though it is not paused.
     last_run: JobSummary | None
     created_at: datetime
 

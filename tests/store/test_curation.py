@@ -3,10 +3,12 @@ from pydantic import ValidationError
 
 from fuzzsvc.store import tokens
 from fuzzsvc.store.errors import Conflict, Invalid, NotFound
-from fuzzsvc.store.findings import curation, findings
-from fuzzsvc.store.models import Token
+from fuzzsvc.store.findings import curation, decisions, findings, history
+from fuzzsvc.store.models import Finding, Token
 from fuzzsvc.store.requests import FindingChange, FindingQuery
 from tests.fixtures.records import make_diagnosis, record
+
+LINK = "https://example.org/1"
 
 
 @pytest.fixture
@@ -29,9 +31,8 @@ def listed(database):
 
 
 def test_triage_leaves_a_history(three):
-    link = "https://example.org/1"
-    finding = change(three, 2, state="Reported", link=link, severity="low", comment="sent")
-    assert (finding.state, finding.link, finding.severity) == ("reported", link, "low")
+    finding = change(three, 2, state="Reported", link=LINK, severity="low", comment="sent")
+    assert (finding.state, finding.link, finding.severity) == ("reported", LINK, "low")
     assert [each.kind for each in finding.history] == [
         "found",
         "link",
@@ -81,6 +82,79 @@ def test_a_split_lasts_and_can_be_undone(three):
     assert listed(three) == {1: (["tanh", "sqrt"], 2), 4: (["relu"], 2)}
     change(three, 4, duplicate_of=1)
     assert listed(three) == {1: (["relu", "tanh", "sqrt"], 4)}
+
+
+def decided(database, finding_id):
+    finding = change(database, finding_id)
+    return finding.state, finding.link, finding.chosen_severity, finding.duplicate_of
+
+
+def decide(database, ids, **fields):
+    with database.write() as session:
+        return decisions.decide(session, decisions.Decision(ids=ids, **fields), "someone")
+
+
+def undo(database, outcome):
+    for fields in outcome.undo:
+        change(database, fields.pop("id"), **fields)
+
+
+@pytest.mark.parametrize(("reported", "ignored"), [(1, 2), (2, 1)])
+def test_a_merge_keeps_what_was_decided_and_its_undo_gives_that_back(three, reported, ignored):
+    change(three, reported, state="reported", link=LINK, severity="low")
+    change(three, ignored, state="ignored")
+    before = [decided(three, id) for id in (1, 2, 3)]
+    outcome = decide(three, [1, 2, 3], merge=True)
+    assert decided(three, 1) == ("reported", LINK, "low", None)
+    undo(three, outcome)
+    assert [decided(three, id) for id in (1, 2, 3)] == before
+
+
+def test_an_unmerge_leaves_what_was_decided_since(three):
+    change(three, 2, state="confirmed", link=LINK)
+    change(three, 2, duplicate_of=1)
+    change(three, 1, state="reported")
+    change(three, 2, duplicate_of=None)
+    assert decided(three, 1) == ("reported", LINK, None, None)
+
+
+@pytest.mark.parametrize("leaving", [[1], [2], [3], [1, 2], [1, 3], [2, 3]])
+@pytest.mark.parametrize("third_into", [1, 2])
+def test_after_any_split_a_duplicate_points_at_its_variant_and_can_be_undone(
+    three, third_into, leaving
+):
+    change(three, 2, state="reported", link=LINK)
+    change(three, 3, duplicate_of=third_into)
+    change(three, 2, duplicate_of=1)
+    with three.write() as session:
+        part = curation.split(session, 1, leaving, "someone")
+    for id, op in ((3, "sqrt"), (2, "tanh")):
+        holder = change(three, id)
+        while holder.duplicate_of:
+            holder = change(three, holder.duplicate_of)
+        assert op in holder.ops
+    reported = [id for id in (1, part) if decided(three, id)[:2] == ("reported", LINK)]
+    assert reported == [part if 2 in leaving else 1]
+    assert change(three, 3, duplicate_of=None).ops == ["sqrt"]
+    assert change(three, 2, duplicate_of=None).ops == ["tanh"]
+    assert decided(three, 2) == ("reported", LINK, None, None)
+    assert sorted(listed(three).values()) == [(["relu"], 1), (["sqrt"], 1), (["tanh"], 1)]
+
+
+def test_a_decision_on_a_regressed_finding_can_be_undone(three):
+    with three.write() as session:
+        finding = session.get_one(Finding, 1)
+        finding.state = "regressed"
+        history.note(session, finding, "regressed", "Fails again")
+    undo(three, decide(three, [1, 2], state="ignored"))
+    assert [decided(three, id)[0] for id in (1, 2)] == ["regressed", "new"]
+
+
+def test_an_undo_does_not_overwrite_a_later_decision(three):
+    outcome = decide(three, [1], state="confirmed")
+    change(three, 1, state="reported", link=LINK)
+    with pytest.raises(Conflict, match="reported"):
+        undo(three, outcome)
 
 
 def test_tokens_are_hashed_and_revocable(database):

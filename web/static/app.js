@@ -1,17 +1,13 @@
-import "./forms.js";
-import "./keys.js";
-import "./trail.js";
-import { all, on, redraw, toast } from "./page.js";
+import "./history.js";
+import { leave } from "./modules/actions.js";
+import { restoreDrafts } from "./modules/drafts.js";
+import "./modules/keys.js";
+import "./modules/menus.js";
+import { refuse, tell } from "./modules/messages.js";
+import { all, on, whenDrawn } from "./modules/page.js";
 
-// A part with data-live is redrawn after that many seconds, until the server drops the attribute.
-async function keepLive() {
-  const seconds = Math.min(...all("[data-live]").map((part) => Number(part.dataset.live)));
-  await new Promise((resolve) => setTimeout(resolve, 1000 * (isFinite(seconds) ? seconds : 1)));
-  const reading = document.hidden || !getSelection().isCollapsed;
-  if (document.querySelector("[data-live]") && !reading) await redraw("[data-live]").catch(() => {});
-  keepLive();
-}
-keepLive();
+for (const zone of all("[data-local-zone]")) zone.value = Intl.DateTimeFormat().resolvedOptions().timeZone;
+restoreDrafts();
 
 async function copy(text) {
   if (navigator.clipboard) return navigator.clipboard.writeText(text);
@@ -33,9 +29,9 @@ async function textAt(url) {
 on("click", "[data-copy], [data-copy-from]", async ({ dataset }) => {
   try {
     await copy(dataset.copy ?? (await textAt(dataset.copyFrom)));
-    toast("Copied");
+    tell("Copied");
   } catch {
-    toast("Could not copy. Download it instead.");
+    refuse("Could not copy. Download it instead.");
   }
 });
 
@@ -44,43 +40,30 @@ on("click", "[data-opens]", (button) => document.getElementById(button.dataset.o
 // Filters live in the URL, without the ones that are not set.
 on("submit", "form.filters", (form, event) => {
   event.preventDefault();
-  location.search = new URLSearchParams([...new FormData(form)].filter(([, value]) => value));
+  leave(`?${new URLSearchParams([...new FormData(form)].filter(([, value]) => value))}`);
 });
-on("change", "form.filters select", (select) => select.form.requestSubmit());
+on("chosen", "form.filters select", (select) => select.form.requestSubmit());
 
-on("change", "#select-all", ({ checked }) => {
-  for (const box of all("[data-row] [type=checkbox]")) box.checked = checked;
-});
-on("change", "#selection", (form) => {
-  const count = all("[data-row] :checked", form).length;
-  form.querySelector(".bulk").hidden = !count;
-  form.querySelector(".bulk output").textContent = `${count} selected`;
-  form.querySelector("#merge").disabled = count < 2;
-});
-
-on("input", "[data-narrows]", (search) => {
+function narrow(search) {
   const wanted = search.value.trim().toLowerCase();
   for (const choice of document.getElementById(search.dataset.narrows).children) {
     choice.hidden = !choice.textContent.toLowerCase().includes(wanted) && !choice.querySelector(":checked");
   }
-});
-on("keydown", "[data-narrows]", (_, event) => event.key === "Enter" && event.preventDefault());
+}
+on("input", "[data-narrows]", narrow);
+whenDrawn(() => all("[data-narrows]").forEach(narrow));
 
 // The campaign form says what its schedule means while it is typed.
 let previews = 0;
-async function previewSchedule() {
-  const { cron, timezone } = document.getElementById("campaign").elements;
+async function previewSchedule({ elements: { cron, timezone } }) {
   const mine = ++previews;
-  const html = await textAt(`/campaigns/schedule?${new URLSearchParams({ cron: cron.value, timezone: timezone.value })}`);
+  const query = new URLSearchParams({ cron: cron.value, timezone: timezone.value });
+  const html = await textAt(`/campaigns/schedule?${query}`).catch(() => "");
   if (mine === previews) document.getElementById("schedule").innerHTML = html;
 }
-on("input", "#campaign :is([name=cron], [name=timezone])", () => previewSchedule().catch(() => {}));
-on("click", "[data-cron]", (button) => {
-  button.form.elements.cron.value = button.dataset.cron;
-  previewSchedule().catch(() => {});
+on("input", "#campaign :is([name=cron], [name=timezone])", ({ form }) => previewSchedule(form));
+on("click", "[data-cron]", ({ form, dataset }) => {
+  form.elements.cron.value = dataset.cron;
+  previewSchedule(form);
 });
-const zone = document.querySelector("[data-local-zone]");
-if (zone) {
-  zone.value = Intl.DateTimeFormat().resolvedOptions().timeZone;
-  previewSchedule().catch(() => {});
-}
+whenDrawn(() => all("#campaign").forEach(previewSchedule));

@@ -2,19 +2,20 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Body, Query
 from pydantic import Field
 
 from fuzzsvc.server.routing import Actor, Route, RowId, TheService
 from fuzzsvc.store import overview
-from fuzzsvc.store.findings import curation, findings, unconfirmed
+from fuzzsvc.store.findings import curation, decisions, findings, unconfirmed
 from fuzzsvc.store.requests import (
+    MAX_BULK,
+    BuildName,
     Comment,
     FindingChange,
     FindingQuery,
     Id,
     Ids,
-    Name,
     Paging,
     Request,
 )
@@ -40,7 +41,7 @@ class Split(Request):
 
 
 class Retest(Request):
-    build: Name | None = Field(None, description="Default: every build.")
+    build: BuildName | None = Field(None, description="Default: every build.")
 
 
 class BulkRetest(Retest):
@@ -63,6 +64,13 @@ def list_findings(
         return findings.search(session, query)
 
 
+@router.get("/findings/ids")
+def list_finding_ids(query: Annotated[FindingQuery, Query()], service: TheService) -> list[int]:
+    """Of every finding that matches, in order; `limit` and `offset` do not apply."""
+    with service.database.read() as session:
+        return findings.ids(session, query)
+
+
 @router.get("/findings/facets")
 def list_facets(service: TheService) -> dict[str, list[str]]:
     """The values that findings can be filtered by."""
@@ -77,6 +85,30 @@ def change_findings(request: BulkChange, service: TheService, actor: Actor) -> N
     with service.database.write() as session:
         for id in dict.fromkeys(request.ids):
             curation.change(session, id, change, actor)
+
+
+@router.post("/findings/decisions")
+def decide_on_findings(
+    decision: decisions.Decision, service: TheService, actor: Actor
+) -> decisions.Decided:
+    """Confirm, ignore, rate or merge, as the dashboard's buttons do.
+
+    Findings that are reported, fixed or merged keep that state. The answer says how to undo it.
+    """
+    with service.database.write() as session:
+        return decisions.decide(session, decision, actor)
+
+
+@router.post("/findings/changes", status_code=204)
+def change_each_finding(
+    changes: Annotated[list[decisions.ChangeById], Body(max_length=MAX_BULK)],
+    service: TheService,
+    actor: Actor,
+) -> None:
+    """A change of its own to each. If one is refused, none changes."""
+    with service.database.write() as session:
+        for change in changes:
+            curation.change(session, change.id, change, actor)
 
 
 @router.post("/findings/merge")

@@ -1,17 +1,17 @@
 """/api/jobs"""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Form, Query, UploadFile
 from fastapi.openapi.models import Example
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from fuzzsvc.ir.pipelines import PipelineName
 from fuzzsvc.server.routing import Route, RowId, TheService, parsed
 from fuzzsvc.store import models
 from fuzzsvc.store.database import require
 from fuzzsvc.store.jobs import jobs
-from fuzzsvc.store.requests import MAX_SUBMITTED_PROGRAMS, JobQuery, JobRequest, Name, Request
+from fuzzsvc.store.requests import MAX_SUBMITTED_PROGRAMS, BuildName, JobQuery, JobRequest, Request
 from fuzzsvc.store.views import Coverage, JobDetail, JobSummary, Page, Report, ReportedFinding
 
 router = APIRouter(prefix="/api/jobs", tags=["Jobs"], route_class=Route)
@@ -39,10 +39,17 @@ class Job(JobDetail):
         return cls(**dict(job), coverage=job.report.coverage, findings=job.report.findings)
 
 
+def _split_at_commas(values: list[Any]) -> list[str]:
+    """/docs sends a list as one value, which is blank if nothing is chosen."""
+    return [part for value in values for part in str(value).split(",") if part]
+
+
 class ProgramFiles(Request):
     programs: list[UploadFile] = Field(min_length=1, max_length=MAX_SUBMITTED_PROGRAMS)
-    build: Name | None = None
-    pipelines: list[PipelineName] = Field([], max_length=10)
+    build: BuildName | None = None
+    pipelines: Annotated[list[PipelineName], BeforeValidator(_split_at_commas)] = Field(
+        [], max_length=10
+    )
 
 
 @router.post("", status_code=201)

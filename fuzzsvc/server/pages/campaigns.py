@@ -7,11 +7,12 @@ from pydantic import ValidationError
 
 from fuzzsvc.server.api import campaigns
 from fuzzsvc.server.pages.jobs import choices
+from fuzzsvc.server.problems import from_validator
 from fuzzsvc.server.rendering import render
-from fuzzsvc.server.routing import Route, RowId, TheService
+from fuzzsvc.server.routing import PageRoute, RowId, TheService
 from fuzzsvc.store.requests import CampaignRequest, JobTemplate, Paging
 
-router = APIRouter(prefix="/campaigns", route_class=Route)
+router = APIRouter(prefix="/campaigns", route_class=PageRoute)
 
 SUGGESTED = CampaignRequest(name="Nightly", cron="0 2 * * *", job=JobTemplate(duration=600))
 
@@ -36,7 +37,8 @@ def schedule_part(request: Request, cron: str = "", timezone: str = "UTC") -> Re
     try:
         schedule = campaigns.preview_schedule(campaigns.ScheduleQuery(cron=cron, timezone=timezone))
     except ValidationError as error:
-        return render(request, "parts/schedule.html", plan=None, problem=error.errors()[0]["msg"])
+        problem = from_validator(error.errors()[0])["advice"]
+        return render(request, "parts/schedule.html", plan=None, problem=problem)
     return render(request, "parts/schedule.html", plan=schedule)
 
 

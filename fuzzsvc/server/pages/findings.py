@@ -4,17 +4,19 @@ from collections.abc import Collection
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
+from fastapi.responses import RedirectResponse
 
 from fuzzsvc.ir.errors import InvalidProgram
 from fuzzsvc.ir.reading import from_json
 from fuzzsvc.server.api import campaigns, findings
 from fuzzsvc.server.pictures.graph import Drawing, draw_graph, draw_program
 from fuzzsvc.server.rendering import render
-from fuzzsvc.server.routing import Route, RowId, TheService
+from fuzzsvc.server.routing import PageRoute, RowId, TheService
+from fuzzsvc.store.errors import NotFound
 from fuzzsvc.store.requests import MAX_PAGE, FindingQuery, Paging
 from fuzzsvc.triage.diagnosis import Evidence, ProgramJson
 
-router = APIRouter(route_class=Route)
+router = APIRouter(route_class=PageRoute)
 
 
 @router.get("/findings")
@@ -27,6 +29,7 @@ def findings_page(
         "findings.html",
         query=query,
         page=findings.list_findings(query, service),
+        trail=findings.list_finding_ids(query, service),
         facets=findings.list_facets(service),
         campaigns={one.id: one.name for one in listed.items},
     )
@@ -43,7 +46,12 @@ def unconfirmed_page(
 def finding_page(
     request: Request, id: RowId, service: TheService, variant: findings.VariantId = None
 ) -> Response:
-    finding = findings.get_finding(id, service, variant)
+    try:
+        finding = findings.get_finding(id, service, variant)
+    except NotFound:
+        if variant is None:
+            raise
+        return RedirectResponse(f"/findings/{id}", 303)  # A split or an undo has moved the variant.
     diagnosis = finding.diagnosis
     weights = finding.program.get("weights", {})
     rewrites = [

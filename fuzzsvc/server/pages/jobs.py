@@ -8,10 +8,10 @@ from fastapi import APIRouter, Query, Request, Response
 from fuzzsvc.jobs.service import Service
 from fuzzsvc.server.api import jobs, status
 from fuzzsvc.server.rendering import render
-from fuzzsvc.server.routing import Route, RowId, TheService
+from fuzzsvc.server.routing import PageRoute, RowId, TheService
 from fuzzsvc.store.requests import DEFAULT_DURATION, JobQuery, JobTemplate
 
-router = APIRouter(route_class=Route)
+router = APIRouter(route_class=PageRoute)
 
 
 def choices(service: Service) -> dict[str, Any]:

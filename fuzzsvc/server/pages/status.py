@@ -1,20 +1,31 @@
 """The overview, coverage, and the API's own documentation."""
 
 from typing import Literal
+from urllib.parse import urlencode
 
 from fastapi import APIRouter, Request, Response
 
-from fuzzsvc.server.api import status
+from fuzzsvc.server.api import findings, status
 from fuzzsvc.server.rendering import render
-from fuzzsvc.server.routing import Route, TheService
+from fuzzsvc.server.routing import PageRoute, TheService
+from fuzzsvc.store.overview import news_query
 from fuzzsvc.store.requests import Name
 
-router = APIRouter(route_class=Route)
+router = APIRouter(route_class=PageRoute)
 
 
 @router.get("/")
 def overview_page(request: Request, service: TheService) -> Response:
-    return render(request, "overview.html", overview=status.get_overview(service))
+    overview = status.get_overview(service)
+    news = news_query(overview.since)
+    filters = news.model_dump(mode="json", exclude={"limit"}, exclude_defaults=True)
+    return render(
+        request,
+        "overview.html",
+        overview=overview,
+        news_filters=urlencode(filters, doseq=True),
+        trail=findings.list_finding_ids(news, service),
+    )
 
 
 @router.get("/coverage")

@@ -3,15 +3,24 @@
 from collections.abc import Iterator
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, and_, func, or_, select
-from sqlalchemy.orm import Session, defer
+from sqlalchemy import ColumnElement, CompoundSelect, Select, and_, func, or_, select, union
+from sqlalchemy.orm import Session, aliased, defer
 
 from fuzzsvc.store.columns import printable
 from fuzzsvc.store.database import require
 from fuzzsvc.store.errors import NotFound
 from fuzzsvc.store.findings.matrix import Matrix
 from fuzzsvc.store.findings.summaries import variants_of
-from fuzzsvc.store.models import CampaignHit, Finding, HistoryEntry, Hit, Sample, Tag, Variant
+from fuzzsvc.store.models import (
+    CampaignHit,
+    Finding,
+    HistoryEntry,
+    Hit,
+    Sample,
+    Tag,
+    Variant,
+    Verdict,
+)
 from fuzzsvc.store.paging import paged
 from fuzzsvc.store.requests import OPEN_STATES, FindingQuery
 from fuzzsvc.store.views import FindingDetail, FindingSummary, Page
@@ -26,6 +35,7 @@ ORDERS: dict[str, Any] = {
     "last_seen": Finding.last_seen.desc(),
     "occurrences": Finding.occurrences.desc(),
     "title": func.lower(Finding.title),
+    "regressed": Finding.state != "regressed",
 }
 
 
@@ -36,6 +46,11 @@ def search(session: Session, query: FindingQuery) -> Page[FindingSummary]:
 def every(session: Session, query: FindingQuery) -> Iterator[FindingSummary]:
     """Unpaged. Consume it within the session."""
     return map(summary, session.scalars(_matching(query).execution_options(yield_per=500)))
+
+
+def ids(session: Session, query: FindingQuery) -> list[int]:
+    """Unpaged."""
+    return list(session.scalars(_matching(query).with_only_columns(Finding.id)))
 
 
 def summary(finding: Finding) -> FindingSummary:
@@ -58,6 +73,7 @@ def detail(session: Session, finding_id: int, variant_id: int | None = None) -> 
     fields = {
         "program": shown.diagnosis["program"],
         "script": shown.diagnosis["script"],
+        "chosen_severity": finding.chosen_severity,
         "variant_id": shown.id,
         "diagnosis": shown.diagnosis,
         "variants": [variant.diagnosis | vars(variant) for variant in variants],
@@ -114,6 +130,11 @@ def _matching(query: FindingQuery) -> Select[Finding]:
     for kind in filter(wanted.get, TAG_KINDS):
         tagged = select(Tag.finding_id).where(Tag.kind == kind, Tag.value == wanted[kind])
         conditions.append(Finding.id.in_(tagged))
+    circumstances = query.model_dump(include={"symptom", "pipeline", "build"}, exclude_none=True)
+    if len(circumstances) > 1:
+        conditions.append(_holds(_failing(circumstances)))
+    if query.since:
+        conditions.append(Finding.changed_at >= query.since)
     if query.job:
         conditions.append(_holds(select(Hit.variant_id).filter_by(job_id=query.job)))
     if query.campaign:
@@ -122,17 +143,39 @@ def _matching(query: FindingQuery) -> Select[Finding]:
     if query.q.strip():
         conditions.append(_mentions(query.q.strip()))
     statement = select(Finding).where(*conditions).options(defer(Finding.search_text))
-    return statement.order_by(ORDERS[query.sort], Finding.id)
+    ties = [Finding.rank] if query.sort == "regressed" else []
+    return statement.order_by(ORDERS[query.sort], *ties, Finding.id)
 
 
-def _holds(variants: Select[int]) -> ColumnElement[bool]:
+def _failing(circumstances: dict[str, str]) -> CompoundSelect[int]:
+    """The variants that failed in all of these at once. A verdict holds only its last symptom."""
+    return union(
+        select(Verdict.variant_id).filter_by(result="fails", **circumstances),
+        select(Sample.variant_id).filter_by(**circumstances),
+    )
+
+
+def _holds(variants: Select[int] | CompoundSelect[int]) -> ColumnElement[bool]:
     return Finding.id.in_(select(Variant.finding_id).where(Variant.id.in_(variants)))
 
 
 def _mentions(text: str) -> ColumnElement[bool]:
     words = printable(text).casefold().split()
-    has_words = and_(*(Finding.search_text.contains(word, autoescape=True) for word in words))
+    has_words = and_(*map(_has_word, words))
     number = text.removeprefix("#")
     if number.isdecimal() and len(number) < 10:
         return or_(Finding.id == int(number), has_words)
     return has_words
+
+
+def _has_word(word: str) -> ColumnElement[bool]:
+    """In its text, or in the link to its report or to that of a duplicate."""
+    linked = aliased(Finding)
+    reported = select(func.coalesce(linked.duplicate_of, linked.id)).where(
+        linked.link.icontains(word, autoescape=True)
+    )
+    return or_(
+        Finding.search_text.contains(word, autoescape=True),
+        Finding.link.icontains(word, autoescape=True),
+        Finding.id.in_(reported),
+    )

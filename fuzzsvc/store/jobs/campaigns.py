@@ -8,13 +8,16 @@ from itertools import islice
 from sqlalchemy import func, select, update
 from sqlalchemy.orm import Session
 
+from fuzzsvc.ir.pipelines import DEFAULT_PIPELINES
+from fuzzsvc.store import builds
 from fuzzsvc.store.database import now, require
+from fuzzsvc.store.edits import rebased
 from fuzzsvc.store.errors import Conflict, NotFound
 from fuzzsvc.store.jobs import cron, jobs, retests
 from fuzzsvc.store.models import Campaign, Job
 from fuzzsvc.store.paging import paged
 from fuzzsvc.store.requests import CampaignChange, CampaignRequest, JobTemplate, Paging
-from fuzzsvc.store.views import CampaignView, Page
+from fuzzsvc.store.views import CampaignView, JobSummary, Page
 
 SHOWN_RUNS = 5
 
@@ -32,10 +35,19 @@ def create(session: Session, request: CampaignRequest) -> int:
 
 def change(session: Session, campaign_id: int, request: CampaignChange) -> None:
     campaign = require(session, Campaign, campaign_id)
+    edited = {
+        name: value
+        for name, value in request.model_dump(exclude={"seen"}).items()
+        if value is not None
+    }
+    current = {name: getattr(campaign, name) for name in edited}
+    if "job" in current:  # As a form shows it.
+        pipelines = campaign.job.get("pipelines") or list(DEFAULT_PIPELINES)
+        current["job"] = campaign.job | {"pipelines": pipelines}
     changes = {
         name: value
-        for name, value in request.model_dump().items()
-        if value is not None and value != getattr(campaign, name)
+        for name, value in rebased(edited, request.seen, current).items()
+        if value != getattr(campaign, name)
     }
     if "name" in changes:
         _require_free(session, changes["name"])
@@ -43,6 +55,7 @@ def change(session: Session, campaign_id: int, request: CampaignChange) -> None:
         setattr(campaign, name, value)
     if changes.keys() & {"cron", "timezone", "paused"}:
         _schedule(session, campaign)
+    _cancel_stranded_run(session, campaign)
 
 
 def delete(session: Session, campaign_id: int) -> None:
@@ -54,8 +67,9 @@ def delete(session: Session, campaign_id: int) -> None:
 
 def start_run(session: Session, campaign_id: int) -> Job:
     campaign = require(session, Campaign, campaign_id)
+    _cancel_stranded_run(session, campaign)
     if unfinished := _unfinished_run(session, campaign):
-        raise Conflict(f"its last run, job {unfinished}, has not ended")
+        raise Conflict(f"its last run, job {unfinished.id}, has not ended")
     template = JobTemplate.model_validate(campaign.job)
     if template.seed is not None and campaign.runs:
         template.seed = derived_seed(template.seed, f"run {campaign.runs}")
@@ -72,6 +86,9 @@ def start_due_runs(session: Session) -> None:
     due = select(Campaign).where(Campaign.next_run_at <= now(session))
     for campaign in session.scalars(due).all():
         _schedule(session, campaign)
+        if campaign.next_run_at is None:
+            log.warning("campaign %d: %s", campaign.id, cron.in_words(campaign.cron))
+            continue
         try:
             log.info("campaign %d starts job %d", campaign.id, start_run(session, campaign.id).id)
         except Conflict as reason:
@@ -105,6 +122,7 @@ def _views(session: Session, campaigns: Sequence[Campaign]) -> list[CampaignView
     latest = select(func.max(Job.id)).where(Job.campaign_id.in_([each.id for each in campaigns]))
     runs = session.scalars(select(Job).where(Job.id.in_(latest.group_by(Job.campaign_id)))).all()
     last_runs = {run.campaign_id: run for run in jobs.summaries(session, runs)}
+    served = retests.served_builds(session)
     views = []
     for campaign in campaigns:
         ticks = cron.ticks(campaign.cron, campaign.timezone, now(session))
@@ -112,6 +130,7 @@ def _views(session: Session, campaigns: Sequence[Campaign]) -> list[CampaignView
             "schedule": cron.in_words(campaign.cron),
             "next_runs": [] if campaign.paused else list(islice(ticks, SHOWN_RUNS)),
             "last_run": last_runs.get(campaign.id),
+            "blocked": _why_blocked(campaign, last_runs.get(campaign.id), served),
         }
         views.append(CampaignView.model_validate(vars(campaign) | derived))
     return views
@@ -119,11 +138,34 @@ def _views(session: Session, campaigns: Sequence[Campaign]) -> list[CampaignView
 
 def _schedule(session: Session, campaign: Campaign) -> None:
     ticks = cron.ticks(campaign.cron, campaign.timezone, now(session))
-    campaign.next_run_at = None if campaign.paused else next(ticks)
+    campaign.next_run_at = None if campaign.paused else next(ticks, None)
 
 
-def _unfinished_run(session: Session, campaign: Campaign) -> int | None:
-    runs = select(Job.id).where(Job.campaign_id == campaign.id, Job.state.in_(jobs.OPEN))
+def _build_of(campaign: Campaign) -> str:
+    name: str | None = campaign.job.get("build")
+    return name if name and name != "default" else builds.default_name()
+
+
+def _why_blocked(campaign: Campaign, last_run: JobSummary | None, served: list[str]) -> str | None:
+    build = _build_of(campaign)
+    if campaign.paused or build in served:
+        return None
+    reason = f"no worker has the build {build!r}" if served else "no worker is running"
+    if last_run and last_run.state in jobs.OPEN:
+        return f"{reason}, so job {last_run.id} waits and later runs are skipped"
+    return f"{reason}, so its next run would wait"
+
+
+def _cancel_stranded_run(session: Session, campaign: Campaign) -> None:
+    """A run on a build that the campaign has left, and no worker has, would block it for ever."""
+    run = _unfinished_run(session, campaign)
+    if run and run.build not in (_build_of(campaign), *retests.served_builds(session)):
+        log.info("campaign %d cancels job %d, which waits for %r", campaign.id, run.id, run.build)
+        jobs.cancel(session, run.id)
+
+
+def _unfinished_run(session: Session, campaign: Campaign) -> Job | None:
+    runs = select(Job).where(Job.campaign_id == campaign.id, Job.state.in_(jobs.OPEN))
     return session.scalar(runs)
 
 

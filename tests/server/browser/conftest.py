@@ -1,11 +1,15 @@
 """The system's Chromium, on pages of a real `fuzzsvc serve`."""
 
 import shutil
+from contextlib import closing, contextmanager
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from fuzzsvc.store.database import open_database
 from tests.fixtures._requirements import lacking
+from tests.fixtures.processes import Deployment
+from tests.fixtures.records import make_diagnosis, record
 
 # These only keep a failure from hanging.
 PAGE_MILLISECONDS = 30_000
@@ -22,6 +26,17 @@ def browser():
         browser = playwright.chromium.launch(executable_path=program)
         browser.program = program
         yield browser
+
+
+@pytest.fixture(scope="module")
+def deployment(tmp_path_factory):
+    """A server without workers, for made-up findings."""
+    folder = tmp_path_factory.mktemp("server")
+    url = f"sqlite:///{folder}/fuzzsvc.db"
+    with closing(Deployment(url, folder)) as deployment, closing(open_database(url)) as database:
+        deployment.database = database
+        deployment.serve()
+        yield deployment
 
 
 @pytest.fixture
@@ -50,8 +65,38 @@ def refused(page):
     """Chromium logs each refusal as an error. This takes out one that the test has asked for."""
 
     def refused(status):
+        while not page.errors:
+            page.wait_for_event("console")
         (line,) = page.errors
         assert f"responded with a status of {status}" in line
         page.errors.clear()
 
     return refused
+
+
+@pytest.fixture
+def slow_network(page):
+    """Within it, no request of the page reaches the server. They all do afterwards."""
+
+    @contextmanager
+    def slow_network():
+        held, is_slow = [], True
+        page.route("**/*", lambda route: held.append(route) if is_slow else route.continue_())
+        yield
+        is_slow = False
+        for route in held:
+            route.continue_()
+
+    return slow_network
+
+
+@pytest.fixture
+def findings(deployment, request):
+    """Makes findings, and gives the address of a list of just those, then their ids."""
+
+    def findings(count):
+        name = "".join(filter(str.isalpha, request.node.name))
+        ids = [record(deployment.database, make_diagnosis(f"{name}{n}")) for n in range(count)]
+        return f"/findings?q={name}", *ids
+
+    return findings

@@ -7,7 +7,6 @@ import pytest
 from playwright.sync_api import expect
 
 from fuzzsvc.search.events import Notice
-from fuzzsvc.store.database import open_database
 from fuzzsvc.store.jobs import reports
 from fuzzsvc.store.models import Job
 from fuzzsvc.triage.diagnosis import Comparison, Graph, GraphOp
@@ -15,16 +14,6 @@ from tests.fixtures.processes import Deployment
 from tests.fixtures.records import make_diagnosis, record
 
 MARKUP = """"'></title></textarea></svg><u class="injected">{{7*7}}</u>"""
-
-
-@pytest.fixture(scope="module")
-def deployment(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("pages")
-    url = f"sqlite:///{folder}/fuzzsvc.db"
-    with closing(Deployment(url, folder)) as deployment, closing(open_database(url)) as database:
-        deployment.database = database
-        deployment.serve()
-        yield deployment
 
 
 def full_of_markup():

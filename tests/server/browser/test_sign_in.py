@@ -39,7 +39,7 @@ def test_a_reader_signs_in_and_is_offered_no_changes(page, deployment):
     assert page.locator("u").count() == 0
 
 
-@pytest.mark.parametrize("back_forward_cache", [False])
+@pytest.mark.parametrize("back_forward_cache", [False, True])
 def test_after_signing_out_back_shows_no_page(browser, deployment, back_forward_cache):
     """Over plain HTTP and under a name, where browsers ignore `Clear-Site-Data`."""
     # Playwright switches that cache off. People's browsers have it, and a disk cache behind it.

@@ -1,0 +1,118 @@
+// Every change is a call of the REST API, which a form or a button names:
+//   data-api="POST /api/jobs/7/again"   data-body='{}'   data-then="/jobs/{id}"   data-done="Saved"
+// A call is fixed when it is asked for, and made once, after those before it.
+
+import { entered, fieldsOf, jsonBody, multipartBody, takeAsDrawn } from "./fields.js";
+import { redraw } from "./live.js";
+import { refuse, tell } from "./messages.js";
+import { handsAtRest, on } from "./page.js";
+import { clearProblems, ownProblems, showProblems } from "./problems.js";
+
+let queue = Promise.resolve();
+let unanswered = 0;
+let refusals = 0;
+let latest = null; // The last call, until the page shows what came of it.
+let leaving = false;
+
+export const isBusy = () => latest !== null;
+
+// Whether the calls made so far all went through.
+export async function answered() {
+  const before = refusals;
+  await queue;
+  return refusals === before;
+}
+
+// A refusal keeps the user on the page that it is about.
+export async function leave(url) {
+  leaving = true;
+  if (await answered()) location.assign(url);
+  else leaving = false;
+}
+
+function describe(source, more) {
+  const { api, body: fixed, then, done } = source.dataset;
+  const [method, url] = api.split(" ");
+  const form = source instanceof HTMLFormElement ? source : null;
+  const request = { method, keepalive: !form };
+  if (form?.enctype === "multipart/form-data") request.body = multipartBody(form);
+  else {
+    request.body = form || more ? JSON.stringify(form ? jsonBody(form) : { ...JSON.parse(fixed ?? "{}"), ...more }) : fixed;
+    request.headers = { "Content-Type": "application/json" };
+  }
+  const label = (form?.querySelector("button:not([type=button])") ?? source).textContent.trim();
+  const name = more ? `${label} #${more.ids.join(", #")}` : label;
+  const values = form ? fieldsOf(form).map((field) => [field, entered(field)]) : [];
+  return { url, request, form, values, name, then, done, signature: `${api} ${request.body}` };
+}
+
+// "done", "refused", "conflict" or "unanswered".
+async function send({ url, request, form, values, name, then, done }) {
+  if (form) clearProblems(form);
+  const problems = form ? await ownProblems(form) : [];
+  if (problems.length) return showProblems(form, problems), "refused";
+  const response = await fetch(url, request).catch(() => null);
+  const answer = (await response?.json().catch(() => null)) ?? {};
+  if (!response?.ok && !answer.detail) {
+    refuse(`No answer to “${name}”. See whether it was done before you try again.`);
+    return "unanswered";
+  }
+  if (!response.ok) {
+    showProblems(form, Array.isArray(answer.detail) ? answer.detail : [{ advice: answer.detail }], request.body);
+    return response.status === 409 ? "conflict" : "refused";
+  }
+  for (const [field, value] of values) takeAsDrawn(field, value);
+  if (done ?? answer.summary) tell(done ?? answer.summary, answer.undo);
+  if (then) await handsAtRest().then(() => location.assign(then.replace("{id}", answer.id)));
+  return "done";
+}
+
+// `more` goes into a button's body. Gives what `send` gave, if the call was made.
+export async function act(source, more) {
+  const call = describe(source, more);
+  if (call.signature === latest?.signature) return;
+  if (leaving) return refuse(`“${call.name}” was not done, because another page was loading.`);
+  if (source.dataset.confirm && !confirm(source.dataset.confirm)) return;
+  latest = call;
+  leaving = Boolean(call.then);
+  count(1);
+  queue = queue.then(() => send(call)).then((outcome) => ((refusals += outcome !== "done"), outcome));
+  const outcome = await queue;
+  count(-1);
+  if (call.then && outcome === "done") return outcome;
+  if (call.then) leaving = false;
+  if (outcome === "done") await redraw();
+  // The user has now been told what others did, so the next try may replace that.
+  if (outcome === "conflict") await redraw(call.form);
+  if (latest === call) latest = null;
+  return outcome;
+}
+
+function count(change) {
+  unanswered += change;
+  document.body.classList.toggle("waiting", unanswered > 0);
+}
+
+on("submit", "form[data-api]", (form, event) => {
+  event.preventDefault();
+  act(form);
+});
+on("click", "button[data-api]:not(.bulk *)", (button) => act(button));
+// Browsers would send the form.
+on("keydown", "[type=checkbox], [data-narrows]", (_, event) => event.key === "Enter" && event.preventDefault());
+
+// Links wait for the calls before them. Those with data-step are trail.js's.
+export const opensHere = (event) => !(event.ctrlKey || event.metaKey || event.shiftKey || event.altKey);
+on("click", 'a:is([href^="/"], [href^="?"]):not([download], [data-step])', (link, event) => {
+  if (!opensHere(event)) return;
+  leaving = true;
+  if (!unanswered) return;
+  event.preventDefault();
+  leave(link.href);
+});
+
+// The call under way arrives even so, but those behind it would be lost.
+addEventListener("beforeunload", (event) => unanswered > 1 && event.preventDefault());
+
+// The user has stopped the loading.
+window.navigation?.addEventListener("navigateerror", () => ([leaving, latest] = [false, null]));

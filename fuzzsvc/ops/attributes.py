@@ -13,15 +13,17 @@ FLOAT32_MAX = 3.4028235e38
 # Exported models carry these, and no value of theirs changes what an inference program computes.
 BOOKKEEPING = frozenset(
     """
-    use_mkldnn use_onednn use_cudnn is_test name op_role op_role_var op_namescope op_callstack
-    op_device with_quant_attr exhaustive_search workspace_size_MB use_addto force_cpu fix_seed
-    place_type is_sparse is_distributed remote_prefetch entry entry_config table_class table_names
-    trainer_id slot grad_inplace epmap height_sections x_data_format y_data_format seed
+    use_cudnn name op_role op_role_var op_namescope op_callstack op_device with_quant_attr
+    exhaustive_search workspace_size_MB use_addto force_cpu fix_seed is_sparse is_distributed entry
+    entry_config table_class table_names trainer_id slot grad_inplace epmap height_sections seed
     moving_rate
     """.split()  # noqa: SIM905
 )
-# Passes set these for oneDNN kernels. Plain kernels ignore them, so at any value but the neutral
-# one the two sides would rightly differ.
+# Any op may carry these. When true, they choose its kernel or that kernel's mode, so they are
+# kept. False is what Paddle assumes without them.
+KERNEL_SWITCHES = ("use_mkldnn", "use_onednn", "is_test")
+# Most are set by passes for oneDNN kernels, and plain kernels ignore them; a few ask for another
+# device or a server. At any value but the neutral one the two sides could rightly differ.
 NEUTRAL: Mapping[str, Any] = {
     **dict.fromkeys(("mkldnn_data_type", "onednn_data_type"), "float32"),
     **dict.fromkeys(("Scale_x", "Scale_y", "Scale_in", "Scale_in_eltwise", "Scale_out"), 1.0),
@@ -32,6 +34,9 @@ NEUTRAL: Mapping[str, Any] = {
     **dict.fromkeys(("Scale_data", "fused_output_scale"), 1.0),
     "fused_reshape2_shape": [],
     "only_observer": False,
+    "remote_prefetch": False,
+    "place_type": -1,
+    **dict.fromkeys(("x_data_format", "y_data_format"), ""),
     "qmin": -128,
     "qmax": 127,
     "fuse_activation": "",
@@ -43,12 +48,15 @@ def admit_attributes(given: Mapping[str, Any], declaration: Declaration) -> dict
     admitted = {}
     for name, value in given.items():
         attribute = declaration.attributes.get(name)
-        if name in BOOKKEEPING and (not attribute or attribute.fixed):
-            continue
         if attribute:
             admitted[name] = coerce(name, value, attribute)
             if attribute.fixed and admitted[name] != attribute.default:
                 raise _not_comparable(name, attribute.default)
+        elif name in KERNEL_SWITCHES:
+            if _number(name, value, bool):
+                admitted[name] = True
+        elif name in BOOKKEEPING:
+            continue
         elif name not in NEUTRAL:
             known = ", ".join(declaration.attributes) or "none"
             raise InvalidProgram("attribute", f"it has no attribute {name!r}; it has {known}")

@@ -18,6 +18,9 @@ NUMBERS = (*FLOATS, *INDICES)
 # The predictor cannot hand back int16, and few plain kernels take float16.
 ANY_TYPE = (*NUMBERS, "int8", "uint8", "bool")
 
+HALF = ("float16",)
+BYTES = ("int8", "uint8")
+
 Interval = tuple[float, float]
 
 
@@ -91,6 +94,8 @@ class Declaration:
     infer: Callable[[Node], Inferred]
     attributes: Mapping[str, Attribute] = field(default_factory=dict)
     dtypes: tuple[str, ...] = FLOATS  # Of the first operand.
+    # Also accepted there, but too rare in models to be worth drawing.
+    rare_dtypes: tuple[str, ...] = ()
     ranks: tuple[int, int] = (0, MAX_RANK)  # The least and most of the first operand.
     # Adds the op on top of a value of a fitting rank and type, choosing attributes and other
     # operands. An op with one operand and free attributes needs none.

@@ -63,10 +63,9 @@ def first_operand(node: Node) -> Signature | None:
 
 
 def _check_first_operand(first: Signature, declaration: Declaration) -> None:
-    if first.dtype not in declaration.dtypes:
-        raise InvalidProgram(
-            "data-type", f"it takes {' or '.join(declaration.dtypes)}, not {first.dtype}"
-        )
+    dtypes = declaration.dtypes + declaration.rare_dtypes
+    if first.dtype not in dtypes:
+        raise InvalidProgram("data-type", f"it takes {' or '.join(dtypes)}, not {first.dtype}")
     least, most = declaration.ranks
     if not least <= len(first.shape) <= most:
         wanted = least if least == most else f"{least} to {most}"

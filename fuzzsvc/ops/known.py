@@ -44,18 +44,20 @@ def sizes(node: Node, attribute: str, *slots: str) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [value]
 
 
-def require_indices(indices: Signature, count: int, what: str) -> None:
+def require_indices(indices: Signature, count: int, what: str, from_end: bool = False) -> None:
     """Out of range, Paddle may read foreign memory, and the two sides would differ by chance."""
     require(indices.dtype in INDICES, "data-type", f"{what} must be int32 or int64")
     if 0 in indices.shape:
         return
+    least = -count if from_end else 0
     low, high = _interval(indices, iter(range(MAX_STEPS)))
-    if (low < 0 or high >= count) and not indices.source:
+    if (low < least or high >= count) and not indices.source:
         values = known_values(indices, what, "index-range")
         low, high = values.min(), values.max()
-    if low < 0 or high >= count:
+    if low < least or high >= count:
         raise InvalidProgram(
-            "index-range", f"{what} run from {low:.0f} to {high:.0f}, outside 0 to {count - 1}"
+            "index-range",
+            f"{what} run from {low:.0f} to {high:.0f}, outside {least} to {count - 1}",
         )
 
 

@@ -13,7 +13,7 @@ from fuzzsvc.ir.errors import InvalidProgram
 from fuzzsvc.ir.program import OpConfig, ProgramConfig, RunConfig
 from fuzzsvc.ir.reading import from_json
 from fuzzsvc.ir.tensor import DATA_TYPES, TensorConfig
-from fuzzsvc.ops.attributes import admit_attributes
+from fuzzsvc.ops.attributes import KERNEL_SWITCHES, admit_attributes
 from fuzzsvc.ops.catalog import DECLARATIONS
 from fuzzsvc.ops.catalog.quantization import check_quantised
 from fuzzsvc.ops.declaration import Declaration, Signature, require, require_same
@@ -166,7 +166,9 @@ def _check_op(op: OpConfig, declaration: Declaration, lenient: bool) -> None:
             raise InvalidProgram("attribute", f"it needs the attribute {name}")
     for name, value in op.attrs.items():
         if name not in declaration.defaults:
-            require(lenient, "attribute", f"it has no attribute {name!r}")
+            require(
+                lenient or name in KERNEL_SWITCHES, "attribute", f"it has no attribute {name!r}"
+            )
         elif isinstance(value, list | tuple) != isinstance(declaration.defaults[name], list):
             raise InvalidProgram("attribute", f"{name} cannot be {value!r:.40}")
 

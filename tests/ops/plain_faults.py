@@ -111,6 +111,67 @@ PLAIN_FAULTS = {
         ),
         [[[[2]]]],
     ),
+    "shuffle_channel copies four bytes of each float64": PlainFault(
+        "shuffle_channel",
+        lambda node: node["X"].dtype == "float64",
+        alone("shuffle_channel", {"group": 1}, X=TensorConfig.of(np.float64([[[[3]]]]))),
+        [[[[3]]]],
+    ),
+    "the norm of a scalar is 0": PlainFault(
+        "p_norm", lambda node: not node["X"].rank, alone("p_norm", {"axis": 0}, X=-3), 3
+    ),
+    "keepdims gives the position in a scalar a dimension": PlainFault(
+        "arg_max arg_min",
+        lambda node: not node["X"].rank and node.attrs["keepdims"],
+        alone("arg_max", {"axis": 0, "keepdims": True}, X=3),
+        0,
+    ),
+    "a convolution without input channels loses its output channels": PlainFault(
+        "conv2d depthwise_conv2d conv3d",
+        lambda node: not node["Filter"].shape[1],
+        alone("conv2d", {}, Input=np.ones((1, 0, 1, 1)), Filter=np.ones((1, 0, 1, 1))),
+        [[[[0]]]],
+    ),
+    "an exclusive product copies a scalar": PlainFault(
+        "cumprod",
+        lambda node: node.attrs["exclusive"] and not node["X"].rank,
+        alone("cumprod", {"dim": 0, "exclusive": True}, X=5),
+        1,
+    ),
+    "matmul drops an empty batch": PlainFault(
+        "matmul",
+        lambda node: 0 in (*node["X"].shape[:-2], *node["Y"].shape[:-2]),
+        alone("matmul", {}, X=np.ones((0, 2, 4, 3)), Y=np.ones((3, 5))),
+        np.ones((0, 2, 4, 5)),
+    ),
+    "resizing an empty tensor ignores a size given as a tensor": PlainFault(
+        " ".join(name for name, each in DECLARATIONS.items() if each.family == "resize"),
+        lambda node: 0 in node["X"].shape and len(node.operands) > 1,
+        alone(
+            "bilinear_interp",
+            {"out_h": -1, "out_w": -1},
+            X=np.ones((1, 0, 1, 1)),
+            OutSize=TensorConfig.of(np.int32([2, 2])),
+        ),
+        np.ones((1, 0, 2, 2)),
+    ),
+    "take_along_axis mishandles a negative axis": PlainFault(
+        "take_along_axis",
+        lambda node: node.attrs["Axis"] < 0,
+        alone(
+            "take_along_axis",
+            {"Axis": -1},
+            Input=[[1, 2], [3, 4]],
+            Index=TensorConfig.of(np.int64([[1], [1]])),
+        ),
+        [[2], [4]],
+    ),
+    "slice mishandles a negative axis": PlainFault(
+        "slice",
+        lambda node: min(node.attrs["axes"]) < 0,
+        alone("slice", {"axes": [-1], "starts": [1], "ends": [2]}, Input=[[1, 2]]),
+        [[2]],
+    ),
     "scale cuts its factor to a whole number": PlainFault(
         "scale",
         lambda node: (

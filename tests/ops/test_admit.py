@@ -5,10 +5,11 @@ from random import Random
 import pytest
 
 from fuzzsvc.ir.errors import InvalidProgram
+from fuzzsvc.ir.pipelines import LEGACY, REFERENCE
 from fuzzsvc.ir.writing import to_json
 from fuzzsvc.ops.builder import Builder
 from fuzzsvc.ops.catalog import DECLARATIONS
-from fuzzsvc.ops.validity import admit
+from fuzzsvc.ops.validity import admit, validate
 
 CASES = Path(__file__).parents[1] / "cases"
 
@@ -69,11 +70,28 @@ def test_attributes_take_their_declared_types():
     assert repr(admit(document("elu", alpha=1)).ops[0].attrs["alpha"]) == "1.0"
 
 
-def test_bookkeeping_attributes_are_dropped():
-    given = document(
-        "relu", use_mkldnn=True, use_onednn=True, op_role=0, mkldnn_data_type="float32"
-    )
+def test_attributes_that_change_nothing_are_dropped():
+    given = document("relu", use_mkldnn=False, use_cudnn=1, op_role=0, mkldnn_data_type="float32")
     assert admit(given).ops[0].attrs == {}
+
+
+@pytest.mark.parametrize("switch", ["use_mkldnn", "use_onednn"])
+def test_a_switch_on_a_resize_brings_in_the_onednn_kernel(sandbox, switch):
+    def primitives(on, pipeline):
+        given = document("bilinear_interp_v2", out_h=8, out_w=8, **{switch: on})
+        outcome = sandbox.run(admit(to_json(admit(given))), pipeline)
+        assert outcome.completed
+        return " ".join(outcome.primitives)
+
+    assert "resampling" in primitives(1, LEGACY)
+    assert "resampling" not in primitives(0, LEGACY) + primitives(1, REFERENCE)
+
+
+def test_a_detector_may_find_no_box(sandbox):
+    (path,) = CASES.glob("refused/*")
+    program = admit(json.loads(path.read_text()))
+    assert validate(program)[0]["y"].shape == (0, 3, 2)
+    assert sandbox.run(program, REFERENCE).calls[0][0].shape == (0, 3, 2)
 
 
 @pytest.mark.parametrize(
@@ -86,6 +104,9 @@ def test_bookkeeping_attributes_are_dropped():
         (document(stride=[2, 2]), "stride"),
         (document(mkldnn_data_type="bfloat16"), "mkldnn_data_type"),
         (document(fuse_activation="relu"), "fuse_activation"),
+        (document("dropout", is_test=False), "is_test"),
+        (document(use_mkldnn="yes"), "use_mkldnn"),
+        (document(x_data_format="NHWC"), "x_data_format"),
         (document("swish", beta=2), "beta"),
         (document("elu", alpha=float("nan")), "alpha"),
     ],

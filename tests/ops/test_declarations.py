@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from fuzzsvc.ops.attributes import BOOKKEEPING, NEUTRAL
+from fuzzsvc.ops.attributes import BOOKKEEPING, KERNEL_SWITCHES, NEUTRAL
 from fuzzsvc.ops.catalog import DECLARATIONS
 from fuzzsvc.search.targets import load_targets
 
@@ -53,7 +53,7 @@ def test_every_attribute_of_paddles_is_accounted_for(definitions):
         (name, attribute)
         for name, declaration in DECLARATIONS.items()
         for attribute in (*definitions[name]["attributes"], *definitions[name]["extras"])
-        if attribute not in {*declaration.attributes, *BOOKKEEPING, *NEUTRAL}
+        if attribute not in {*declaration.attributes, *BOOKKEEPING, *KERNEL_SWITCHES, *NEUTRAL}
     }
     assert missing == set()
 

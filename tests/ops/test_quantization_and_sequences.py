@@ -61,8 +61,8 @@ def test_scales_are_positive_and_zero_points_zero(builder, scale, zero, why):
 
 @pytest.mark.parametrize(
     ("lod", "bias", "rule"),
-    [((), 14, "lod"), (((0, 0, 3),), 14, "lod"), (((0, 1, 3),), 8, "gates")],
-    ids=["no offsets", "an empty sequence", "no peephole weights"],
+    [((), 14, "lod"), (((0, 1, 3),), 8, "gates")],
+    ids=["no offsets", "no peephole weights"],
 )
 def test_lstm_refuses(builder, lod, bias, rule):
     steps = builder.input((3, 8), lod=lod)

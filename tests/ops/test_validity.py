@@ -66,8 +66,12 @@ def conv(**attrs):
         (program(op("clip", {"min": 0.0}, X="x"), x=[2]), "attribute", None),
         (program(op("gaussian_random", {"shape": [2]})), "random", None),
         (program(GATHER, x=[3], i=indices(0, 3)), "index-range", None),
-        (program(GATHER, x=[3], i=indices(-1)), "index-range", None),
-        (program(GATHER, x=[3], i={"shape": [1], "dtype": "int32"}), "index-range", None),
+        (program(GATHER, x=[3], i=indices(-4)), "index-range", None),
+        (
+            program(GATHER, x=[3], i={"shape": [1], "dtype": "int32", "range": [0, 3]}),
+            "index-range",
+            None,
+        ),
         (program(MATMUL, x=[50_000, 1], y=[1, 50_000]), "size-limit", None),
     ],
 )

@@ -6,6 +6,9 @@ import numpy as np
 
 from fuzzsvc.ops.catalog.elementwise import binary, infer
 from fuzzsvc.ops.declaration import (
+    BYTES,
+    FLOATS,
+    HALF,
     INDICES,
     NUMBERS,
     Attribute,
@@ -36,6 +39,7 @@ for name, comparison in (
         family="comparison",
         attributes={"axis": Attribute(-1, fixed=True)},
         dtypes=(*NUMBERS, "bool"),
+        rare_dtypes=(*HALF, *BYTES),
         discontinuous=True,
         **TRUTH,
     )
@@ -46,6 +50,7 @@ for name in ("and", "or", "xor"):
         family="logical",
         attributes={},
         dtypes=("bool", *INDICES),
+        rare_dtypes=(*FLOATS, "int8"),
         **TRUTH,
     )
     binary(
@@ -54,23 +59,27 @@ for name in ("and", "or", "xor"):
         family="bitwise",
         attributes={},
         dtypes=(*INDICES, "bool"),
+        rare_dtypes=BYTES,
         interval=lambda node, bounds: around_zero(2 * magnitude(hull(bounds.values()))),
     )
 
 
-def predicate(op_type: str, function: np.ufunc, dtypes: tuple[str, ...]) -> None:
+def predicate(
+    op_type: str, function: np.ufunc, dtypes: tuple[str, ...], rare: tuple[str, ...]
+) -> None:
     declare(
         op_type,
         family="predicate",
         inputs="X",
         outputs="Out",
         dtypes=dtypes,
+        rare_dtypes=rare,
         reference=lambda operands, node: function(operands["X"][0]),
         **TRUTH | {"infer": lambda node: Signature(same_shape(node), "bool")},
     )
 
 
-predicate("logical_not", np.logical_not, ("bool", *INDICES))
-predicate("isnan_v2", np.isnan, NUMBERS)
-predicate("isinf_v2", np.isinf, NUMBERS)
-predicate("isfinite_v2", np.isfinite, NUMBERS)
+predicate("logical_not", np.logical_not, ("bool", *INDICES), (*FLOATS, "int8"))
+predicate("isnan_v2", np.isnan, NUMBERS, HALF)
+predicate("isinf_v2", np.isinf, NUMBERS, (*HALF, *BYTES))
+predicate("isfinite_v2", np.isfinite, NUMBERS, HALF)

@@ -10,7 +10,7 @@ from fuzzsvc.ir.tensor import TYPE_CODES, is_float
 from fuzzsvc.ops.builder import Builder, Operand, Value
 from fuzzsvc.ops.declaration import (
     ANY_TYPE,
-    FLOATS,
+    HALF,
     NUMBERS,
     Attribute,
     Interval,
@@ -41,11 +41,12 @@ def constant_interval(node: Node, bounds: Bounds) -> Interval:
 def infer_filled(node: Node) -> Signature:
     dtype = type_named(node.attrs["dtype"])
     if "ValueTensor" in node:
-        fits = node["ValueTensor"].shape in ((), (1,)) and node["ValueTensor"].dtype == dtype
-        require(fits, "data-type", f"ValueTensor must hold one {dtype}")
+        require(node["ValueTensor"].shape in ((), (1,)), "rank", "ValueTensor must hold one number")
     if node.type == "gaussian_random":
-        require(dtype in FLOATS, "data-type", "dtype must be float32 or float64")
+        require(is_float(dtype), "data-type", "dtype must be a type of floats")
         require(node.attrs["std"] == 0, "random", "only with std 0 is its result determined")
+        both = "ShapeTensor" in node and node.attrs["shape"]
+        require(not both, "attribute", "it has both ShapeTensor and shape; give one")
     return Signature(tuple(sizes(node, "shape", "ShapeTensor", "ShapeTensorList")), dtype)
 
 
@@ -111,6 +112,7 @@ declare(
     infer=infer_filled_like,
     attributes={"value": Attribute(0.0, (1.0,)), "dtype": Attribute(-1)},
     dtypes=ANY_TYPE,
+    rare_dtypes=HALF,
     grow=lambda builder, op_type, x: builder.add(
         "elementwise_add",
         X=(number := builder.start(x, dtypes=NUMBERS)),
@@ -126,6 +128,7 @@ MEASURE: dict[str, Any] = {
     "inputs": "Input",
     "outputs": "Out",
     "dtypes": (*NUMBERS, "int8", "uint8", "bool"),
+    "rare_dtypes": HALF,
     "interval": lambda node, bounds: (0, math.prod(filter(None, node["Input"].shape))),
     "exact": True,
     "reads_values": False,
@@ -151,9 +154,9 @@ def infer_range(node: Node) -> Signature:
     for slot in LIMITS:
         require(node[slot].shape in ((), (1,)), "rank", f"{slot} must hold one number")
     start, end, step = (known_values(node[slot], slot).item() for slot in LIMITS)
-    count = (end - start) / step if step else -1
-    require(0 <= count < 2**31, "attribute", "Step must lead from Start to End")
-    return Signature((math.ceil(count),), node["Start"].dtype)
+    count = (end - start) / step if step else math.inf
+    require(abs(count) < 2**31, "attribute", "Step must lead from Start to an end")
+    return Signature((max(math.ceil(count), 0),), node["Start"].dtype)
 
 
 def grow_range(builder: Builder, op_type: str, x: Value) -> Value:
@@ -172,5 +175,7 @@ declare(
     infer=infer_range,
     dtypes=NUMBERS,
     grow=grow_range,
-    reference=lambda operands, node: np.arange(*(operands[slot][0].item() for slot in LIMITS)),
+    reference=lambda operands, node: (
+        operands["Start"][0] + operands["Step"][0] * np.arange(*infer_range(node).shape)
+    ),
 )

@@ -43,7 +43,6 @@ def geometry(node: Node) -> tuple[int, int, list[Sweep]]:
     require_one_type(node, "Input", "Filter")
     require_rank(node["Filter"], node["Input"].rank, "Filter")
     require(node.attrs["groups"] > 0, "conv-groups", "groups must be positive")
-    require(0 not in node["Filter"].shape, "conv-channels", "the filter is empty")
     batch, channels, sizes = split_image(node["Input"].shape, channels_last(node))
     require(0 not in sizes, "window", "the image is empty")
     return batch, channels, sweeps(node, sizes, node["Filter"].shape[2:])

@@ -10,7 +10,9 @@ import numpy as np
 from fuzzsvc.ir.tensor import Array, Shape, is_float
 from fuzzsvc.ops.builder import Builder, Value
 from fuzzsvc.ops.declaration import (
+    BYTES,
     DECLARATIONS,
+    HALF,
     NUMBERS,
     Attribute,
     Interval,
@@ -25,7 +27,6 @@ from fuzzsvc.ops.shapes import broadcast, require_one_type, require_shape
 
 Function = Callable[[Array, Array], Any]
 
-BYTES = (*NUMBERS, "int8", "uint8")
 DIVISOR = (0.25, 1e6)
 
 
@@ -125,10 +126,10 @@ def divide(x: Array, y: Array) -> Any:
     return x / y if x.dtype.kind == "f" else np.trunc(x / y)
 
 
-binary("elementwise_add", np.add, dtypes=BYTES)
+binary("elementwise_add", np.add, dtypes=(*NUMBERS, *BYTES), rare_dtypes=("bool",))
 binary("elementwise_sub", np.subtract)
-binary("elementwise_mul", np.multiply)
-binary("elementwise_div", divide, domain={"Y": DIVISOR})
+binary("elementwise_mul", np.multiply, rare_dtypes=("bool",))
+binary("elementwise_div", divide, rare_dtypes=(*BYTES, "bool"), domain={"Y": DIVISOR})
 binary("elementwise_max", np.maximum, exact=True)
 binary("elementwise_min", np.minimum, exact=True)
 binary("elementwise_fmax", np.fmax, attributes={"axis": Attribute(-1, fixed=True)}, exact=True)
@@ -141,7 +142,13 @@ binary(
     interval=lambda node, bounds: around_zero(magnitude(bounds["Y"])),
     discontinuous=True,
 )
-binary("elementwise_floordiv", np.floor_divide, domain={"Y": DIVISOR}, discontinuous=True)
+binary(
+    "elementwise_floordiv",
+    np.floor_divide,
+    rare_dtypes=(*HALF, *BYTES),
+    domain={"Y": DIVISOR},
+    discontinuous=True,
+)
 
 
 def infer_where(node: Node) -> Shape:
@@ -158,6 +165,7 @@ declare(
     outputs="Out",
     infer=infer_where,
     dtypes=NUMBERS,
+    rare_dtypes=("bool",),
     grow=lambda builder, op_type, x: builder.add(
         op_type,
         X=x,
@@ -185,6 +193,7 @@ declare(
     outputs="Out",
     infer=infer_sum,
     dtypes=NUMBERS,
+    rare_dtypes=HALF,
     grow=lambda builder, op_type, x: builder.add(
         op_type, X=[x, *(builder.partner(x.shape, x.dtype) for _ in range(builder.integer(0, 3)))]
     ),

@@ -16,7 +16,7 @@ from fuzzsvc.ops.declaration import (
     require_same,
 )
 from fuzzsvc.ops.intervals import Bounds, around_zero, magnitude, sum_of_products
-from fuzzsvc.ops.shapes import require_filled, require_one_type, require_rank, require_shape
+from fuzzsvc.ops.shapes import require_one_type, require_rank, require_shape
 
 if TYPE_CHECKING:
     from fuzzsvc.ops.builder import Builder, Value
@@ -27,7 +27,6 @@ def _infer(node: Node) -> Shape:
     require(0 < kept < len(shape), "attribute", "in_num_col_dims must split the input in two")
     require_one_type(node, "Input", "W", "Bias")
     require_rank(node["W"], 2, "W")
-    require_filled(node["W"], "W")
     rows, columns = node["W"].shape
     require_same(math.prod(shape[kept:]), rows, "matmul-inner", "the inner dimensions")
     if "Bias" in node:
@@ -50,7 +49,7 @@ def _grow(builder: "Builder", op_type: str, value: "Value") -> "Value":
 
 def _reference(operands: Operands, node: Node) -> Array:
     weight = operands["W"][0]
-    result: Array = operands["Input"][0].reshape(-1, len(weight)) @ weight
+    result: Array = operands["Input"][0].reshape(math.prod(_infer(node)[:-1]), len(weight)) @ weight
     result = result + operands.get("Bias", [0])[0]
     return np.maximum(result, 0) if node.attrs["activation_type"] else result
 
@@ -70,6 +69,7 @@ declare(
         "padding_weights": Attribute(False, fixed=True),
     },
     dtypes=("float32",),
+    rare_dtypes=("float64",),
     ranks=(2, 6),
     infer=_infer,
     grow=_grow,

@@ -158,8 +158,6 @@ for op_type, name in FACTORS.items():
         outputs="Out",
         infer=infer_shuffle,
         attributes={name: Attribute(1, required=name == "groups"), **layout},
-        # The plain shuffle_channel copies four bytes for each element, whatever its type.
-        dtypes=("float32",) if op_type == "shuffle_channel" else FLOATS,
         ranks=(4, 4),
         grow=grow_shuffle,
         reference=shuffle,

@@ -8,6 +8,8 @@ import numpy as np
 from fuzzsvc.ir.tensor import TYPE_CODES, Shape
 from fuzzsvc.ops.builder import Builder, Value
 from fuzzsvc.ops.declaration import (
+    BYTES,
+    HALF,
     INDICES,
     NUMBERS,
     Attribute,
@@ -16,15 +18,13 @@ from fuzzsvc.ops.declaration import (
     Signature,
     declare,
     require,
+    require_same,
 )
 from fuzzsvc.ops.intervals import between, hull
 from fuzzsvc.ops.known import require_indices
 from fuzzsvc.ops.shapes import (
-    axis_from_front,
     axis_within,
-    require_filled,
     require_rank,
-    require_shape,
     with_size,
 )
 
@@ -40,7 +40,6 @@ def require_index_list(indices: Signature, what: str) -> None:
 
 def infer_lookup(node: Node) -> Signature:
     table, ids = node["W"], node["Ids"]
-    require_filled(table, "W")
     require_indices(ids, table.shape[0], "Ids")
     # The op reads -1 as "none". Paddle's Python layer counts other negative ones from the end.
     padding = node.attrs["padding_idx"]
@@ -72,6 +71,7 @@ declare(
     inputs="W Ids",
     outputs="Out",
     infer=infer_lookup,
+    rare_dtypes=(*HALF, "int8"),
     attributes={"padding_idx": Attribute(-1, (0,))},
     ranks=(2, 2),
     grow=grow_lookup,
@@ -89,7 +89,7 @@ def infer_gather(node: Node) -> Shape:
     x, index, axis = node["X"], node["Index"], taken_axis(node)
     require_index_list(index, "Index")
     require(index.rank or node.type == "gather", "rank", "Index must be a list")
-    require_indices(index, x.shape[axis], "the indices")
+    require_indices(index, x.shape[axis], "the indices", from_end=True)
     return with_size(x.shape, axis, *index.shape[:1])
 
 
@@ -99,7 +99,13 @@ def grow_gather(builder: Builder, op_type: str, x: Value) -> Value:
     return builder.add(op_type, {"axis" if op_type == "gather" else "dim": axis}, X=x, Index=index)
 
 
-SELECT: dict[str, Any] = {"inputs": "X Index", "outputs": "Out", "dtypes": NUMBERS, "exact": True}
+SELECT: dict[str, Any] = {
+    "rare_dtypes": (*BYTES, "bool"),
+    "inputs": "X Index",
+    "outputs": "Out",
+    "dtypes": NUMBERS,
+    "exact": True,
+}
 for op_type, name in (("gather", "axis"), ("index_select", "dim")):
     declare(
         op_type,
@@ -117,14 +123,14 @@ for op_type, name in (("gather", "axis"), ("index_select", "dim")):
 def addressed(node: Node) -> Shape:
     """The shape of what Index picks from X. Its last axis holds one coordinate per axis of X."""
     x, index = node["X"], node["Index"]
-    require(index.rank and 0 < index.shape[-1] <= x.rank, "rank", "Index does not fit X's rank")
+    require(index.rank and index.shape[-1] <= x.rank, "rank", "Index does not fit X's rank")
     require(index.dtype in INDICES, "data-type", "Index must be int32 or int64")
     lengths = x.shape[: index.shape[-1]]
     if index.source and index.source.data is not None:
-        inside = (index.source.data >= 0) & (index.source.data < lengths)
+        inside = (index.source.data >= np.negative(lengths)) & (index.source.data < lengths)
         require(inside.all(), "index-range", f"an index is outside {list(lengths)}")
     else:
-        require_indices(index, min(lengths), "the indices")
+        require_indices(index, min(lengths, default=0), "the indices", from_end=True)
     return (*index.shape[:-1], *x.shape[len(lengths) :])
 
 
@@ -142,17 +148,21 @@ declare(
     infer=addressed,
     ranks=(1, 9),
     grow=lambda builder, op_type, x: builder.add(op_type, X=x, Index=draw_coordinates(builder, x)),
-    reference=lambda operands, node: operands["X"][0][coordinates(operands)],
+    reference=lambda operands, node: np.broadcast_to(
+        operands["X"][0][coordinates(operands)], addressed(node)
+    ),
     **SELECT,
 )
 
 
 def infer_along_axis(node: Node) -> Shape:
     x, index = node["Input"], node["Index"]
-    axis = axis_from_front(node.attrs["Axis"], x.rank, "Axis")
+    axis = axis_within(node.attrs["Axis"], x.rank, "Axis")
     require_rank(index, x.rank, "Index")
-    require_shape(with_size(index.shape, axis), with_size(x.shape, axis), "same-shape", "Index")
-    require_indices(index, x.shape[axis], "the indices")
+    for size, most in zip(with_size(index.shape, axis), with_size(x.shape, axis), strict=True):
+        if size > most:
+            require_same(size, most, "same-shape", "a dimension of Index and that of Input")
+    require_indices(index, x.shape[axis], "the indices", from_end=True)
     return index.shape
 
 
@@ -162,15 +172,19 @@ def grow_along_axis(builder: Builder, op_type: str, x: Value) -> Value:
     return builder.add(op_type, {"Axis": axis}, Input=x, Index=index)
 
 
+def take_along_axis(operands: Operands, node: Node) -> Any:
+    places = list(np.indices(node["Index"].shape, sparse=True))
+    places[node.attrs["Axis"]] = operands["Index"][0]
+    return operands["Input"][0][*places]
+
+
 declare(
     "take_along_axis",
     infer=infer_along_axis,
     attributes={"Axis": Attribute(0, required=True)},
     ranks=(1, 9),
     grow=grow_along_axis,
-    reference=lambda operands, node: np.take_along_axis(
-        operands["Input"][0], operands["Index"][0], node.attrs["Axis"]
-    ),
+    reference=take_along_axis,
     **SELECT | {"inputs": "Input Index", "outputs": "Result"},
 )
 

@@ -9,6 +9,7 @@ from fuzzsvc.ir.tensor import Shape
 from fuzzsvc.ops.builder import Builder, Operand, Value
 from fuzzsvc.ops.declaration import (
     ANY_TYPE,
+    HALF,
     NUMBERS,
     Attribute,
     Node,
@@ -74,6 +75,7 @@ declare(
     infer=infer_concat,
     attributes={"axis": AXIS},
     dtypes=ANY_TYPE,
+    rare_dtypes=HALF,
     ranks=(1, 9),
     grow=grow_concat,
     traits=lambda node: {
@@ -106,6 +108,7 @@ declare(
     infer=infer_stack,
     attributes={"axis": AXIS},
     dtypes=ANY_TYPE,
+    rare_dtypes=HALF,
     ranks=(0, 8),
     grow=grow_stack,
     traits=count_traits,
@@ -167,6 +170,7 @@ declare(
         "axis": AXIS,
     },
     dtypes=ANY_TYPE,
+    rare_dtypes=HALF,
     ranks=(1, 9),
     grow=grow_split,
     traits=lambda node: {
@@ -206,6 +210,7 @@ for op_type, outputs, attributes in (
         infer=infer_unstack,
         attributes=attributes,
         dtypes=NUMBERS,
+        rare_dtypes=(*HALF, "bool"),
         ranks=(1, 9),
         grow=grow_unstack,
         reference=lambda operands, node: list(np.moveaxis(operands["X"][0], axis_of(node), 0)),

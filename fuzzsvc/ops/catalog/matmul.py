@@ -23,7 +23,6 @@ from fuzzsvc.ops.intervals import Bounds, around_zero, magnitude, sum_of_product
 from fuzzsvc.ops.shapes import (
     FLAG,
     broadcast,
-    require_filled,
     require_one_type,
     require_rank,
     require_shape,
@@ -54,8 +53,9 @@ def infer(node: Node) -> Shape:
 
 def infer_with_equal_batches(node: Node) -> Shape:
     """The older products broadcast a whole matrix or nothing."""
-    require_filled(node["X"], "X")
     x, y = node["X"].shape[:-2], node["Y"].shape[:-2]
+    if node.type == "matmul":
+        require(matrices(node)[0][-1], "empty-tensor", "the inner dimension is empty")
     if node.type == "bmm" or (x and y):
         require_shape(y, x, "matmul-batch", "the batch of Y")
     return infer(node)
@@ -157,7 +157,6 @@ def flattened(node: Node) -> tuple[Shape, Shape]:
 
 def infer_mul(node: Node) -> Shape:
     require_one_type(node, "X", "Y")
-    require_filled(node["Y"], "Y")
     x, y = flattened(node)
     require_same(x[1], y[0], *INNER)
     rows = node["X"].shape[: node.attrs["x_num_col_dims"]]

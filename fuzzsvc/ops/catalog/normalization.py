@@ -39,11 +39,15 @@ def parameter_shape(node: Node) -> Shape:
 
 def infer(node: Node) -> Shape:
     require_one_type(node, *node.operands)
-    require(0 <= node.attrs.get("epsilon", 0) <= 1e-3 + 1e-9, "attribute", "epsilon is over 0.001")
+    epsilon = node.attrs.get("epsilon", 0)
+    require(epsilon >= 0, "attribute", "epsilon is negative")
+    if node.type in ("batch_norm", "layer_norm"):
+        require(epsilon <= 1e-3 + 1e-9, "attribute", "epsilon is over 0.001")
     count = math.prod(parameter_shape(node))
-    require(count, "empty-tensor", "there is no channel to normalise")
-    if node.type in ("batch_norm", "affine_channel"):
+    if node.type == "batch_norm":
         require_filled(node["X"], "X")
+    if node.type == "affine_channel":
+        require(count and node["X"].shape[0], "empty-tensor", "it needs an image and a channel")
     for slot in node.operands.keys() - {"X"}:
         require_shape(node[slot].shape, (count,), "norm-channels", slot)
     if "groups" in node.attrs:
@@ -172,10 +176,9 @@ declare(
 
 def infer_lrn(node: Node) -> Shape:
     attrs = node.attrs
-    require_filled(node["X"], "X")
     require(attrs["n"] % 2 and 0 < attrs["n"] < 2**10, "attribute", "n must be odd, below 1024")
-    positive = attrs["k"] > 0 and min(attrs["alpha"], attrs["beta"]) >= 0
-    require(positive, "attribute", "k must be positive, and alpha and beta not negative")
+    least = min(attrs["k"], attrs["alpha"], attrs["beta"])
+    require(least >= 0, "attribute", "k, alpha and beta cannot be negative")
     return node["X"].shape
 
 

@@ -9,6 +9,7 @@ from fuzzsvc.ops.builder import Builder, Value
 from fuzzsvc.ops.catalog.unary import unary
 from fuzzsvc.ops.declaration import (
     ANY_TYPE,
+    HALF,
     NUMBERS,
     Attribute,
     Interval,
@@ -33,7 +34,6 @@ def infer_with_scalars(node: Node) -> Shape:
     """Every operand but X stands in for one number among the attributes."""
     for slot in node.operands.keys() - {"X"}:
         require(node[slot].shape in ((), (1,)), "rank", f"{slot} must hold one number")
-        require_one_type(node, "X", slot)
     return node["X"].shape
 
 
@@ -69,6 +69,7 @@ declare(
         "bias_after_scale": Attribute(True, (False,)),
     },
     dtypes=(*NUMBERS, "int8", "uint8"),
+    rare_dtypes=(*HALF, "bool"),
     grow=grow_scale,
     reference=lambda operands, node: scaled(
         operands["X"][0],
@@ -144,7 +145,7 @@ unary(
     infer=infer_pow,
     grow=grow_pow,
 )
-unary("assign", lambda x, _: x, dtypes=ANY_TYPE, interval=None, exact=True)
+unary("assign", lambda x, _: x, dtypes=ANY_TYPE, rare_dtypes=HALF, interval=None, exact=True)
 
 
 def infer_dropout(node: Node) -> Shape:
@@ -167,6 +168,7 @@ unary(
         else x * (1 - attrs["dropout_prob"])
     ),
     family="dropout",
+    rare_dtypes=HALF,
     outputs="Out Mask?",
     infer=infer_dropout,
     grow=grow_dropout,

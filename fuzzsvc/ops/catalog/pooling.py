@@ -7,7 +7,7 @@ import numpy as np
 
 from fuzzsvc.ir.tensor import Shape
 from fuzzsvc.ops.builder import Builder, Value
-from fuzzsvc.ops.declaration import Attribute, Node, Operands, Traits, declare, require
+from fuzzsvc.ops.declaration import HALF, Attribute, Node, Operands, Traits, declare, require
 from fuzzsvc.ops.intervals import hull
 from fuzzsvc.ops.shapes import FLAG, channels_last, join_image, numbers, split_image
 from fuzzsvc.ops.windows import (
@@ -114,6 +114,7 @@ for dimensions in (2, 3):
             **dict.fromkeys(("ceil_mode", "global_pooling", "adaptive"), FLAG),
             "exclusive": Attribute(True, (False,)),
         },
+        rare_dtypes=HALF,
         ranks=(dimensions + 2, dimensions + 2),
         grow=grow,
         traits=traits,

@@ -21,7 +21,7 @@ from fuzzsvc.ops.declaration import (
     require,
 )
 from fuzzsvc.ops.known import leaf_interval
-from fuzzsvc.ops.shapes import require_filled, require_shape
+from fuzzsvc.ops.shapes import require_shape
 
 LEVELS = 127  # On each side of zero.
 WEIGHT_SLOTS = {
@@ -43,7 +43,6 @@ def _require_scales(scales: Signature, count: int) -> None:
 
 def _channels(node: Node) -> int:
     axis, tensor = node.attrs["quant_axis"], node["X"]
-    require_filled(tensor, "X")
     require(-1 <= axis < min(tensor.rank, 2), "axis", "quant_axis must be -1, 0 or 1, within X")
     return 1 if axis == -1 else int(tensor.shape[axis])
 

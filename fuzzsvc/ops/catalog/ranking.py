@@ -8,6 +8,7 @@ from fuzzsvc.ir.tensor import TYPE_CODES
 from fuzzsvc.ops.builder import Builder, Value
 from fuzzsvc.ops.catalog.reduction import grow_on_axis, reduced_length, reduced_shape
 from fuzzsvc.ops.declaration import (
+    HALF,
     NUMBERS,
     Attribute,
     Node,
@@ -17,11 +18,10 @@ from fuzzsvc.ops.declaration import (
     require,
 )
 from fuzzsvc.ops.intervals import around_zero, magnitude
-from fuzzsvc.ops.shapes import FLAG, axis_within, require_filled, type_named
+from fuzzsvc.ops.shapes import FLAG, axis_within, type_named
 
 
 def infer_position(node: Node) -> Signature:
-    require_filled(node["X"], "X")
     dtype = type_named(TYPE_CODES["int64"] if node.attrs["dtype"] < 0 else node.attrs["dtype"])
     require(dtype in ("int32", "int64"), "data-type", "dtype must be int32 or int64")
     return Signature(reduced_shape(node), dtype)
@@ -29,7 +29,9 @@ def infer_position(node: Node) -> Signature:
 
 def position(operands: Operands, node: Node) -> Any:
     find = np.argmax if node.type == "arg_max" else np.argmin
-    return find(operands["X"][0], None if node.attrs["flatten"] else node.attrs["axis"])
+    return find(
+        np.atleast_1d(operands["X"][0]), None if node.attrs["flatten"] else node.attrs["axis"]
+    )
 
 
 declare(
@@ -44,7 +46,7 @@ declare(
         "dtype": Attribute(TYPE_CODES["int64"], (TYPE_CODES["int32"],)),
     },
     dtypes=NUMBERS,
-    ranks=(1, 6),
+    rare_dtypes=("uint8",),
     grow=grow_on_axis,
     reference=position,
     interval=lambda node, bounds: (0, reduced_length(node) - 1),
@@ -55,15 +57,16 @@ declare(
 
 
 def axis_length(node: Node) -> int:
-    return node["X"].shape[axis_within(node.attrs.get("axis", -1), node["X"].rank)]
+    return (node["X"].shape or (1,))[axis_within(node.attrs.get("axis", -1), node["X"].rank)]
 
 
 def infer_ranking(node: Node) -> dict[str, Signature]:
     x, length = node["X"], axis_length(node)
-    require_filled(x, "X")
+    count = node.attrs.get("k", length)
+    require("k" not in node.attrs or 0 < count <= length, "index-range", f"k must be 1 to {length}")
     shape = list(x.shape)
-    shape[node.attrs.get("axis", -1)] = count = node.attrs.get("k", length)
-    require(0 < count <= length, "index-range", f"k must be 1 to {length}")
+    if shape:
+        shape[node.attrs.get("axis", -1)] = count
     return {"Out": Signature(tuple(shape), x.dtype), "Indices": Signature(tuple(shape), "int64")}
 
 
@@ -72,17 +75,17 @@ def grow_ranking(builder: Builder, op_type: str, x: Value) -> Value:
     if op_type != "top_k":
         attrs["axis"] = builder.axis(x.rank)
     if op_type != "argsort":
-        attrs["k"] = builder.integer(1, max(x.shape[attrs.get("axis", -1)], 1))
+        attrs["k"] = builder.integer(1, max((x.shape or (1,))[attrs.get("axis", -1)], 1))
     # Equal elements may come in any order, and only a fresh draw is sure to have none.
     require(builder.is_drawn(x), "well-defined", "the elements to rank may have ties")
     return builder.add(op_type, attrs, X=x)
 
 
 def ranking(operands: Operands, node: Node) -> Any:
-    x, axis = operands["X"][0], node.attrs.get("axis", -1)
+    x, axis = np.atleast_1d(operands["X"][0]), node.attrs.get("axis", -1)
     falling = node.attrs.get("descending", node.attrs.get("largest", True))
     order = np.argsort((-x if x.dtype.kind == "f" else ~x) if falling else x, axis, kind="stable")
-    order = order.take(range(node.attrs.get("k", x.shape[axis])), axis)
+    order = order.take(np.arange(node.attrs.get("k", x.shape[axis])), axis)
     return [np.take_along_axis(x, order, axis), order]
 
 
@@ -105,7 +108,7 @@ for op_type, attributes in {
         infer=infer_ranking,
         attributes=attributes,
         dtypes=NUMBERS,
-        ranks=(1, 9),
+        rare_dtypes=(*HALF, "uint8"),
         grow=grow_ranking,
         reference=ranking,
         interval=lambda node, bounds: around_zero(max(magnitude(bounds["X"]), axis_length(node))),

@@ -40,6 +40,7 @@ def _infer(node: Node) -> Inferred:
     fused = "X" in node
     steps, recurrent = (node["X"], node["WeightH"]) if fused else (node["Input"], node["Weight"])
     count = sequence_count(steps)
+    require_filled(steps, "its input")
     require_one_type(node, *node.operands)
     require_rank(recurrent, 2, "the recurrent weight")
     require_filled(recurrent, "the recurrent weight")

@@ -9,7 +9,9 @@ import numpy as np
 from fuzzsvc.ir.tensor import TYPE_CODES, Shape, is_float
 from fuzzsvc.ops.builder import Builder, Value
 from fuzzsvc.ops.declaration import (
+    BYTES,
     FLOATS,
+    INDICES,
     NUMBERS,
     Attribute,
     Interval,
@@ -24,7 +26,15 @@ from fuzzsvc.ops.intervals import Bounds, magnitude, sum_of_products
 from fuzzsvc.ops.shapes import FLAG, axes_within, axis_within, type_named
 
 NAMING_ALL = ("reduce_amax", "reduce_amin")  # Their kernels read reduce_all; their shapes do not.
-SUMS = ("reduce_sum", "reduce_prod")  # These have a neutral element.
+# These have a neutral element, which is the result over an empty axis.
+SUMS = (
+    "reduce_sum",
+    "reduce_prod",
+    "reduce_all",
+    "reduce_any",
+    "frobenius_norm",
+    "p_norm",
+)
 
 
 def reduced_axes(node: Node) -> tuple[int, ...]:
@@ -61,6 +71,8 @@ def infer(node: Node) -> Signature:
         dtype = named
     elif node.type == "reduce_sum" and dtype in ("int32", "bool"):
         dtype = "int64"
+    elif node.type in ("reduce_all", "reduce_any"):
+        dtype = "bool"
     return Signature(reduced_shape(node), dtype)
 
 
@@ -125,13 +137,34 @@ def sum_in_type(operands: Operands, node: Node) -> Any:
     return (x if is_float(dtype) else x.astype(dtype)).sum(reduced_axes(node))
 
 
-reduction("reduce_sum", np.sum, dtypes=NUMBERS, reference=sum_in_type, interval=total)
-reduction("reduce_mean", np.mean, interval=unchanged)
+reduction(
+    "reduce_sum",
+    np.sum,
+    dtypes=NUMBERS,
+    rare_dtypes=(*BYTES, "bool"),
+    reference=sum_in_type,
+    interval=total,
+)
+reduction("reduce_mean", np.mean, rare_dtypes=(*INDICES, "bool"), interval=unchanged)
 reduction("reduce_max reduce_amax", np.max, dtypes=NUMBERS, exact=True)
 reduction("reduce_min reduce_amin", np.min, dtypes=NUMBERS, exact=True)
-reduction("reduce_prod", np.prod, domain={"X": (-1.0, 1.0)})
-reduction("reduce_all", np.all, dtypes=("bool",), interval=lambda *_: (0, 1), exact=True)
-reduction("reduce_any", np.any, dtypes=("bool",), interval=lambda *_: (0, 1), exact=True)
+reduction("reduce_prod", np.prod, rare_dtypes=INDICES, domain={"X": (-1.0, 1.0)})
+reduction(
+    "reduce_all",
+    np.all,
+    dtypes=("bool",),
+    rare_dtypes=NUMBERS,
+    interval=lambda *_: (0, 1),
+    exact=True,
+)
+reduction(
+    "reduce_any",
+    np.any,
+    dtypes=("bool",),
+    rare_dtypes=NUMBERS,
+    interval=lambda *_: (0, 1),
+    exact=True,
+)
 reduction("frobenius_norm", lambda x, axis: np.sqrt((x * x).sum(axis)), interval=length_bounds)
 reduction("mean", np.mean, family="mean", attributes={}, grow=None, interval=unchanged)
 reduction(
@@ -166,7 +199,6 @@ reduction(
         "keepdim": FLAG,
         "asvector": FLAG,
     },
-    ranks=(1, 9),
     grow=grow_on_axis,
     reference=p_norm,
     interval=length_bounds,
@@ -186,7 +218,7 @@ def grow_cumsum(builder: Builder, op_type: str, x: Value) -> Value:
 
 
 def cumsum(operands: Operands, node: Node) -> Any:
-    x, axis = operands["X"][0].reshape(infer_cumsum(node)), node.attrs["axis"]
+    x, axis = operands["X"][0].reshape(infer_cumsum(node) or 1), node.attrs["axis"]
     sums = np.flip(np.flip(x, axis).cumsum(axis), axis) if node.attrs["reverse"] else x.cumsum(axis)
     return sums - x if node.attrs["exclusive"] else sums
 
@@ -198,10 +230,10 @@ declare(
     infer=infer_cumsum,
     attributes={"axis": Attribute(-1), "flatten": FLAG, "exclusive": FLAG, "reverse": FLAG},
     dtypes=NUMBERS,
-    ranks=(1, 9),
+    rare_dtypes=BYTES,
     grow=grow_cumsum,
     reference=cumsum,
     interval=lambda node, bounds: sum_of_products(
-        bounds["X"], (1, 1), infer_cumsum(node)[node.attrs["axis"]]
+        bounds["X"], (1, 1), (infer_cumsum(node) or (1,))[node.attrs["axis"]]
     ),
 )

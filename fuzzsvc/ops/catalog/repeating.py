@@ -7,6 +7,8 @@ from fuzzsvc.ops.builder import Builder, Operand, Value
 from fuzzsvc.ops.catalog.reshaping import AXES, MOVE
 from fuzzsvc.ops.declaration import (
     ANY_TYPE,
+    BYTES,
+    HALF,
     NUMBERS,
     Attribute,
     Node,
@@ -82,7 +84,8 @@ def repeats(node: Node) -> list[int]:
 
 def infer_tile(node: Node) -> Shape:
     shape, times = node["X"].shape, repeats(node)
-    require(0 < len(times) <= 6 and min(times) > 0, "attribute", "it needs 1 to 6 positive repeats")
+    fits = len(times) <= 7 and min(times, default=0) >= 0
+    require(fits, "attribute", "it takes up to 7 repeats, none negative")
     spare = len(times) - len(shape)
     pairs = zip((1,) * spare + shape, [1] * -spare + times, strict=True)
     return tuple(size * count for size, count in pairs)
@@ -104,8 +107,8 @@ for op_type, inputs, attribute in (
         op_type,
         infer=infer_tile,
         attributes={attribute: AXES},
-        ranks=(int(op_type == "expand"), 6),
+        ranks=(1, 6) if op_type == "expand" else (0, 7),
         grow=grow_tile,
         reference=lambda operands, node: np.tile(operands["X"][0], repeats(node)),
-        **MOVE | {"inputs": inputs, "dtypes": (*NUMBERS, "bool")},
+        **MOVE | {"inputs": inputs, "dtypes": (*NUMBERS, "bool"), "rare_dtypes": (*HALF, *BYTES)},
     )

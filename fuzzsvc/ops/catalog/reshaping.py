@@ -9,6 +9,7 @@ from fuzzsvc.ir.tensor import Shape
 from fuzzsvc.ops.builder import Builder, Value
 from fuzzsvc.ops.declaration import (
     ANY_TYPE,
+    HALF,
     NUMBERS,
     Attribute,
     Node,
@@ -20,7 +21,13 @@ from fuzzsvc.ops.declaration import (
 from fuzzsvc.ops.known import sizes
 from fuzzsvc.ops.shapes import FLAG, axes_within, axis_within
 
-MOVE: dict[str, Any] = {"inputs": "X", "outputs": "Out", "dtypes": ANY_TYPE, "exact": True}
+MOVE: dict[str, Any] = {
+    "inputs": "X",
+    "outputs": "Out",
+    "dtypes": ANY_TYPE,
+    "rare_dtypes": HALF,
+    "exact": True,
+}
 VIEW: dict[str, Any] = MOVE | {
     "outputs": "Out XShape?",
     "reference": lambda operands, node: operands["X"][0],
@@ -35,9 +42,12 @@ def infer_reshape(node: Node) -> Shape:
     require(min(wanted, default=0) >= -1, "reshape", "a size is below -1")
     require(wanted.count(-1) <= 1, "reshape", "only one size may be -1")
     count = math.prod(old)
-    if not count:
-        require(0 in wanted and -1 not in wanted, "reshape", "an empty tensor needs a size of 0")
-        return tuple(wanted)
+    if not count:  # Here a 0 is a size.
+        if -1 in wanted:
+            require(0 not in wanted, "reshape", "beside a size of 0, a -1 could be any size")
+        else:
+            require_same(count, math.prod(wanted), "reshape", "the elements before and after")
+        return tuple(max(size, 0) for size in wanted)
     require(0 not in wanted[len(old) :], "reshape", "a 0 has no dimension to keep")
     shape = [size or old[axis] for axis, size in enumerate(wanted)]
     if -1 in shape:
@@ -101,7 +111,6 @@ declare("squeeze2", infer=infer_squeeze, attributes={"axes": AXES}, grow=grow_sq
 def infer_unsqueeze(node: Node) -> Shape:
     shape = list(node["X"].shape)
     axes = sizes(node, "axes", "AxesTensorList", "AxesTensor")
-    require(axes, "axis", "it needs an axis")
     for axis in axes:
         shape.insert(axis_within(axis, len(shape) + 1), 1)
     return tuple(shape)
@@ -192,8 +201,6 @@ def infer_reordered(node: Node) -> Shape:
     if node.type == "roll":
         paired = len(node.attrs["shifts"]) == max(len(axes), 1)
         require(paired, "attribute", "it needs one shift for each axis")
-    else:
-        require(axes, "axis", "it needs an axis")
     return node["X"].shape
 
 

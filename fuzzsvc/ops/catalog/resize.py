@@ -6,9 +6,18 @@ import numpy as np
 
 from fuzzsvc.ir.tensor import Array, Shape
 from fuzzsvc.ops.builder import Builder, Operand, Value
-from fuzzsvc.ops.declaration import FLOATS, Attribute, Node, Operands, Traits, declare, require
+from fuzzsvc.ops.declaration import (
+    FLOATS,
+    INDICES,
+    Attribute,
+    Node,
+    Operands,
+    Traits,
+    declare,
+    require,
+)
 from fuzzsvc.ops.known import known_values, sizes
-from fuzzsvc.ops.shapes import LAYOUT, channels_last, join_image, require_filled, split_image
+from fuzzsvc.ops.shapes import LAYOUT, channels_last, join_image, split_image
 from fuzzsvc.ops.windows import draw_layout
 
 OUT = ("out_d", "out_h", "out_w")
@@ -34,7 +43,7 @@ def scales(node: Node, count: int) -> list[float]:
 
 def output_sizes(node: Node) -> list[int]:
     spatial = split_image(node["X"].shape, channels_last(node))[2]
-    require_filled(node["X"], "X")
+    require(0 not in spatial, "empty-tensor", "the image has no pixel to take values from")
     factors = scales(node, len(spatial))
     if "SizeTensor" in node or "OutSize" in node:
         require(not factors, "resize", "it has both OutSize and a scale; give one")
@@ -134,7 +143,7 @@ def interpolate(operands: Operands, node: Node) -> Any:
 for op_type, ranks in {
     "nearest_interp_v2": (4, 5),
     "bilinear_interp_v2": (4, 4),
-    "nearest_interp": (4, 4),
+    "nearest_interp": (4, 5),
     "bilinear_interp": (4, 4),
     "bicubic_interp_v2": (4, 4),
     "linear_interp_v2": (3, 3),
@@ -156,6 +165,7 @@ for op_type, ranks in {
             "align_mode": Attribute(1, (0,)),
         },
         dtypes=(*FLOATS, "float16", *["uint8"] * (method == "nearest")),
+        rare_dtypes=INDICES if method == "nearest" else (),
         ranks=ranks,
         grow=grow,
         traits=traits,

@@ -14,6 +14,7 @@ from fuzzsvc.ops.catalog.indexing import (
     require_index_list,
 )
 from fuzzsvc.ops.declaration import (
+    HALF,
     INDICES,
     NUMBERS,
     Attribute,
@@ -27,7 +28,6 @@ from fuzzsvc.ops.declaration import (
 from fuzzsvc.ops.intervals import Bounds, around_zero, magnitude
 from fuzzsvc.ops.known import known_values, require_indices
 from fuzzsvc.ops.shapes import (
-    require_filled,
     require_one_type,
     require_rank,
     require_shape,
@@ -40,7 +40,7 @@ def infer_scatter(node: Node) -> Shape:
     require_one_type(node, "X", "Updates")
     if node.type == "scatter":
         require_index_list(node["Ids"], "Ids")
-        require_indices(node["Ids"], x.shape[0], "Ids")
+        require_indices(node["Ids"], x.shape[0], "Ids", from_end=True)
         wanted = with_size(x.shape, 0, *node["Ids"].shape[:1])
     else:
         wanted = addressed(node)
@@ -70,6 +70,8 @@ def scatter(operands: Operands, node: Node) -> Any:
 
 def scatter_add(operands: Operands, node: Node) -> Any:
     result = operands["X"][0].copy()
+    if not node["Index"].shape[-1]:  # Each update is for the whole tensor.
+        return result + operands["Updates"][0].sum(tuple(range(node["Index"].rank - 1)))
     np.add.at(result, coordinates(operands), operands["Updates"][0])
     return result
 
@@ -94,12 +96,18 @@ declare(
     reference=scatter,
     **SCATTER,
 )
-declare("scatter_nd_add", inputs="X Index Updates", reference=scatter_add, **SCATTER)
+declare(
+    "scatter_nd_add",
+    inputs="X Index Updates",
+    rare_dtypes=("uint8",),
+    reference=scatter_add,
+    **SCATTER,
+)
 
 
 def infer_segments(node: Node) -> Shape:
     x, segments = node["X"], node["SegmentIds"]
-    require_filled(x, "X")
+    require(x.shape[0], "empty-tensor", "without a row, the number of segments is undefined")
     require_rank(segments, 1, "SegmentIds")
     require(segments.dtype in INDICES, "data-type", "SegmentIds must be int32 or int64")
     require_same(x.shape[0], segments.shape[0], "same-shape", "the rows of X and of SegmentIds")
@@ -127,6 +135,7 @@ declare(
     inputs="X SegmentIds",
     outputs="Out SummedIds?",
     infer=infer_segments,
+    rare_dtypes=(*HALF, *INDICES),
     attributes={"pooltype": Attribute("SUM", ("MEAN", "MAX", "MIN"))},
     ranks=(1, 9),
     grow=grow_segments,

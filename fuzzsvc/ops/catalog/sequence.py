@@ -8,6 +8,7 @@ import numpy as np
 
 from fuzzsvc.ir.tensor import Array, Shape
 from fuzzsvc.ops.declaration import (
+    INDICES,
     Attribute,
     Node,
     Operands,
@@ -17,6 +18,7 @@ from fuzzsvc.ops.declaration import (
     require_same,
 )
 from fuzzsvc.ops.shapes import require_filled, require_one_type, require_rank
+from fuzzsvc.ops.windows import MAX_STEP
 
 if TYPE_CHECKING:
     from fuzzsvc.ops.builder import Builder, Value
@@ -24,10 +26,7 @@ if TYPE_CHECKING:
 
 def sequence_count(tensor: Signature) -> int:
     require(len(tensor.lod) == 1, "lod", "its input needs one level of LoD offsets")
-    offsets = tensor.lod[0]
-    require(len(set(offsets)) == len(offsets), "lod", "a sequence is empty")
-    require_filled(tensor, "its input")
-    return len(offsets) - 1
+    return len(tensor.lod[0]) - 1
 
 
 def sequences(
@@ -53,11 +52,11 @@ def _infer_convolution(node: Node) -> Shape:
     sequence_count(node["X"])
     require_one_type(node, "X", "Filter")
     require_rank(node["Filter"], 2, "Filter")
-    require_filled(node["Filter"], "Filter")
     (rows, width), (taps, channels) = node["X"].shape, node["Filter"].shape
     length, start = node.attrs["contextLength"], node.attrs["contextStart"]
     require_same(taps, length * width, "channels", "Filter's rows and the context's elements")
-    require(-length < start <= 0, "attribute", "the context must hold the row that it is for")
+    fits = length > 0 and max(length, abs(start)) <= MAX_STEP
+    require(fits, "attribute", f"the context must hold a row, and lie within {MAX_STEP}")
     return rows, channels
 
 
@@ -122,8 +121,10 @@ declare(
         "pooltype": Attribute("AVERAGE", tuple(POOLS)),
         "pad_value": Attribute(0.0),
     },
-    ranks=(2, 2),
-    infer=lambda node: Signature((sequence_count(node["X"]), node["X"].shape[1]), node["X"].dtype),
+    ranks=(1, 9),
+    infer=lambda node: Signature(
+        (sequence_count(node["X"]), *node["X"].shape[1:]), node["X"].dtype
+    ),
     grow=lambda builder, op_type, value: builder.add(
         op_type, builder.attributes(op_type), X=sequences(builder, value)
     ),
@@ -135,9 +136,8 @@ def _infer_expansion(node: Node) -> Signature:
     rows, like = node["X"], node["Y"]
     require(not rows.lod, "lod", "X must hold one row for each sequence, and no LoD")
     require(node.attrs["ref_level"] in (-1, 0), "attribute", "ref_level must be -1 or 0")
-    require_filled(rows, "X")
     require_same(rows.shape[0], sequence_count(like), "lod", "the rows of X and sequences of Y")
-    return Signature((like.shape[0], rows.shape[1]), rows.dtype)
+    return Signature((like.shape[0], *rows.shape[1:]), rows.dtype)
 
 
 def _grow_expansion(builder: "Builder", op_type: str, value: "Value") -> "Value":
@@ -151,7 +151,8 @@ declare(
     inputs="X Y",
     outputs="Out",
     attributes={"ref_level": Attribute(-1, (0,))},
-    ranks=(2, 2),
+    rare_dtypes=INDICES,
+    ranks=(2, 9),
     infer=_infer_expansion,
     grow=_grow_expansion,
     reference=lambda operands, node: operands["X"][0].repeat(np.diff(node["Y"].lod[0]), 0),
@@ -162,7 +163,7 @@ declare(
 def _infer_click_model(node: Node) -> Shape:
     rows, width = node["X"].shape
     require_filled(node["X"], "X")
-    require(width > 2, "channels", "X must hold shows, clicks and at least one feature")
+    require(width >= 2, "channels", "X must hold shows and clicks")
     return rows, width if node.attrs["use_cvm"] else width - 2
 
 

@@ -6,6 +6,7 @@ from fuzzsvc.ir.tensor import Shape
 from fuzzsvc.ops.builder import Builder, Operand, Value
 from fuzzsvc.ops.declaration import (
     ANY_TYPE,
+    HALF,
     Attribute,
     Node,
     Operands,
@@ -17,6 +18,7 @@ from fuzzsvc.ops.declaration import (
 from fuzzsvc.ops.known import sizes
 from fuzzsvc.ops.shapes import (
     axis_from_front,
+    axis_within,
 )
 
 INTEGERS = Attribute([], element=int)
@@ -24,7 +26,7 @@ INTEGERS = Attribute([], element=int)
 
 def slices(node: Node) -> tuple[slice, ...]:
     x = node["Input"]
-    axes = [axis_from_front(axis, x.rank) for axis in node.attrs["axes"]]
+    axes = [axis_within(axis, x.rank) for axis in node.attrs["axes"]]
     starts = sizes(node, "starts", "StartsTensor", "StartsTensorList")
     ends = sizes(node, "ends", "EndsTensor", "EndsTensorList")
     steps = [1] * len(axes)
@@ -107,6 +109,7 @@ for op_type, lists in (
             **dict.fromkeys(("infer_flags", "decrease_axis"), INTEGERS),
         },
         dtypes=ANY_TYPE,
+        rare_dtypes=HALF,
         ranks=(1, 6),
         grow=grow_slice,
         traits=slice_traits,

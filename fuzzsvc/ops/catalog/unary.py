@@ -6,8 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from fuzzsvc.ir.tensor import Array, Shape
-from fuzzsvc.ops.declaration import NUMBERS, Attribute, Interval, Node, declare, require
+from fuzzsvc.ir.tensor import Array, Shape, is_float
+from fuzzsvc.ops.declaration import (
+    BYTES,
+    HALF,
+    INDICES,
+    NUMBERS,
+    Attribute,
+    Interval,
+    Node,
+    Signature,
+    declare,
+    require,
+)
 from fuzzsvc.ops.intervals import MODERATE, POSITIVE, Bounds, between
 from fuzzsvc.ops.shapes import FLAG, same_shape
 
@@ -71,6 +82,12 @@ def provided(holds: Callable[[Mapping[str, Any]], object], reason: str) -> Calla
         return node["X"].shape
 
     return infer
+
+
+def in_floats(node: Node) -> Shape | Signature:
+    """Whole numbers give float32."""
+    x = node["X"]
+    return x.shape if is_float(x.dtype) else Signature(x.shape, "float32", x.lod)
 
 
 def fixed(value: float) -> Attribute:
@@ -177,18 +194,19 @@ unary(
     discontinuous=True,
 )
 
+WIDENING: dict[str, Any] = {"rare_dtypes": (*HALF, *INDICES), "infer": in_floats}
 unary("abs", np.abs, dtypes=NUMBERS, exact=True)
 unary("square", np.square, dtypes=NUMBERS, domain={"X": (-1e3, 1e3)})
 unary("sqrt", np.sqrt, domain={"X": POSITIVE})
 unary("rsqrt", lambda x, _: 1 / np.sqrt(x), domain={"X": POSITIVE})
 unary("reciprocal", np.reciprocal, domain={"X": POSITIVE})
-unary("exp", np.exp, domain={"X": MODERATE})
-unary("expm1", np.expm1, domain={"X": MODERATE}, approximation_error=1)
-unary("erf", lambda x, _: erf(x), approximation_error=1)
-unary("log", np.log, domain={"X": POSITIVE}, approximation_error=1)
-unary("log2", np.log2, domain={"X": POSITIVE}, approximation_error=1)
-unary("log10", np.log10, domain={"X": POSITIVE}, approximation_error=1)
-unary("log1p", np.log1p, domain={"X": (-0.95, 1e6)}, approximation_error=1)
+unary("exp", np.exp, domain={"X": MODERATE}, **WIDENING)
+unary("expm1", np.expm1, domain={"X": MODERATE}, approximation_error=1, **WIDENING)
+unary("erf", lambda x, _: erf(x), rare_dtypes=HALF, approximation_error=1)
+unary("log", np.log, domain={"X": POSITIVE}, approximation_error=1, **WIDENING)
+unary("log2", np.log2, domain={"X": POSITIVE}, approximation_error=1, **WIDENING)
+unary("log10", np.log10, domain={"X": POSITIVE}, approximation_error=1, **WIDENING)
+unary("log1p", np.log1p, domain={"X": (-0.95, 1e6)}, approximation_error=1, **WIDENING)
 unary(
     "logit",
     logit,
@@ -208,13 +226,14 @@ unary("asinh", np.arcsinh)
 unary("acosh", np.arccosh, domain={"X": (1.05, 1e6)})
 unary("atanh", np.arctanh, domain={"X": INSIDE_ONE})
 
-unary("floor", np.floor, exact=True, discontinuous=True)
-unary("ceil", np.ceil, exact=True, discontinuous=True)
+unary("floor", np.floor, rare_dtypes=(*HALF, *INDICES, *BYTES), exact=True, discontinuous=True)
+unary("ceil", np.ceil, rare_dtypes=(*HALF, *INDICES, *BYTES), exact=True, discontinuous=True)
 unary("trunc", np.trunc, dtypes=NUMBERS, exact=True, discontinuous=True)
-unary("sign", np.sign, dtypes=NUMBERS, exact=True, discontinuous=True)
+unary("sign", np.sign, dtypes=NUMBERS, rare_dtypes=BYTES, exact=True, discontinuous=True)
 unary(
     "round",
     lambda x, attrs: np.round(x, attrs["decimals"]),
+    rare_dtypes=INDICES,
     decimals=Attribute(0, (1, 2, -1)),
     infer=provided(lambda attrs: abs(attrs["decimals"]) < 10, "decimals must be -9 to 9"),
     discontinuous=True,

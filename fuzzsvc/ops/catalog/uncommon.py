@@ -8,12 +8,16 @@ import numpy as np
 from fuzzsvc.ir.tensor import Shape
 from fuzzsvc.ops.catalog.indexing import draw_indices
 from fuzzsvc.ops.declaration import (
+    BYTES,
+    HALF,
     INDICES,
     NUMBERS,
     Attribute,
     Node,
     Operands,
+    Signature,
     declare,
+    require,
     require_same,
 )
 from fuzzsvc.ops.intervals import between
@@ -23,7 +27,6 @@ from fuzzsvc.ops.shapes import (
     axes_within,
     axis_within,
     broadcast,
-    require_filled,
     require_one_type,
     require_rank,
     require_shape,
@@ -36,14 +39,16 @@ declare(
     outputs="Out",
     infer=same_shape,
     dtypes=(*INDICES, "bool"),
+    rare_dtypes=BYTES,
     reference=lambda operands, node: ~operands["X"][0],
 )
 
 
-def infer_atan2(node: Node) -> Shape:
+def infer_atan2(node: Node) -> Shape | Signature:
     require_one_type(node, "X1", "X2")
     require_shape(node["X2"].shape, node["X1"].shape, "same-shape", "X2")
-    return node["X1"].shape
+    shape, dtype = node["X1"][:2]
+    return Signature(shape, "float64") if dtype in INDICES else shape
 
 
 declare(
@@ -51,6 +56,7 @@ declare(
     inputs="X1 X2",
     outputs="Out",
     infer=infer_atan2,
+    rare_dtypes=(*HALF, *INDICES),
     grow=lambda builder, op_type, x: builder.add(op_type, X1=x, X2=builder.input(x.shape, x.dtype)),
     reference=lambda operands, node: np.arctan2(operands["X1"][0], operands["X2"][0]),
     interval=between(-math.pi, math.pi),
@@ -80,7 +86,6 @@ declare(
 
 def infer_mv(node: Node) -> Shape:
     require_one_type(node, "X", "Vec")
-    require_filled(node["X"], "X")
     require_rank(node["Vec"], 1, "Vec")
     require_same(node["X"].shape[1], node["Vec"].shape[0], "matmul-inner", "the inner dimensions")
     return node["X"].shape[:1]
@@ -101,12 +106,13 @@ declare(
 
 def infer_cumprod(node: Node) -> Shape:
     axis_within(node.attrs["dim"], node["X"].rank, "dim")
+    require(node["X"].rank or not node.attrs["dim"], "axis", "of a scalar, dim must be 0")
     return node["X"].shape
 
 
 def cumprod(operands: Operands, node: Node) -> Any:
     order = slice(None, None, -1 if node.attrs["reverse"] else 1)
-    x = np.moveaxis(operands["X"][0], node.attrs["dim"], 0)[order]
+    x = np.moveaxis(np.atleast_1d(operands["X"][0]), node.attrs["dim"], 0)[order]
     if node.attrs["exclusive"]:
         x = np.concatenate([np.ones_like(x[:1]), x[:-1]])
     return np.moveaxis(x.cumprod(0)[order], 0, node.attrs["dim"])
@@ -117,8 +123,8 @@ declare(
     inputs="X",
     outputs="Out",
     infer=infer_cumprod,
+    rare_dtypes=INDICES,
     attributes={"dim": Attribute(0, (0, -1), required=True), "exclusive": FLAG, "reverse": FLAG},
-    ranks=(1, 9),
     domain={"X": (-1.0, 1.0)},
     reference=cumprod,
 )
@@ -135,8 +141,9 @@ declare(
     inputs="Input",
     outputs="Out",
     infer=infer_trace,
+    rare_dtypes=(*HALF, *INDICES),
     attributes={"offset": Attribute(0, (1, -1)), "axis1": Attribute(0), "axis2": Attribute(1)},
-    ranks=(2, 6),
+    ranks=(2, 9),
     reference=lambda operands, node: np.trace(operands["Input"][0], **node.attrs),
 )
 

@@ -20,7 +20,6 @@ from fuzzsvc.ops.shapes import (
     LAYOUT,
     channels_last,
     numbers,
-    require_filled,
     require_one_type,
     require_rank,
     require_shape,
@@ -63,7 +62,9 @@ def positions(axes: list[Sweep]) -> list[int]:
 
 def infer_indexed_pool(node: Node) -> Shape:
     x, kernel = node["X"], numbers(node, "ksize", 2)
-    require_filled(x, "X")
+    require(0 not in x.shape[2:], "window", "the image is empty")
+    numbers(node, "paddings", 2, least=0)
+    axes = sweeps(node, x.shape[2:], kernel)
     if node.attrs["adaptive"] or node.attrs["global_pooling"]:
         require(
             not node.attrs["adaptive"] or not node.attrs["global_pooling"],
@@ -71,8 +72,6 @@ def infer_indexed_pool(node: Node) -> Shape:
             "choose adaptive or global_pooling",
         )
         return (*x.shape[:2], *(kernel if node.attrs["adaptive"] else (1, 1)))
-    numbers(node, "paddings", 2, least=0)
-    axes = sweeps(node, x.shape[2:], kernel)
     filled = all(axis.before < axis.kernel for axis in axes)
     require(filled, "window", "a window lies wholly in the padding")
     return (*x.shape[:2], *positions(axes))
@@ -117,7 +116,6 @@ def unfold_sweeps(node: Node) -> list[Sweep]:
 
 def infer_unfold(node: Node) -> Shape:
     x, axes = node["X"], unfold_sweeps(node)
-    require_filled(x, "X")
     return (
         x.shape[0],
         x.shape[1] * math.prod(node.attrs["kernel_sizes"]),
@@ -150,7 +148,7 @@ declare(
 def infer_grid_sampler(node: Node) -> Shape:
     x, grid = node["X"], node["Grid"]
     require_one_type(node, "X", "Grid")
-    require_filled(x, "X")
+    require(0 not in x.shape[2:], "empty-tensor", "the image has no pixel to take values from")
     require_rank(grid, 4, "Grid")
     require_shape(grid.shape[::3], (x.shape[0], 2), "same-shape", "Grid")
     return (*x.shape[:2], *grid.shape[1:3])

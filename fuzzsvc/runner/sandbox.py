@@ -144,7 +144,7 @@ class Sandbox:
         except ChildDied as death:
             outcome = Outcome(signal=death.signal, hung=not death.signal, log=death.output)
         except Exhausted as exhausted:
-            outcome = Outcome(exhausted=exhausted)
+            outcome = Outcome(exhausted=exhausted.with_traceback(None))  # Frames hold tensors.
         except MemoryError:
             outcome = Outcome(exhausted=out_of_own_memory())
         else:
@@ -168,11 +168,12 @@ class Sandbox:
         if pipeline.pir:
             names = spellings([at_pass or logs.LAST_PIR_PASS])
             outcome = self.run(program, pipeline, fresh=True, printed=names)
-            if outcome.exhausted:
-                raise outcome.exhausted
             moment = "before" if before else "after"
             graphs = (logs.pir_graph(outcome.log, f"{moment} {name}") for name in names)
-            return next(filter(None, graphs), None)
+            found = next(filter(None, graphs), None)
+            if outcome.exhausted and not found:
+                raise outcome.exhausted
+            return found
         request = encode(program, pipeline)
         request |= {"action": "legacy_graph", "pass": at_pass, "before": before}
         with suppress(ChildDied):

@@ -18,7 +18,8 @@ Packed = tuple[str, tuple[int, ...], Any]
 def pack(values: Any) -> Packed:
     """Not pickled by NumPy, whose version may differ on the other side."""
     content = np.ascontiguousarray(values).reshape(-1).view("uint8")
-    return values.dtype.str, values.shape, pickle.PickleBuffer(content.data)
+    # Of the array itself: CPython crashes when it collects one of a memoryview in a cycle.
+    return values.dtype.str, values.shape, pickle.PickleBuffer(content)  # type: ignore[arg-type]
 
 
 def unpack(packed: Packed) -> Any:

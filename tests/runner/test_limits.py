@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+import subprocess
 import sys
 import tempfile
 from dataclasses import replace
@@ -67,6 +68,15 @@ def test_a_call_does_not_outlast_its_job(sandbox):
     with sandbox.until(lambda: True), pytest.raises(OutOfTime):
         sandbox.run(RELU, LEGACY.with_statement("while True: pass"), time_limit=600)
     assert sandbox.run(RELU, LEGACY).completed
+
+
+def test_a_request_that_an_exception_holds_in_a_cycle_can_be_collected():
+    code = (
+        "import gc, numpy; from fuzzsvc.runner.wire import pack\n"
+        "cycle = [pack(numpy.zeros(9))]; cycle.append(cycle); del cycle; gc.collect()"
+    )
+    ending = subprocess.run([sys.executable, "-c", code], capture_output=True)
+    assert (ending.returncode, ending.stderr) == (0, b"")
 
 
 def test_a_full_folder_is_named(sandbox, monkeypatch):

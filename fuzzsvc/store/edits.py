@@ -41,5 +41,8 @@ def _same(one: Any, other: Any) -> bool:
 
 
 def _shown(value: Any) -> str:
-    text = ", ".join(value) if isinstance(value, list) else "" if value is None else str(value)
-    return f"“{text}”" if text else "empty"
+    if isinstance(value, list):
+        value = ", ".join(value)
+    if value in (None, ""):
+        return "empty"
+    return f"“{value:g}”" if isinstance(value, float) else f"“{value}”"

@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 from prometheus_client.parser import text_string_to_metric_families
 
 from fuzzsvc.store.jobs import jobs, reports
-from fuzzsvc.store.models import Job
+from fuzzsvc.store.models import Build, Job
 from tests.fixtures.records import make_diagnosis, new_job, record
 
 NIGHTLY = {"name": "Nightly", "cron": "0 2 * * *", "timezone": "Asia/Shanghai"}
@@ -59,6 +59,20 @@ def test_the_overview_tells_what_is_new_since_the_last_campaign_run(connect, dat
     assert (causes[0], causes[-1], sorted(causes)) == (0, 2, causes)
     (point,) = overview["runs"]
     assert (point["programs_per_second"], point["reached"]["ops"]) == (50, 1)
+
+
+def test_the_overview_counts_kernels_as_the_coverage_report_does(client):
+    names = {"legacy": ["elementwise_add", "relu"], "pir": ["add", "add_raw", "unlisted"]}
+    with client.database.write() as session:
+        job = new_job(session)
+        build = session.get_one(Build, job.build)
+        build.passes, build.kernels = {"legacy": [], "pir": []}, ["add_raw", "relu", "tanh"]
+        for pipeline, kernels in names.items():
+            reports.add_tally(job, {("coverage", "kernels", pipeline, name): 1 for name in kernels})
+        finish(session, job)
+    section = client.get("/api/coverage").json()["pipelines"]["legacy"]["kernels"]
+    (point,) = client.get("/api/overview").json()["runs"]
+    assert point["reached"]["kernels"] == section["reached"] == 2
 
 
 def test_coverage_leads_to_findings_and_targets(client):

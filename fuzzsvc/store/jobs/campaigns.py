@@ -41,9 +41,12 @@ def change(session: Session, campaign_id: int, request: CampaignChange) -> None:
         if value is not None
     }
     current = {name: getattr(campaign, name) for name in edited}
-    if "job" in current:  # As a form shows it.
-        pipelines = campaign.job.get("pipelines") or list(DEFAULT_PIPELINES)
-        current["job"] = campaign.job | {"pipelines": pipelines}
+    if request.job and "job" in request.seen:
+        # A form ticks the default pipelines, and has no say in the fields that it lacks.
+        stored = JobTemplate.model_validate(campaign.job)
+        stored.pipelines = stored.pipelines or list(DEFAULT_PIPELINES)
+        current["job"] = stored.model_dump()
+        edited["job"] = current["job"] | request.job.model_dump(exclude_unset=True)
     changes = {
         name: value
         for name, value in rebased(edited, request.seen, current).items()

@@ -141,7 +141,7 @@ def test_a_decision_spares_reports_and_merges_and_can_be_undone(
     page.get_by_role("button", name="Confirm").dblclick()
     expect(page.locator("#toast")).to_contain_text(f"left alone: #{reported} is reported")
     expect(shown_states(page)).to_have_text(["Confirmed", "Reported", "Confirmed"])
-    page.get_by_role("button", name="Undo").click()
+    page.get_by_role("button", name="Undo").dblclick(delay=80)
     expect(shown_states(page)).to_have_text(["Ignored", "Reported", "New"])
 
     page.goto(f"{address}&state=duplicate")
@@ -185,11 +185,12 @@ def test_the_campaign_form_overwrites_nobody(page, deployment, campaign, patch, 
 
     save = page.get_by_role("button", name="Save campaign")
     page.goto(f"{campaign}/edit")
-    patch(campaign, cron="0 3 1 1 *", job={"duration": 600, "seed": 5})
+    patch(campaign, cron="0 3 1 1 *", job={"duration": 600, "seed": 5, "fail_on": "new"})
     page.get_by_label("Seconds").fill("30")
     save.click()
     page.wait_for_url(campaign)
     assert stored() == ("0 3 1 1 *", 30, 5)
+    assert deployment.get(campaign)["job"]["fail_on"] == "new"
 
     patch(campaign, job={"duration": 40, "seed": 5})
     page.go_back()
@@ -197,7 +198,7 @@ def test_the_campaign_form_overwrites_nobody(page, deployment, campaign, patch, 
     page.get_by_label("Seconds").fill("50")
     patch(campaign, job={"duration": 45, "seed": 6})
     save.click()
-    expect(page.locator(".problem.general")).to_contain_text(re.compile("duration became “45"))
+    expect(page.locator(".problem.general")).to_contain_text("duration became “45”")
     refused(409)
     expect(page.get_by_label("Seed")).to_have_value("6")
     assert stored() == ("0 3 1 1 *", 45, 6)

@@ -5,14 +5,13 @@
 import { entered, fieldsOf, jsonBody, multipartBody, takeAsDrawn } from "./fields.js";
 import { redraw } from "./live.js";
 import { refuse, tell } from "./messages.js";
-import { handsAtRest, on } from "./page.js";
+import { handsAtRest, on, visit } from "./page.js";
 import { clearProblems, ownProblems, showProblems } from "./problems.js";
 
 let queue = Promise.resolve();
 let unanswered = 0;
 let refusals = 0;
 let latest = null; // The last call, until the page shows what came of it.
-let leaving = false;
 
 export const isBusy = () => latest !== null;
 
@@ -25,9 +24,9 @@ export async function answered() {
 
 // A refusal keeps the user on the page that it is about.
 export async function leave(url) {
-  leaving = true;
+  visit.isEnding = true;
   if (await answered()) location.assign(url);
-  else leaving = false;
+  else visit.isEnding = false;
 }
 
 function describe(source, more) {
@@ -71,16 +70,16 @@ async function send({ url, request, form, values, name, then, done }) {
 export async function act(source, more) {
   const call = describe(source, more);
   if (call.signature === latest?.signature) return;
-  if (leaving) return refuse(`“${call.name}” was not done, because another page was loading.`);
+  if (visit.isEnding) return refuse(`“${call.name}” was not done, because another page was loading.`);
   if (source.dataset.confirm && !confirm(source.dataset.confirm)) return;
   latest = call;
-  leaving = Boolean(call.then);
+  visit.isEnding = Boolean(call.then);
   count(1);
   queue = queue.then(() => send(call)).then((outcome) => ((refusals += outcome !== "done"), outcome));
   const outcome = await queue;
   count(-1);
   if (call.then && outcome === "done") return outcome;
-  if (call.then) leaving = false;
+  if (call.then) visit.isEnding = false;
   if (outcome === "done") await redraw();
   // The user has now been told what others did, so the next try may replace that.
   if (outcome === "conflict") await redraw(call.form);
@@ -98,14 +97,20 @@ on("submit", "form[data-api]", (form, event) => {
   act(form);
 });
 on("click", "button[data-api]:not(.bulk *)", (button) => act(button));
+// A button may be gone by the second half of a double click, which would land on a link beneath.
+let onButton = false;
+document.addEventListener("click", (event) => {
+  if (event.detail > 1 && onButton) event.preventDefault();
+  else onButton = event.target.matches("button[data-api]");
+}, true);
 // Browsers would send the form.
 on("keydown", "[type=checkbox], [data-narrows]", (_, event) => event.key === "Enter" && event.preventDefault());
 
 // Links wait for the calls before them. Those with data-step are trail.js's.
 export const opensHere = (event) => !(event.ctrlKey || event.metaKey || event.shiftKey || event.altKey);
 on("click", 'a:is([href^="/"], [href^="?"]):not([download], [data-step])', (link, event) => {
-  if (!opensHere(event)) return;
-  leaving = true;
+  if (!opensHere(event) || event.defaultPrevented) return;
+  visit.isEnding = true;
   if (!unanswered) return;
   event.preventDefault();
   leave(link.href);
@@ -115,4 +120,4 @@ on("click", 'a:is([href^="/"], [href^="?"]):not([download], [data-step])', (link
 addEventListener("beforeunload", (event) => unanswered > 1 && event.preventDefault());
 
 // The user has stopped the loading.
-window.navigation?.addEventListener("navigateerror", () => ([leaving, latest] = [false, null]));
+window.navigation?.addEventListener("navigateerror", () => ([visit.isEnding, latest] = [false, null]));

@@ -2,7 +2,7 @@
 
 import { keepDrafts, restoreDrafts } from "./drafts.js";
 import { morph } from "./morph.js";
-import { all, handsAtRest, main, pause } from "./page.js";
+import { all, handsAtRest, main, on, pause, visit } from "./page.js";
 
 const PATIENCE_MILLISECONDS = 15_000;
 const RETRY_SECONDS = 3;
@@ -15,7 +15,8 @@ let trueAt = new Date();
 export async function fetchPage(url) {
   try {
     const response = await fetch(url, { signal: AbortSignal.timeout(PATIENCE_MILLISECONDS) });
-    if (response.ok) return { url: response.url, page: new DOMParser().parseFromString(await response.text(), "text/html") };
+    const page = new DOMParser().parseFromString(await response.text(), "text/html");
+    if (response.ok) return { page, url: response.url, redirected: response.redirected };
     markStale({ 401: "You are signed out.", 404: "This is no longer there." }[response.status]);
   } catch {
     markStale();
@@ -35,7 +36,7 @@ export async function redraw(rebased) {
   await handsAtRest();
   if (!fresh || number < shown || url !== location.href) return;
   shown = number;
-  history.replaceState(null, "", fresh.url + location.hash);
+  if (fresh.redirected) history.replaceState(null, "", fresh.url);
   show(fresh.page, rebased);
 }
 
@@ -71,9 +72,10 @@ async function keepLive() {
   for (let waited = 1; ; waited++) {
     await pause(1000);
     const seconds = Number(main().dataset.live) || (document.getElementById("stale").hidden ? Infinity : RETRY_SECONDS);
-    if (document.hidden || waited < seconds) continue;
+    if (document.hidden || visit.isEnding || waited < seconds) continue;
     await redraw();
     waited = 0;
   }
 }
 keepLive();
+on("click", "#stale button", () => location.reload());

@@ -1,6 +1,7 @@
-// Messages at the foot of the page. They outlast a move to another page, so that none is missed.
+// Messages at the foot of the page. Those too fresh to have been read go along to the next page.
 
-const SECONDS = { note: 4, undoable: 15, refusal: 15 };
+const READING_MILLISECONDS = 4_000;
+const ACTING_MILLISECONDS = 15_000; // For a refusal, or an offer to undo.
 
 let messages = [];
 
@@ -27,17 +28,14 @@ function show(message) {
   messages.push(message);
   const dismiss = () => drop((one) => one === message);
   if (message.refusal) message.element.addEventListener("click", dismiss);
-  setTimeout(dismiss, message.until - Date.now());
+  setTimeout(dismiss, message.refusal || message.undo ? ACTING_MILLISECONDS : READING_MILLISECONDS);
 }
 
-const after = (kind) => Date.now() + 1000 * SECONDS[kind];
+export const tell = (text, changes) => show({ text, undo: changes?.length && JSON.stringify(changes), at: Date.now() });
+export const refuse = (text) => show({ text, refusal: true, at: Date.now() });
 
-export function tell(text, changes = []) {
-  const undo = changes.length ? JSON.stringify(changes) : null;
-  show({ text, undo, until: after(undo ? "undoable" : "note") });
-}
-
-export const refuse = (text) => show({ text, refusal: true, until: after("refusal") });
-
-addEventListener("pagehide", () => (sessionStorage.messages = JSON.stringify(messages)));
-for (const message of JSON.parse(sessionStorage.messages ?? "[]")) if (message.until > Date.now()) show(message);
+addEventListener("pagehide", () => {
+  const unread = messages.filter(({ at }) => Date.now() - at < READING_MILLISECONDS);
+  sessionStorage.messages = JSON.stringify(unread.map(({ text, undo, refusal }) => ({ text, undo, refusal })));
+});
+JSON.parse(sessionStorage.messages ?? "[]").forEach(show);

@@ -5,6 +5,9 @@ export const main = () => document.getElementById("main");
 export const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
 export const takesText = (element) => element.matches("input:not([type=checkbox]), textarea, select");
 
+// Whether another page is on its way.
+export const visit = { isEnding: false };
+
 export function on(type, selector, handle) {
   document.addEventListener(type, (event) => {
     const element = event.target.closest?.(selector);

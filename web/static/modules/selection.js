@@ -41,10 +41,3 @@ on("chosen", ".bulk select", (menu) => {
   menu.selectedIndex = 0;
   if (option.dataset.api) actOnSelection(option);
 });
-
-// The bar is gone by the second half of a double click, which would land on the row beneath.
-let onBar = false;
-document.addEventListener("click", (event) => {
-  if (event.detail > 1 && onBar) event.preventDefault();
-  else onBar = Boolean(event.target.closest(".bulk"));
-});

@@ -101,6 +101,18 @@ PLAIN_FAULTS = {
         ),
         [[0.75]],
     ),
+    "an empty sequence takes a row from the next": PlainFault(
+        "fusion_gru fusion_lstm",
+        lambda node: 0 in np.diff(node["X"].lod[0]),
+        alone(
+            "fusion_gru",
+            {"activation": "identity", "gate_activation": "identity"},
+            X=TensorConfig.of(np.float32([[1], [1]]), ((0, 0, 2),)),
+            WeightX=[[0.5, 0, 1]],
+            WeightH=[[0, 0, 0]],
+        ),
+        [[0.5], [0.75]],
+    ),
     "resizing to one pixel takes the first, not the centre": PlainFault(
         "bilinear_interp bilinear_interp_v2 bicubic_interp_v2",
         lambda node: not node.attrs["align_corners"] and 1 in resize.output_sizes(node),

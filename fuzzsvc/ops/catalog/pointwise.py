@@ -69,7 +69,7 @@ declare(
         "bias_after_scale": Attribute(True, (False,)),
     },
     dtypes=(*NUMBERS, "int8", "uint8"),
-    rare_dtypes=(*HALF, "bool"),
+    rare_dtypes=HALF,
     grow=grow_scale,
     reference=lambda operands, node: scaled(
         operands["X"][0],

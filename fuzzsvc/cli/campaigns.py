@@ -187,7 +187,9 @@ def _next_runs(campaign: "CampaignView") -> list[object]:
     from zoneinfo import ZoneInfo
 
     zone = ZoneInfo(campaign.timezone)
-    return [moment.astimezone(zone) for moment in campaign.next_runs] or ["paused"]
+    return [moment.astimezone(zone) for moment in campaign.next_runs] or [
+        "paused" if campaign.paused else "none"
+    ]
 
 
 def _show(campaign: "CampaignView", as_json: bool) -> None:

@@ -10,7 +10,7 @@ from fuzzsvc.ir.schema import ProgramDocument
 DESCRIPTION = """Finds the programs that PaddlePaddle's predictor gets wrong with oneDNN.
 Everything that the [dashboard](/) does goes through this API.
 
-On loopback no token is needed. Elsewhere, send `Authorization: Bearer TOKEN`.
+A server that has tokens or a public address asks everybody for `Authorization: Bearer TOKEN`.
 """
 REFERENCE = "#/components/schemas/{model}"
 

@@ -2,13 +2,13 @@
 
 from contextlib import closing
 
-from sqlalchemy import text
+from sqlalchemy import text, update
 
 from fuzzsvc.store.database import Database, now
 from fuzzsvc.store.models import Campaign
 from tests.fixtures.processes import Deployment, wait_for
 
-WAITING = text("SELECT application_name FROM pg_stat_activity WHERE wait_event = 'advisory'")
+WAITING = text("SELECT application_name FROM pg_stat_activity WHERE wait_event_type = 'Lock'")
 
 
 def test_each_tick_of_a_campaign_fires_once_and_either_server_will_do(postgresql, tmp_path):
@@ -22,15 +22,17 @@ def test_each_tick_of_a_campaign_fires_once_and_either_server_will_do(postgresql
         service.api.post("/campaigns", json={"name": "leap", "cron": "0 0 29 2 *"})
 
         def tick(number, contenders):
-            """It comes due while all the servers are waiting to look."""
-            with database.write() as session:
+            """No job can be made until all the servers are held up, so they meet at this tick."""
+            with database.read() as session:
 
                 def waiting():
                     session.execute(text("SELECT pg_stat_clear_snapshot()"))
                     return set(session.scalars(WAITING))
 
+                session.execute(text("LOCK TABLE jobs IN SHARE MODE"))
+                with database.engine.begin() as connection:
+                    connection.execute(update(Campaign).values(next_run_at=now(session)))
                 wait_for(lambda: waiting() >= contenders)
-                session.get_one(Campaign, 1).next_run_at = now(session)
             wait_for(lambda: service.get("/campaigns/1")["runs"] >= number)
             with database.write():  # The lock is fair, so by now each has had its turn.
                 pass

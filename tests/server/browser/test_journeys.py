@@ -141,7 +141,7 @@ def test_schedule_a_campaign(page, refused):
     page.get_by_role("link", name="Edit").click()
     page.get_by_role("button", name="Weekdays").click()
     page.get_by_role("button", name="Save campaign").click()
-    expect(page.locator("main")).to_contain_text("Monday through Friday")
+    expect(page.locator("main")).to_contain_text("Monday to Friday")
     expect(page.locator(".heading")).to_contain_text(re.compile(r"Paused\s+scatter · 1 s"))
     page.once("dialog", lambda dialog: dialog.accept())
     page.get_by_role("button", name="Delete").click()

@@ -93,7 +93,8 @@ def test_metrics_count_what_the_database_holds(connect, database_url):
     record(client.database, make_diagnosis())
     with client.database.write() as session:
         finish(session, new_job(session), checked=5)
-        finish(session, new_job(session), checked=6)
+        finish(session, job := new_job(session), checked=6)
+        reports.add_tally(job, {("counts", "failed"): 5, ("counts", "untriaged"): 2})
     samples = {
         (sample.name, *sample.labels.values()): sample.value
         for family in text_string_to_metric_families(client.get("/metrics").text)
@@ -102,6 +103,8 @@ def test_metrics_count_what_the_database_holds(connect, database_url):
     assert samples["fuzzsvc_findings", "new"] == samples[("fuzzsvc_occurrences_total",)] == 1
     assert samples["fuzzsvc_jobs", "done"] == 3
     assert samples["fuzzsvc_programs_total", "checked"] == 11
+    assert (samples["fuzzsvc_programs_total", "failed"], samples[("fuzzsvc_untriaged",)]) == (3, 2)
+    assert ("fuzzsvc_programs_total", "untriaged") not in samples
 
 
 def test_health_follows_the_database(connect, postgresql):

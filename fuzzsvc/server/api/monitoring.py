@@ -65,7 +65,11 @@ class Figures(Collector):
             gauge = GaugeMetricFamily(f"fuzzsvc_{name}", f"{name} by state", labels=["state"])
             yield _filled(gauge, counts)
         programs = CounterMetricFamily("fuzzsvc_programs", "programs of all jobs", labels=["count"])
-        yield _filled(programs, overview.program_counts(session))
+        # A counter may never fall, and triage takes back the failures that it refutes.
+        totals = overview.program_counts(session)
+        untriaged = totals.pop("untriaged", 0)
+        yield _filled(programs, totals | {"failed": totals.get("failed", 0) - untriaged})
+        yield GaugeMetricFamily("fuzzsvc_untriaged", "failing programs not triaged", untriaged)
         yield CounterMetricFamily(
             "fuzzsvc_occurrences", "failures put down to a finding", overview.occurrences(session)
         )

@@ -135,6 +135,6 @@ def conclude(session: Session, job: Job) -> None:
         if notice["level"] == "error"
     ]
     if job.kind != "fuzz" and job.size and job.done < job.size and seconds_left(job) <= 0:
-        errors.append(f"time was up after {job.done} of {job.size} programs")
+        errors.append(f"time was up after {job.counts.get('checked', 0)} of {job.size} programs")
     error = job.error or next(iter(errors), None)
     jobs.finish(session, job, "failed" if error else "done", error)

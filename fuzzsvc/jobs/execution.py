@@ -58,7 +58,7 @@ class Execution:
             if item.variant_id and diagnosis:
                 self.recorder.replays(item.variant_id, replay(diagnosis, self.sandbox))
                 continue
-            programs = ((f"programs[{position}]", from_json(item.program)),)
+            programs = ((item.names[0], from_json(item.program)),)
             judging = replace(plan, programs=programs, duration=seconds_left)
             with closing(fuzz(judging, self._knowledge(), self.sandbox, self.stop)) as stream:
                 self.recorder.hold(stream)

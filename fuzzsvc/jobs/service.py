@@ -1,5 +1,6 @@
 """What REST and the command line ask of the job engine."""
 
+import itertools
 import json
 import logging
 import time
@@ -17,6 +18,7 @@ from fuzzsvc.search.coverage.report import CoverageReport
 from fuzzsvc.search.targets import Catalog, TargetError, load_targets
 from fuzzsvc.settings import Settings
 from fuzzsvc.store import builds
+from fuzzsvc.store.columns import printable
 from fuzzsvc.store.database import open_database, require
 from fuzzsvc.store.errors import Conflict, Invalid
 from fuzzsvc.store.jobs import campaigns, jobs, retests, workers
@@ -31,6 +33,7 @@ from fuzzsvc.store.requests import (
 from fuzzsvc.store.views import CampaignView, JobDetail, JobSummary
 
 CATALOG_SECONDS = 10  # The operator's new target files show after this long.
+LONGEST_FILE_NAME = 255
 
 log = logging.getLogger(__name__)
 
@@ -61,11 +64,12 @@ class Service:
     def coverage(self, build: str | None = None) -> CoverageReport:
         return coverage_of(self.database, self.catalog, build)
 
-    def submit(self, request: JobRequest) -> JobDetail:
+    def submit(self, request: JobRequest, file_names: Sequence[str] = ()) -> JobDetail:
+        """Programs that came without a file go by their place in the request."""
         self._check_targets(request, "targets")
         if request.programs is None:
             return self._start(lambda session: jobs.create(session, request, "api"))
-        items = _admitted(request.programs)
+        items = _admitted(request.programs, file_names)
         return self._start(lambda session: jobs.create(session, request, "api", "check", items))
 
     def run_again(self, job_id: int) -> JobDetail:
@@ -74,7 +78,7 @@ class Service:
             job = require(session, Job, job_id)
             rows = select(JobItem).filter_by(job_id=job.id).order_by(JobItem.position)
             items = [
-                {"program": item.program, "variant_id": item.variant_id}
+                {name: getattr(item, name) for name in ("program", "given_names", "variant_id")}
                 for item in session.scalars(rows)
             ]
         if job.kind != "fuzz" and not items:
@@ -96,7 +100,7 @@ class Service:
         with self.database.write() as session:
             variants = retests.variants_to_replay(session, finding_ids)
             names = [build] if build else retests.served_builds(session) or [builds.default_name()]
-            made = [retests.create(session, variants, JobTemplate(build=n), "api") for n in names]
+            made = [retests.ask_for(session, variants, name) for name in names]
             self.queue.dispatch(session)
             return jobs.summaries(session, made)
 
@@ -135,11 +139,25 @@ class Service:
             raise Invalid(field, str(error)) from None
 
 
-def _admitted(programs: list[dict[str, Any]]) -> list[dict[str, Any]]:
+def _admitted(programs: list[dict[str, Any]], file_names: Sequence[str]) -> list[dict[str, Any]]:
     for position, program in enumerate(programs):
         try:
             admit(program)
         except InvalidProgram as error:
             raise Invalid(f"programs.{position}", str(error)) from None
-    distinct = {json.dumps(program, sort_keys=True): program for program in programs}
-    return [{"program": program} for program in distinct.values()]
+    items: dict[str, dict[str, Any]] = {}
+    names = _told_apart(file_names or [""] * len(programs))
+    for name, program in zip(names, programs, strict=True):
+        key = json.dumps(program, sort_keys=True)
+        items.setdefault(key, {"program": program, "given_names": []})["given_names"].append(name)
+    return list(items.values())
+
+
+def _told_apart(file_names: Sequence[str]) -> list[str]:
+    """Files from different folders may share a name."""
+    names: dict[str, None] = {}
+    for position, file_name in enumerate(file_names):
+        name = printable(file_name)[:LONGEST_FILE_NAME] or f"programs[{position}]"
+        numbered = (f"{name} ({n})" if n > 1 else name for n in itertools.count(1))
+        names[next(each for each in numbered if each not in names)] = None
+    return list(names)

@@ -86,6 +86,9 @@ def pir_graph(log: str, moment: str) -> dict[str, Any] | None:
             names.update(dict.fromkeys(outputs, named[1]))
         for output, sizes in zip(outputs, PIR_SHAPE.findall(types), strict=False):
             shapes[names.get(output, output)] = [int(size) for size in sizes.split("x")[:-1]]
+        # Once lowered, every op is a `phi_kernel`, and only an attribute says of what.
+        if lowered := re.search(r'\bop_name:"([\w.]+)"', attrs):
+            op_type = lowered[1]
         if op_type.partition(".")[2] not in ("feed", "data", "fetch", "parameter"):
             inputs = [names.get(name, name) for name in re.findall(r"%\d+", operands)]
             kind = op_type.removeprefix("pd_op.")

@@ -31,6 +31,7 @@ templates.globals |= {
     "PIPELINES": PIPELINES,
     "DEFAULT_PIPELINES": DEFAULT_PIPELINES,
     "REPLACEABLE": decisions.REPLACEABLE,
+    "DEFAULT_CHECK_DURATION": requests.DEFAULT_CHECK_DURATION,
     "SEVERITIES": get_args(requests.Severity),
 }
 templates.filters |= {
@@ -44,6 +45,9 @@ templates.filters |= {
     "in_zone": wording.in_zone,
     "python": highlight.python,
 }
+templates.tests["undecided"] = lambda job: (
+    job.finished_at and job.verdict and job.verdict.result == "undecided"
+)
 
 
 def render(request: Request, template: str, /, **context: Any) -> HTMLResponse:

@@ -22,6 +22,11 @@ def default_name() -> str:
     return metadata.version("paddlepaddle")
 
 
+def resolved(name: str | None) -> str:
+    """The build that a request means."""
+    return name if name and name != "default" else default_name()
+
+
 def register(session: Session, name: str, version: str) -> Build:
     build = session.get(Build, name)
     if build is None:

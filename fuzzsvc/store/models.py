@@ -212,6 +212,12 @@ class JobItem(Base):
     position: Mapped[int] = mapped_column(primary_key=True)
     variant_id: Mapped[int | None] = mapped_column(ForeignKey("variants.id"))
     program: Mapped[dict[str, Any] | None]
+    given_names: Mapped[list[Any] | None]  # Several, if the same program came more than once.
+
+    @property
+    def names(self) -> list[str]:
+        """Reports count it under the first."""
+        return self.given_names or [f"programs[{self.position}]"]
 
 
 class Hit(Base):

@@ -204,6 +204,14 @@ class JobVerdict(View):
     doubts: list[Doubt] = []
 
 
+class ProgramVerdict(View):
+    name: str
+    same_as: str | None  # An identical program, which was judged for both.
+    result: Literal["passed", "failed", "undecided"] | None  # None: its turn is still to come.
+    findings: list[int]  # All that it hit, also those that do not fail it.
+    remarks: list[str]
+
+
 class Report(View):
     model_config = ConfigDict(extra="allow")
 
@@ -217,6 +225,7 @@ class Report(View):
     # Both as this job saw them or, in a campaign, since the run before.
     regressed: list[FindingSummary] = []
     fixed: list[FindingSummary] = []
+    programs: list[ProgramVerdict] = []  # Of a check.
     pruned_by: dict[str, int] = {}
     targets: dict[str, dict[str, int]] = {}
     # By target or file: why a pipeline gave no verdict, and how the failures that wait have failed.

@@ -55,6 +55,12 @@ def test_the_graph_is_shown_before_and_after_a_pass(sandbox, pipeline):
     assert after["shapes"]["x"] == [1, 3, 4, 4]
 
 
+def test_a_lowered_graph_names_its_ops(sandbox):
+    types = [op["type"] for op in sandbox.graph(case("conv-bias-relu"), BY_NAME["pir"])["ops"]]
+    assert "onednn_op.fused_conv2d" in types
+    assert not [name for name in types if "kernel" in name or "feed" in name or "fetch" in name]
+
+
 def test_a_crash_costs_one_program(faulty_sandbox):
     crashed = faulty_sandbox.run(case("concat-of-empty-tensors"), LEGACY, backtrace=True)
     assert crashed.signal == "SIGSEGV"

@@ -45,6 +45,18 @@ def test_the_documented_examples_are_accepted(client):
         assert client.post("/api/jobs", json=example["value"]).status_code == 201
 
 
+def test_programs_keep_their_places_and_one_that_was_not_judged_does_not_pass(client):
+    other = SMALL_PROGRAM | {"inputs": {"x": {"shape": [5, 2]}}}
+    job = client.post("/api/jobs", json={"programs": [SMALL_PROGRAM, SMALL_PROGRAM, other]}).json()
+    assert [(one["name"], one["same_as"], one["result"]) for one in job["report"]["programs"]] == [
+        ("programs[0]", None, None),
+        ("programs[1]", "programs[0]", None),
+        ("programs[2]", None, None),
+    ]
+    cancelled = client.post(f"/api/jobs/{job['id']}/cancel").json()
+    assert {one["result"] for one in cancelled["report"]["programs"]} == {"undecided"}
+
+
 def test_invalid_programs_are_refused_by_op_or_tensor_and_rule(client):
     named = {
         "add-does-not-broadcast": "elementwise_add",

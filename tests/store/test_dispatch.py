@@ -146,3 +146,13 @@ def test_each_build_gets_one_job_for_its_missing_replays(database):
             ("2.6.2", 1, "cancelled", retests.BACKGROUND_PRIORITY),
             ("3.3.1", 1, "queued", 5),
         ]
+
+
+def test_a_job_says_whom_it_waits_for_and_when_its_worker_is_gone(fleet):
+    fleet.hire("a")
+    first, second = fleet.submit(priority=1), fleet.submit()
+    fleet.step()
+    waiting = [job.waiting for job in jobs.summaries(fleet.session, [first, second])]
+    assert waiting == [None, "every worker with its build is busy, with job 1"]
+    fleet.step(seconds=15, silent=["a"])
+    assert jobs.detail(fleet.session, first.id).waiting == "no worker is running"

@@ -1,6 +1,6 @@
 """/api/jobs"""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Body, Form, Query, UploadFile
 from fastapi.openapi.models import Example
@@ -11,7 +11,15 @@ from fuzzsvc.server.routing import Route, RowId, TheService, parsed
 from fuzzsvc.store import models
 from fuzzsvc.store.database import require
 from fuzzsvc.store.jobs import jobs
-from fuzzsvc.store.requests import MAX_SUBMITTED_PROGRAMS, BuildName, JobQuery, JobRequest, Request
+from fuzzsvc.store.requests import (
+    DEFAULT_CHECK_DURATION,
+    MAX_DURATION,
+    MAX_SUBMITTED_PROGRAMS,
+    BuildName,
+    JobQuery,
+    JobRequest,
+    Request,
+)
 from fuzzsvc.store.views import Coverage, JobDetail, JobSummary, Page, Report, ReportedFinding
 
 router = APIRouter(prefix="/api/jobs", tags=["Jobs"], route_class=Route)
@@ -47,6 +55,8 @@ def _split_at_commas(values: list[Any]) -> list[str]:
 class ProgramFiles(Request):
     programs: list[UploadFile] = Field(min_length=1, max_length=MAX_SUBMITTED_PROGRAMS)
     build: BuildName | None = None
+    duration: float = Field(DEFAULT_CHECK_DURATION, gt=0, le=MAX_DURATION, description="Seconds.")
+    fail_on: Literal["any", "new"] = "any"
     pipelines: Annotated[list[PipelineName], BeforeValidator(_split_at_commas)] = Field(
         [], max_length=10
     )
@@ -70,8 +80,9 @@ def submit_program_files(
         for position, upload in enumerate(form.programs)
     ]
     # Not validated again: whether each is a program is for `submit` to say.
-    request = JobRequest(build=form.build, pipelines=form.pipelines)
-    return submit_job(request.model_copy(update={"programs": programs}), service)
+    request = JobRequest(**form.model_dump(exclude={"programs"}))
+    names = [upload.filename or "" for upload in form.programs]
+    return Job.of(service.submit(request.model_copy(update={"programs": programs}), names))
 
 
 @router.get("")

@@ -13,11 +13,11 @@ from fuzzsvc.store import builds
 from fuzzsvc.store.database import now, require
 from fuzzsvc.store.edits import rebased
 from fuzzsvc.store.errors import Conflict, NotFound
-from fuzzsvc.store.jobs import cron, jobs, retests
+from fuzzsvc.store.jobs import cron, jobs, retests, workers
 from fuzzsvc.store.models import Campaign, Job
 from fuzzsvc.store.paging import paged
 from fuzzsvc.store.requests import CampaignChange, CampaignRequest, JobTemplate, Paging
-from fuzzsvc.store.views import CampaignView, JobSummary, Page
+from fuzzsvc.store.views import CampaignView, JobSummary, Page, WorkerView
 
 SHOWN_RUNS = 5
 
@@ -125,7 +125,7 @@ def _views(session: Session, campaigns: Sequence[Campaign]) -> list[CampaignView
     latest = select(func.max(Job.id)).where(Job.campaign_id.in_([each.id for each in campaigns]))
     runs = session.scalars(select(Job).where(Job.id.in_(latest.group_by(Job.campaign_id)))).all()
     last_runs = {run.campaign_id: run for run in jobs.summaries(session, runs)}
-    served = retests.served_builds(session)
+    staff = workers.alive(session)
     views = []
     for campaign in campaigns:
         ticks = cron.ticks(campaign.cron, campaign.timezone, now(session))
@@ -133,7 +133,7 @@ def _views(session: Session, campaigns: Sequence[Campaign]) -> list[CampaignView
             "schedule": cron.in_words(campaign.cron),
             "next_runs": [] if campaign.paused else list(islice(ticks, SHOWN_RUNS)),
             "last_run": last_runs.get(campaign.id),
-            "blocked": _why_blocked(campaign, last_runs.get(campaign.id), served),
+            "blocked": _why_blocked(campaign, last_runs.get(campaign.id), staff),
         }
         views.append(CampaignView.model_validate(vars(campaign) | derived))
     return views
@@ -145,15 +145,15 @@ def _schedule(session: Session, campaign: Campaign) -> None:
 
 
 def _build_of(campaign: Campaign) -> str:
-    name: str | None = campaign.job.get("build")
-    return name if name and name != "default" else builds.default_name()
+    return builds.resolved(campaign.job.get("build"))
 
 
-def _why_blocked(campaign: Campaign, last_run: JobSummary | None, served: list[str]) -> str | None:
-    build = _build_of(campaign)
-    if campaign.paused or build in served:
+def _why_blocked(
+    campaign: Campaign, last_run: JobSummary | None, staff: list[WorkerView]
+) -> str | None:
+    reason = jobs.why_unserved(_build_of(campaign), staff)
+    if campaign.paused or not reason:
         return None
-    reason = f"no worker has the build {build!r}" if served else "no worker is running"
     if last_run and last_run.state in jobs.OPEN:
         return f"{reason}, so job {last_run.id} waits and later runs are skipped"
     return f"{reason}, so its next run would wait"

@@ -26,7 +26,7 @@ from fuzzsvc.store.requests import (
     JobState,
     JobTemplate,
 )
-from fuzzsvc.store.views import JobDetail, JobSummary, Page
+from fuzzsvc.store.views import JobDetail, JobSummary, Page, WorkerView
 
 OPEN = ("queued", "running")
 
@@ -61,8 +61,7 @@ def _with_defaults(template: JobTemplate, kind: JobKind) -> dict[str, Any]:
     usual_pipelines = DEFAULT_PIPELINES if kind == "fuzz" else PIPELINES
     request["pipelines"] = list(dict.fromkeys(template.pipelines or usual_pipelines))
     request["targets"] = list(dict.fromkeys(template.targets))
-    if template.build in (None, "default"):
-        request["build"] = builds.default_name()
+    request["build"] = builds.resolved(template.build)
     if template.seed is None:
         request["seed"] = secrets.randbits(31) if kind == "fuzz" else 0
     if kind == "fuzz" and not (template.duration or template.max_programs):
@@ -131,8 +130,9 @@ def summaries(session: Session, jobs: Sequence[Job]) -> list[JobSummary]:
         hits.where(Hit.job_id.in_([job.id for job in jobs]))
     ):
         findings[job_id][finding_id] = state
-    at_work = Counter(session.scalars(select(Shard.job_id).where(Shard.worker_id.is_not(None))))
-    served = {build for worker in workers.responsive(session) for build in worker.builds}
+    staff = workers.alive(session)
+    commands = session.scalars(select(Shard.job_id).join(Job).filter_by(origin="command"))
+    at_work = Counter([*commands, *(worker.job_id for worker in staff)])
     derived = {"error", "waiting", "items", "progress", "workers"}
     stored = [name for name in JobSummary.model_fields.keys() - derived if hasattr(Job, name)]
     return [
@@ -140,12 +140,12 @@ def summaries(session: Session, jobs: Sequence[Job]) -> list[JobSummary]:
             **{name: getattr(job, name) for name in stored},
             verdict=verdict_of(job, findings[job.id]),
             error=job.error if job.state == "failed" else None,
-            waiting=None if at_work[job.id] else _why_waiting(job, served),
+            waiting=None if at_work[job.id] else _why_waiting(job, staff),
             items=0 if job.kind == "fuzz" else job.size or 0,
             progress=_progress(job),
             workers=at_work[job.id],
             finding_count=len(findings[job.id]),
-            new_count=len(job.changes.get("new", ())),
+            new_count=len(findings[job.id].keys() & set(job.changes.get("new", ()))),
             regressed_count=len(job.changes.get("regressed", ())),
             fixed_count=len(job.changes.get("fixed", ())),
         )
@@ -153,10 +153,22 @@ def summaries(session: Session, jobs: Sequence[Job]) -> list[JobSummary]:
     ]
 
 
-def _why_waiting(job: Job, served: set[str]) -> str | None:
-    if job.state not in OPEN or job.build in served:
+def why_unserved(build: str, staff: Sequence[WorkerView]) -> str | None:
+    if any(build in worker.builds for worker in staff):
         return None
-    return f"no worker has the build {job.build!r}" if served else "no worker is running"
+    return f"no worker has the build {build!r}" if staff else "no worker is running"
+
+
+def _why_waiting(job: Job, staff: Sequence[WorkerView]) -> str | None:
+    if job.state not in OPEN:
+        return None
+    if reason := why_unserved(job.build, staff):
+        return reason
+    rivals = {worker.job_id for worker in staff if job.build in worker.builds}
+    if None in rivals:  # That worker is about to get it.
+        return None
+    listed = ", ".join(map(str, sorted(filter(None, rivals))))
+    return f"every worker with its build is busy, with job{'s' * (len(rivals) > 1)} {listed}"
 
 
 def _progress(job: Job) -> float:

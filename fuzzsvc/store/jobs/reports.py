@@ -4,13 +4,14 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 
 from sqlalchemy import select
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, defer
 from sqlalchemy.orm.attributes import flag_modified
 
 from fuzzsvc.search.events import Notice
 from fuzzsvc.store.findings import findings
 from fuzzsvc.store.jobs import tallies
-from fuzzsvc.store.models import Finding, Hit, Job, Variant
+from fuzzsvc.store.jobs.verdict import program_verdicts
+from fuzzsvc.store.models import Finding, Hit, Job, JobItem, Variant
 from fuzzsvc.store.views import FindingSummary, JobVerdict, Report, ReportedFinding
 
 MAX_NOTICES = 1_000  # Of each level, so that warnings never crowd out an error.
@@ -50,7 +51,7 @@ def add_notice(job: Job, notice: Notice) -> None:
 
 
 def report(session: Session, job: Job, verdict: JobVerdict | None) -> Report:
-    return Report(
+    made = Report(
         **{name: tree for name, tree in job.tally.items() if name != HELD},
         verdict=verdict,
         job_id=job.id,
@@ -62,6 +63,16 @@ def report(session: Session, job: Job, verdict: JobVerdict | None) -> Report:
         fixed=changed(session, job, "fixed"),
         notices=job.notices,
     )
+    if job.kind == "check":
+        made.programs = list(program_verdicts(job, made, _names(session, job, made)))
+    return made
+
+
+def _names(session: Session, job: Job, report: Report) -> list[list[str]]:
+    """Of each program. A command stores none, so of its programs only those reached are known."""
+    items = select(JobItem).filter_by(job_id=job.id).options(defer(JobItem.program))
+    stored = [item.names for item in session.scalars(items.order_by(JobItem.position))]
+    return stored or [[name] for name in report.targets]
 
 
 def changed(session: Session, job: Job, change: str) -> list[FindingSummary]:

@@ -3,13 +3,14 @@
 from collections.abc import Iterable, Sequence
 from datetime import timedelta
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
+from fuzzsvc.store import builds
 from fuzzsvc.store.database import now, require
 from fuzzsvc.store.findings import verdicts
 from fuzzsvc.store.jobs import jobs, workers
-from fuzzsvc.store.models import Finding, Job, Variant
+from fuzzsvc.store.models import Finding, Job, JobItem, Variant
 from fuzzsvc.store.requests import JobOrigin, JobTemplate
 
 BACKGROUND_PRIORITY = -100
@@ -30,6 +31,20 @@ def create(
 ) -> Job:
     items = [{"variant_id": variant_id} for variant_id in variant_ids]
     return jobs.create(session, template, origin, "retest", items)
+
+
+def ask_for(session: Session, variant_ids: Sequence[int], build: str) -> Job:
+    """A job that replays these on the build: one that was already asked for, or a new one."""
+    covering = (
+        select(JobItem.job_id)
+        .join(Job)
+        .where(Job.state.in_(jobs.OPEN), Job.origin == "api", Job.build == builds.resolved(build))
+        .where(JobItem.variant_id.in_(variant_ids))
+        .group_by(JobItem.job_id)
+        .having(func.count() == len(variant_ids))
+    )
+    earlier = session.scalar(select(Job).where(Job.id.in_(covering)).order_by(Job.id))
+    return earlier or create(session, variant_ids, JobTemplate(build=build), "api")
 
 
 def served_builds(session: Session) -> list[str]:

@@ -1,9 +1,16 @@
 """A job's verdict. The exit status, the report, JUnit and the pages all take it from here."""
 
 from collections.abc import Iterator, Mapping
+from typing import Literal
 
 from fuzzsvc.store.models import Job
-from fuzzsvc.store.views import Counts, Doubt, JobVerdict
+from fuzzsvc.store.views import Counts, Doubt, JobVerdict, ProgramVerdict, Report
+
+# Counts that do not keep a program from passing, but that its owner should know of.
+CAVEATS = {
+    "inconclusive": "too ill-conditioned to tell on some pipeline",
+    "unconfirmed": "failed once, and never again",
+}
 
 
 def verdict_of(job: Job, findings: Mapping[int, str]) -> JobVerdict | None:
@@ -24,6 +31,31 @@ def verdict_of(job: Job, findings: Mapping[int, str]) -> JobVerdict | None:
         headline = f"No verdict, beside {hit}" if findings else "No verdict"
         return JobVerdict(result="undecided", headline=headline, doubts=doubts)
     return JobVerdict(result="passed", headline=hit if findings else "No finding")
+
+
+def program_verdicts(job: Job, report: Report, names: list[list[str]]) -> Iterator[ProgramVerdict]:
+    """The same for each program of a check, under each of its names."""
+    assert report.verdict
+    for name, *twins in names:
+        counts = Counts(**report.targets.get(name, {}))
+        hit = [finding.id for finding in report.findings if name in finding.targets]
+        remarks = [f"{how}, not yet reduced" for how in report.untriaged.get(name, ())]
+        remarks += report.unjudged.get(name, ())
+        remarks += [text for count, text in CAVEATS.items() if getattr(counts, count)]
+        result: Literal["passed", "failed", "undecided"] | None
+        if set(hit) & set(report.verdict.findings):
+            result = "failed"
+        elif counts.checked and not counts.untriaged:
+            result = "passed"
+        elif remarks or job.finished_at:
+            result, remarks = "undecided", remarks or ["the job ended before it was judged"]
+        else:
+            result = None
+        for each in (name, *twins):
+            same_as = None if each == name else name
+            yield ProgramVerdict(
+                name=each, same_as=same_as, result=result, findings=hit, remarks=remarks
+            )
 
 
 def _doubts(job: Job, counts: Counts) -> Iterator[Doubt]:

@@ -103,6 +103,9 @@ def test_a_finding_is_retested_once(page, deployment, findings, slow_network):
     with slow_network():
         press(page, "rrc")
     expect(state(page)).to_have_text("Confirmed")
+    page.reload()
+    with page.expect_response("**/retest"):
+        press(page, "r")
     assert len(deployment.get(f"/findings/{id}/retest")) == 1
 
 

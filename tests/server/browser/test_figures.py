@@ -7,7 +7,8 @@ import pytest
 from playwright.sync_api import expect
 
 from fuzzsvc.store.database import now
-from fuzzsvc.store.findings import verdicts
+from fuzzsvc.store.findings import recording, verdicts
+from fuzzsvc.store.findings.knowledge import Causes
 from fuzzsvc.store.jobs import jobs, retests
 from fuzzsvc.store.models import Job, Variant
 from fuzzsvc.store.requests import JobTemplate
@@ -48,6 +49,19 @@ def test_the_overview_counts_what_its_links_open(page, deployment, findings):
     page.get_by_label("Symptom").select_option("wrong-value")
     page.wait_for_url(re.compile("symptom="))
     expect(page.locator("a.title")).to_have_count(1)
+
+
+def test_a_job_has_no_more_new_findings_than_findings(page, deployment):
+    with deployment.database.write() as session:
+        job = new_job(session)
+        for op in ("twin", "other_twin"):
+            recording.place(session, job, make_diagnosis(op), Causes())
+        jobs.finish(session, job, "done")
+    ids = deployment.get("/findings/ids", job=job.id)
+    deployment.api.post("/findings/merge", json={"ids": ids}).raise_for_status()
+    page.goto(f"/jobs/{job.id}")
+    expect(page.locator(".figures")).to_contain_text(re.compile(r"Findings\s*1\s*New\s*1"))
+    expect(page.locator("#verdict")).to_contain_text("Failed: 1 finding (1 new)")
 
 
 def test_filters_describe_one_failure(page, deployment):

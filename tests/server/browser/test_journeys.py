@@ -1,5 +1,6 @@
 """What a maintainer does, with a real worker and real Paddle behind the pages."""
 
+import json
 import re
 import subprocess
 import sys
@@ -9,6 +10,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
+from fuzzsvc.server.api.jobs import SMALL_PROGRAM
 from tests.fixtures.processes import Deployment
 
 CASES = Path(__file__).parents[2] / "cases"
@@ -112,6 +114,31 @@ def test_triage_a_finding_through_to_export(page, refused, tmp_path):
     expect(page.locator("#toast")).to_have_text("Retest queued")
     expect(page.get_by_text("Retesting")).to_be_hidden(timeout=JOB_MILLISECONDS)
     expect(page.locator(".matrix .fails").first).to_have_attribute("title", re.compile("runs fail"))
+
+
+def test_a_check_gives_each_file_its_verdict(page):
+    sound, faulty = json.dumps(SMALL_PROGRAM), (CASES / "faulty/matvec-then-add.json").read_text()
+    files = [("a.json", sound), ("copy.json", sound), ("b.json", faulty), ("a.json", faulty)]
+    page.goto("/jobs/check")
+    page.get_by_label("Program files").set_input_files(
+        [{"name": name, "mimeType": "text/plain", "buffer": text.encode()} for name, text in files]
+    )
+    page.get_by_role("button", name="Check").click()
+    rows = [
+        r"a.json\s+Passed",
+        r"copy.json the same as a.json\s+Passed",
+        r"b.json\s+#\d+ .*matmul[^$]*Failed",
+        r"a.json \(2\) the same as b.json\s+#\d+ [^$]*Failed",
+    ]
+    expect(page.locator("#verdict")).to_contain_text("Failed", timeout=JOB_MILLISECONDS)
+    expect(page.locator("#programs tr")).to_have_text(list(map(re.compile, rows)))
+    first = page.url
+    page.get_by_role("button", name="Run again").click()
+    expect(page).not_to_have_url(first)
+    expect(page.locator("#programs code")).to_have_text(
+        ["a.json", "copy.json", "b.json", "a.json (2)"]
+    )
+    expect(state(page)).to_have_text("Done", timeout=JOB_MILLISECONDS)
 
 
 def test_schedule_a_campaign(page, refused):

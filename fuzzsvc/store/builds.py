@@ -1,13 +1,15 @@
 """The Paddle builds that the service has heard of, and what jobs have reached on each."""
 
+from collections.abc import Mapping
 from functools import cache
 from importlib import metadata
+from typing import Any
 
 from packaging.version import InvalidVersion, Version
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from fuzzsvc.search.coverage.report import coverage_report
+from fuzzsvc.search.coverage.report import CoverageReport, coverage_report
 from fuzzsvc.search.events import Started
 from fuzzsvc.store.database import now, require
 from fuzzsvc.store.errors import Conflict
@@ -87,15 +89,20 @@ def coverage(session: Session, build: str | None = None) -> CoverageTotals:
     )
 
 
+def counted(session: Session, name: str, hits: Mapping[str, Any]) -> CoverageReport:
+    """Hits held against what a build has. A kernel goes by several names, and counts once."""
+    build = require(session, Build, name)
+    tally = dict(tallies.flat(hits, ("coverage",)))
+    return coverage_report(build.passes, build.kernels, tally, targets=())
+
+
 def absorb_coverage(session: Session, job: Job) -> None:
     """Add an ended job's coverage to its build's."""
     build = session.get(Build, job.build)
     if build is None or "coverage" not in job.tally:
         return
     build.coverage = tallies.total(build.coverage, job.tally["coverage"])
-    # Counted as the coverage report does, which knows the several names of one kernel.
-    tally = dict(tallies.flat(build.coverage, ("coverage",)))
-    report = coverage_report(build.passes, build.kernels, tally, targets=())
+    report = counted(session, build.name, build.coverage)
     pipelines = report.pipelines.values()
     kernels = (item for pipeline in pipelines for item in pipeline.kernels.items)
     job.reached = {

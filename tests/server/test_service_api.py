@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from datetime import datetime
@@ -73,6 +74,7 @@ def test_the_overview_counts_kernels_as_the_coverage_report_does(client):
     section = client.get("/api/coverage").json()["pipelines"]["legacy"]["kernels"]
     (point,) = client.get("/api/overview").json()["runs"]
     assert point["reached"]["kernels"] == section["reached"] == 2
+    assert re.search(r"Kernels on pir\D*1 of 3", client.get("/jobs/1").text)
 
 
 def test_coverage_leads_to_findings_and_targets(client):

@@ -110,12 +110,29 @@ def test_a_merge_keeps_what_was_decided_and_its_undo_gives_that_back(three, repo
     assert [decided(three, id) for id in (1, 2, 3)] == before
 
 
+def test_search_finds_the_reports_of_a_finding_and_its_duplicates(three):
+    change(three, 1, link="https://example.org/Issues/70")
+    change(three, 2, link="https://example.org/Issues/71", duplicate_of=1)
+    filters = {"symptom": "wrong-value", "pipeline": "pir", "sort": "regressed"}
+    with three.read() as session:
+        for words, ids in (("issues/70", [1]), ("relu Issues/71", [1]), ("issues/72", [])):
+            assert findings.ids(session, FindingQuery(q=words, **filters)) == ids
+
+
 def test_an_unmerge_leaves_what_was_decided_since(three):
     change(three, 2, state="confirmed", link=LINK)
     change(three, 2, duplicate_of=1)
     change(three, 1, state="reported")
     change(three, 2, duplicate_of=None)
     assert decided(three, 1) == ("reported", LINK, None, None)
+
+
+def test_a_finding_never_comes_out_of_a_merge_reported_without_its_link(three):
+    change(three, 3, state="reported", link=LINK)
+    change(three, 3, duplicate_of=2)
+    change(three, 2, duplicate_of=1)
+    change(three, 3, duplicate_of=None)
+    assert change(three, 2, duplicate_of=None).link == LINK
 
 
 @pytest.mark.parametrize("leaving", [[1], [2], [3], [1, 2], [1, 3], [2, 3]])

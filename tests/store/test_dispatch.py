@@ -156,3 +156,13 @@ def test_a_job_says_whom_it_waits_for_and_when_its_worker_is_gone(fleet):
     assert waiting == [None, "every worker with its build is busy, with job 1"]
     fleet.step(seconds=15, silent=["a"])
     assert jobs.detail(fleet.session, first.id).waiting == "no worker is running"
+
+
+def test_a_retest_that_is_under_way_is_not_queued_again(database):
+    for op in ("relu", "tanh"):
+        record(database, make_diagnosis(op))
+    with database.write() as session:
+        asked = [([1], "a"), ([1], "a"), ([1], "b"), ([1, 2], "a"), ([2], "a")]
+        assert [retests.ask_for(session, *each).id for each in asked] == [3, 3, 4, 5, 5]
+        jobs.cancel(session, 4)
+        assert retests.ask_for(session, [1], "b").id == 6

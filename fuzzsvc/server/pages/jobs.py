@@ -9,6 +9,7 @@ from fuzzsvc.jobs.service import Service
 from fuzzsvc.server.api import jobs, status
 from fuzzsvc.server.rendering import render
 from fuzzsvc.server.routing import PageRoute, RowId, TheService
+from fuzzsvc.store import builds
 from fuzzsvc.store.requests import DEFAULT_DURATION, JobQuery, JobTemplate
 
 router = APIRouter(route_class=PageRoute)
@@ -44,4 +45,8 @@ def check_page(request: Request, service: TheService) -> Response:
 
 @router.get("/jobs/{id}")
 def job_page(request: Request, id: RowId, service: TheService) -> Response:
-    return render(request, "job.html", job=jobs.get_job(id, service))
+    job = jobs.get_job(id, service)
+    with service.database.read() as session:
+        hits = job.coverage.model_dump()
+        reached = builds.counted(session, job.build, hits) if job.coverage.ops else None
+    return render(request, "job.html", job=job, reached=reached)

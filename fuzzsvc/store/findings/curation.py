@@ -199,7 +199,7 @@ def _detach(session: Session, duplicate: Finding, actor: str) -> None:
     into = require(session, Finding, duplicate.duplicate_of)
     current, given = editable(into), duplicate.before_merge.get("given", {})
     restored = {name: before for name, (before, after) in given.items() if current[name] == after}
-    if (current | restored)["state"] == "reported":
+    if (current | restored)["state"] in ("reported", "duplicate"):  # Perhaps a reported one.
         restored.pop("link", None)
     _set(session, into, restored, actor)
     duplicate.duplicate_of = None

@@ -1,5 +1,6 @@
 """Pages over made-up findings, which need no worker."""
 
+import json
 import re
 from contextlib import closing
 
@@ -7,6 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from fuzzsvc.search.events import Notice
+from fuzzsvc.server.api.jobs import SMALL_PROGRAM
 from fuzzsvc.store.jobs import reports
 from fuzzsvc.store.models import Job
 from fuzzsvc.triage.diagnosis import Comparison, Graph, GraphOp
@@ -61,9 +63,12 @@ def test_markup_stays_text_and_every_page_fits_a_phone(page, deployment):
         reports.add_notice(session.get_one(Job, job), Notice("warning", MARKUP, MARKUP))
     quoting = ["/", "/findings", f"/findings?q={MARKUP}&op={MARKUP}", f"/findings/{finding}"]
     quoting += ["/jobs", f"/jobs/{job}", f"/jobs/new?targets={MARKUP}", "/campaigns"]
+    upload = {"programs": (MARKUP.replace('"', ""), json.dumps(SMALL_PROGRAM))}
+    check = post("/jobs/files", files=upload).json()["id"]
     quoting += [f"/campaigns/{campaign}", f"/campaigns/{campaign}/edit"]
     page.set_viewport_size({"width": 360, "height": 700})
-    for path in [*quoting, "/jobs/check", "/coverage?kind=ops", "/findings/unconfirmed", "/login"]:
+    others = [f"/jobs/{check}", "/jobs/check", "/coverage?kind=ops", "/findings/unconfirmed"]
+    for path in [*quoting, *others, "/login"]:
         page.goto(path)
         assert page.locator("u").count() == 0, path
         assert (MARKUP in page.locator("main").text_content()) == (path in quoting), path

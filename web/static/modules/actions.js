@@ -8,6 +8,8 @@ import { refuse, tell } from "./messages.js";
 import { handsAtRest, on, visit } from "./page.js";
 import { clearProblems, ownProblems, showProblems } from "./problems.js";
 
+const PATIENCE_MILLISECONDS = 120_000; // Enough for an upload. Later calls and links wait meanwhile.
+
 let queue = Promise.resolve();
 let unanswered = 0;
 let refusals = 0;
@@ -29,18 +31,16 @@ export async function leave(url) {
   else visit.isEnding = false;
 }
 
-function describe(source, more) {
+function describe(source, ids) {
   const { api, body: fixed, then, done } = source.dataset;
   const [method, url] = api.split(" ");
   const form = source instanceof HTMLFormElement ? source : null;
-  const request = { method, keepalive: !form };
-  if (form?.enctype === "multipart/form-data") request.body = multipartBody(form);
-  else {
-    request.body = form || more ? JSON.stringify(form ? jsonBody(form) : { ...JSON.parse(fixed ?? "{}"), ...more }) : fixed;
-    request.headers = { "Content-Type": "application/json" };
-  }
+  const request = { method, body: fixed, keepalive: !form };
+  if (form) request.body = form.enctype === "multipart/form-data" ? multipartBody(form) : JSON.stringify(jsonBody(form));
+  if (ids) request.body = JSON.stringify({ ...JSON.parse(fixed ?? "{}"), ids });
+  if (typeof request.body === "string") request.headers = { "Content-Type": "application/json" };
   const label = (form?.querySelector("button:not([type=button])") ?? source).textContent.trim();
-  const name = more ? `${label} #${more.ids.join(", #")}` : label;
+  const name = ids ? `${label} ${ids.length > 3 ? `${ids.length} findings` : `#${ids.join(", #")}`}` : label;
   const values = form ? fieldsOf(form).map((field) => [field, entered(field)]) : [];
   return { url, request, form, values, name, then, done, signature: `${api} ${request.body}` };
 }
@@ -50,7 +50,7 @@ async function send({ url, request, form, values, name, then, done }) {
   if (form) clearProblems(form);
   const problems = form ? await ownProblems(form) : [];
   if (problems.length) return showProblems(form, problems), "refused";
-  const response = await fetch(url, request).catch(() => null);
+  const response = await fetch(url, { ...request, signal: AbortSignal.timeout(PATIENCE_MILLISECONDS) }).catch(() => null);
   const answer = (await response?.json().catch(() => null)) ?? {};
   if (!response?.ok && !answer.detail) {
     refuse(`No answer to “${name}”. See whether it was done before you try again.`);
@@ -66,16 +66,20 @@ async function send({ url, request, form, values, name, then, done }) {
   return "done";
 }
 
-// `more` goes into a button's body. Gives what `send` gave, if the call was made.
-export async function act(source, more) {
-  const call = describe(source, more);
+// `ids` are the findings that a button acts on. Gives what `send` gave, if the call was made.
+export async function act(source, ids) {
+  const call = describe(source, ids);
   if (call.signature === latest?.signature) return;
   if (visit.isEnding) return refuse(`“${call.name}” was not done, because another page was loading.`);
   if (source.dataset.confirm && !confirm(source.dataset.confirm)) return;
   latest = call;
   visit.isEnding = Boolean(call.then);
   count(1);
-  queue = queue.then(() => send(call)).then((outcome) => ((refusals += outcome !== "done"), outcome));
+  queue = queue.then(async () => {
+    const outcome = await send(call);
+    if (outcome !== "done") refusals++;
+    return outcome;
+  });
   const outcome = await queue;
   count(-1);
   if (call.then && outcome === "done") return outcome;

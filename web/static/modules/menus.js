@@ -2,7 +2,7 @@
 // Keys change a closed menu one option at a time, so they only choose with Enter.
 
 import { drawn, enter, isEdited } from "./fields.js";
-import { tell } from "./messages.js";
+import { hint } from "./messages.js";
 import { on } from "./page.js";
 
 const MENUS = "select[data-acts]";
@@ -29,6 +29,6 @@ on("keydown", MENUS, (menu, event) => {
 on("change", MENUS, (menu) => {
   if (!byKey) return choose(menu);
   undecided = menu;
-  tell("Press Enter to apply it");
+  hint("Press Enter to apply it");
 });
 on("focusout", MENUS, (menu) => menu === undecided && enter(menu, drawn(menu)));

@@ -32,6 +32,7 @@ function show(message) {
 }
 
 export const tell = (text, changes) => show({ text, undo: changes?.length && JSON.stringify(changes), at: Date.now() });
+export const hint = (text) => show({ text }); // For this page only.
 export const refuse = (text) => show({ text, refusal: true, at: Date.now() });
 
 addEventListener("pagehide", () => {

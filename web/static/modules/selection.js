@@ -28,7 +28,7 @@ async function actOnSelection(source) {
   const boxes = ticked.length ? ticked : [boxUnderCursor()].filter(Boolean);
   if (!boxes.length) return refuse("Select a finding first, or go to one with j.");
   tick(ticked, false);
-  const outcome = await act(source, { ids: boxes.map((box) => Number(box.value)) });
+  const outcome = await act(source, boxes.map((box) => Number(box.value)));
   if (outcome === "unanswered") tick(ticked, true);
 }
 

@@ -40,24 +40,25 @@ def overview(session: Session) -> Overview:
         .limit(1)
     )
     news = findings.search(session, news_query(since))
-    running, queued, ended, automatic = (
+    running, queued, automatic = (
         jobs.search(session, query)
         for query in (
             JobQuery(state=["running"]),
             JobQuery(state=["queued"], limit=MOST_JOBS),
-            JobQuery(state=["done", "failed", "cancelled"], limit=MOST_JOBS),
             JobQuery(state=["queued", "running"], origin="automatic", limit=1),
         )
     )
+    listed = Job.origin != "automatic"
+    ended = select(Job).where(listed, Job.finished_at.is_not(None)).order_by(Job.id.desc())
     return Overview(
         since=since,
         news=news.items,
         news_total=news.total,
         findings=findings_by_state(session),
-        jobs=jobs_by_state(session, Job.origin != "automatic"),
+        jobs=jobs_by_state(session, listed),
         automatic_retests=automatic.total,
         active_jobs=running.items + queued.items,
-        recent_jobs=ended.items,
+        recent_jobs=jobs.summaries(session, session.scalars(ended.limit(MOST_JOBS)).all()),
         workers=workers.alive(session),
         causes=trends.causes_over_time(session),
         runs=trends.latest_jobs(session, builds.default_name()),

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from sqlalchemy import ColumnElement, CompoundSelect, Select, and_, func, or_, select, union
+from sqlalchemy import ColumnElement, Select, and_, exists, func, or_, select
 from sqlalchemy.orm import Session, aliased, defer
 
 from fuzzsvc.store.columns import printable
@@ -132,7 +132,7 @@ def _matching(query: FindingQuery) -> Select[Finding]:
         conditions.append(Finding.id.in_(tagged))
     circumstances = query.model_dump(include={"symptom", "pipeline", "build"}, exclude_none=True)
     if len(circumstances) > 1:
-        conditions.append(_holds(_failing(circumstances)))
+        conditions.append(_has_failed(circumstances))
     if query.since:
         conditions.append(Finding.changed_at >= query.since)
     if query.job:
@@ -147,15 +147,14 @@ def _matching(query: FindingQuery) -> Select[Finding]:
     return statement.order_by(ORDERS[query.sort], *ties, Finding.id)
 
 
-def _failing(circumstances: dict[str, str]) -> CompoundSelect[int]:
-    """The variants that failed in all of these at once. A verdict holds only its last symptom."""
-    return union(
-        select(Verdict.variant_id).filter_by(result="fails", **circumstances),
-        select(Sample.variant_id).filter_by(**circumstances),
-    )
+def _has_failed(circumstances: dict[str, str]) -> ColumnElement[bool]:
+    """In all of these at once. A verdict holds only its last symptom, so samples count too."""
+    verdict = select(Verdict).filter_by(variant_id=Variant.id, result="fails", **circumstances)
+    sample = select(Sample).filter_by(variant_id=Variant.id, **circumstances)
+    return exists().where(Variant.finding_id == Finding.id, verdict.exists() | sample.exists())
 
 
-def _holds(variants: Select[int] | CompoundSelect[int]) -> ColumnElement[bool]:
+def _holds(variants: Select[int]) -> ColumnElement[bool]:
     return Finding.id.in_(select(Variant.finding_id).where(Variant.id.in_(variants)))
 
 
@@ -171,8 +170,8 @@ def _mentions(text: str) -> ColumnElement[bool]:
 def _has_word(word: str) -> ColumnElement[bool]:
     """In its text, or in the link to its report or to that of a duplicate."""
     linked = aliased(Finding)
-    reported = select(func.coalesce(linked.duplicate_of, linked.id)).where(
-        linked.link.icontains(word, autoescape=True)
+    reported = select(linked.duplicate_of).where(
+        linked.state == "duplicate", linked.link.icontains(word, autoescape=True)
     )
     return or_(
         Finding.search_text.contains(word, autoescape=True),

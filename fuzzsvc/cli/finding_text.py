@@ -4,7 +4,9 @@ import re
 from collections.abc import Sequence
 
 from fuzzsvc.cli import printing
+from fuzzsvc.report import wording
 from fuzzsvc.store.views import FindingDetail, FindingSummary
+from fuzzsvc.triage.cause import Site
 
 # An underscore within a word is plain text in Markdown, and every op and pass name has some.
 MARKUP = re.compile(r"[\\`*|<>\[\]&]|\b_|_\b")
@@ -17,10 +19,13 @@ def print_detail(finding: FindingDetail) -> None:
         ("state", [finding.state, finding.severity, *filter(None, [finding.link])]),
         ("duplicate of", finding.duplicate_of),
         ("trigger", "; ".join(diagnosis.trigger)),
+        ("how often", wording.frequency(diagnosis.cause)),
         ("blame", printing.blame(finding)),
+        *((f"site on {name}", _site(each.site)) for name, each in diagnosis.cause.culprits.items()),
+        ("source", finding.site.url),
         ("releases", releases(finding)),
         *((each.pipeline, f"{each.symptom}: {each.summary}") for each in diagnosis.evidence),
-        *((f"avoid on {each.pipeline}", each.workaround) for each in diagnosis.evidence),
+        *((f"avoid on {name}", line or "none known") for name, line in finding.workarounds.items()),
         ("passes if", diagnosis.nearest_passing_change),
         ("right under", diagnosis.curing_instruction_set),
         ("reproduced", f"{diagnosis.reproductions} of {diagnosis.attempts} times"),
@@ -33,6 +38,12 @@ def print_detail(finding: FindingDetail) -> None:
     printing.table(["", ""], [fact for fact in facts if fact[1]])
     print()
     print_matrices([finding])
+
+
+def _site(site: Site) -> str:
+    return ", ".join(
+        filter(None, (wording.site_name(site), wording.source_name(site), site.function))
+    )
 
 
 def print_matrices(findings: Sequence[FindingDetail]) -> None:

@@ -110,7 +110,11 @@ def _print_report(job: JobDetail, verdict: JobVerdict) -> None:
             f"{', '.join(finding.symptoms)} on {', '.join(finding.pipelines)};"
             f" blame: {printing.blame(finding)}",
             f"hit by: {printing.first_few(list(finding.targets))}" if finding.targets else "",
-            f"workaround: {finding.workaround}" if finding.workaround else "",
+            *(
+                f"workaround on {name}: {line}"
+                for name, line in finding.workarounds.items()
+                if line
+            ),
         ]
         print(printing.harmless("\n    ".join(filter(None, lines))))
     for target, failures in report.untriaged.items():

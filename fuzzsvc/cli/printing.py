@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 
+from fuzzsvc.report.wording import site_name
 from fuzzsvc.store.views import FindingSummary, ReportedFinding
 
 CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -40,8 +41,8 @@ def cell(value: object) -> str:
 
 
 def blame(finding: FindingSummary) -> str:
-    culprits = ", ".join(finding.blame.passes or [f"the {op} kernel" for op in finding.blame.ops])
-    return (culprits or "unknown") + (" (not oneDNN)" if finding.blame.onednn_innocent else "")
+    culprits = ", ".join(finding.blame.passes) or site_name(finding.site)
+    return culprits + (" (not oneDNN)" if finding.blame.onednn_innocent else "")
 
 
 def standing(finding: ReportedFinding) -> str:

@@ -40,3 +40,8 @@ def renamed(program: ProgramConfig, names: Mapping[str, str]) -> ProgramConfig:
 
 def renamed_slots(slots: Slots, names: Mapping[str, str]) -> Slots:
     return {slot: tuple([names.get(name, name) for name in each]) for slot, each in slots.items()}
+
+
+def unused_name(program: ProgramConfig, stem: str) -> str:
+    """Longer than any that the program has, so it also serves as a prefix."""
+    return f"{stem}_" + "_" * max(map(len, tensor_names(program)))

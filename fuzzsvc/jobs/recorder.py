@@ -94,7 +94,9 @@ class Recorder:
         placed: list[events.Recognised] = []
 
         def write(session: Session, shard: Shard) -> None:
-            variant_id = recording.place(session, shard.job, event.diagnosis, self.causes)
+            variant_id = recording.place(
+                session, shard.job, event.diagnosis, self.causes, event.shared_workarounds
+            )
             placed[:] = [events.Recognised(variant_id, event.occurrence, event.serial)]
             if count_at_once:
                 recording.count(session, shard.job, self._uncounted(placed[0]))

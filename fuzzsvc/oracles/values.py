@@ -3,23 +3,21 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.ir.tensor import Array
-from fuzzsvc.runner.logs import RAISED
 from fuzzsvc.runner.outcome import Outcome
-from fuzzsvc.triage.diagnosis import Symptom
 
+# Worst first. A wrong value harms users without their knowing; an error at least says so.
+Symptom = Literal["wrong-value", "wrong-shape", "wrong-dtype", "crash", "hang", "error"]
+SYMPTOMS: tuple[Symptom, ...] = get_args(Symptom)
 Values = list[list[Array]]  # By run, then by output.
 # The last three are no judgement: the plain run rejects the program, the pipeline cannot load
 # it even without oneDNN, or one side met a limit, which `Verdict.outcome.exhausted` names.
 Status = Literal["right", "wrong", "inconclusive", "invalid", "unsupported", "exhausted"]
-
-
-CONVERTERS = ("quantize", "dequantize", "requantize")
 
 
 class Bounds(NamedTuple):
@@ -55,21 +53,6 @@ class Verdict:
     @property
     def judged(self) -> bool:
         return self.status in ("right", "wrong", "inconclusive")
-
-    @property
-    def while_loading(self) -> bool:
-        """Whether it failed in the passes, before any kernel could run."""
-        return self.outcome.failed_loading
-
-    @property
-    def signature(self) -> str:
-        """What stays the same while one fault shows. Heap damage may crash or hang by chance."""
-        if self.symptom == "error":
-            raised = RAISED.search(self.outcome.log)
-            if raised and raised[1] in CONVERTERS:  # No program has these, so they say a lot.
-                return f"error: raised by {raised[1]}"
-            return f"error: {error_gist(self.outcome.error or '')}"
-        return "crash" if self.symptom in ("crash", "hang") else "wrong"
 
 
 def bounds_for(program: ProgramConfig) -> Bounds:
@@ -159,9 +142,3 @@ def error_line(error: str) -> str:
     """Paddle's own sentence, without the Python stack before it and the hint after it."""
     found = re.search(r"(?:\([A-Z]\w+\)|\b[A-Z]\w+Error:) (?!\(|In user code)(.+)", error)
     return " ".join((found[1] if found else error).split())
-
-
-def error_gist(error: str) -> str:
-    """The same for one error, whatever the shapes and names."""
-    site = re.search(r"\(at \S*?([\w.]+:\d+)\)", error)
-    return site[1] if site else re.sub(r"\[.*?\]|-?\d+", "", error_line(error))[:100]

@@ -9,7 +9,9 @@ import zipfile
 import numpy as np
 
 from fuzzsvc.ir.reading import from_json
+from fuzzsvc.report import wording
 from fuzzsvc.runner.encoding import with_plain_names
+from fuzzsvc.triage.cause import Site
 from fuzzsvc.triage.diagnosis import Diagnosis
 
 MAIN_GUARD = 'if __name__ == "__main__":\n'
@@ -52,10 +54,11 @@ def saved_model(diagnosis: Diagnosis) -> bytes:
 def issue_markdown(diagnosis: Diagnosis) -> str:
     """Under the two headings of the bug report form in Paddle's tracker."""
     environment, blame = diagnosis.environment, diagnosis.blame
-    culprit = "Pass" if blame.passes else "Kernel"
+    cause = diagnosis.cause
     facts = {
         "When": "; ".join(map(_text, diagnosis.trigger)),
-        culprit: ", ".join(map(_text, blame.passes or blame.ops)),
+        "How often": wording.frequency(cause),
+        **{f"Site on {name}": _site(each.site) for name, each in cause.culprits.items()},
         "oneDNN": "not to blame: it also fails with oneDNN off" * blame.onednn_innocent,
         "Ops that show it": ", ".join(map(_text, diagnosis.affected_ops)),
         "Nearest passing program": _text(diagnosis.nearest_passing_change or ""),
@@ -69,8 +72,11 @@ def issue_markdown(diagnosis: Diagnosis) -> str:
         parts.append(f"**On {evidence.pipeline}:** {_text(evidence.summary)}")
         if evidence.output:
             parts.append(_fenced(evidence.output[:2_000], "text"))
+        heading = f"Workaround on {evidence.pipeline}:"
         if evidence.workaround:
-            parts += ["Workaround:", _fenced(evidence.workaround, "python")]
+            parts += [heading, _fenced(evidence.workaround, "python")]
+        else:
+            parts.append(f"{heading} none known.")
     parts += ["To reproduce:", _fenced(diagnosis.script, "python")]
     parts.append("### Additional Supplementary Information")
     parts.append(
@@ -79,6 +85,15 @@ def issue_markdown(diagnosis: Diagnosis) -> str:
         f"math threads: {environment.threads}."
     )
     return "\n\n".join(parts) + "\n"
+
+
+def _site(site: Site) -> str:
+    words = [_text(wording.site_name(site))]
+    if site.source:
+        words.append(f"[{_text(wording.source_name(site))}]({site.url})")
+    if site.function:
+        words.append(f"in {_text(site.function)}")
+    return ", ".join(words)
 
 
 def _text(text: str) -> str:

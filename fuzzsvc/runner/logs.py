@@ -12,6 +12,9 @@ PASS_EVENT = re.compile(
 PRIMITIVE = re.compile(r"_verbose,(?:v1,)?(?:primitive,)?exec,cpu,(.*),[\d.e+-]+\n")
 LEGACY_KERNEL = re.compile(r"op type:(\w+), expected_kernel_key:[^\n]*library_type\[(\w+)")
 PIR_KERNEL = re.compile(r' = "(onednn_kernel|\w*\(onednn)?[^\n]*?kernel_name:"(\w+)"')
+PLUMBING = re.compile(
+    r"\w*layout|(de|re)?quantize|load_combine|\w*feed|fetch|data|memcpy\w*|full\w*"
+)
 RAISED = re.compile(r"(?:\w+\.)?(\w+) raises an [\w :]+")
 PIR_OP = re.compile(
     r'^ *\((.*?)\) = "([\w.]+)[^"]*" \((.*?)\) \{(.*)\} : .* -> (.*)$', re.MULTILINE
@@ -27,6 +30,11 @@ LAST_PIR_PASS = "inplace_pass"
 class Kernel(NamedTuple):
     name: str  # A legacy op type, or on PIR a kernel's own name.
     onednn: bool
+
+    @property
+    def moves_data(self) -> bool:
+        """Paddle adds such kernels to a program, around those that compute."""
+        return bool(PLUMBING.fullmatch(self.name))
 
 
 def listed_passes(log: str) -> list[str]:

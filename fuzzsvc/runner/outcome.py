@@ -29,6 +29,12 @@ class Outcome:
         """In the translator or the passes, before any kernel could run."""
         return logs.RUNNING not in self.log if self.signal or self.hung else self.stage == "load"
 
+    @property
+    def raiser(self) -> str | None:
+        """The op that passed on an error of oneDNN's."""
+        raised = logs.RAISED.search(self.log)
+        return raised[1] if raised else None
+
     @cached_property
     def passes(self) -> list[str]:
         return logs.fired_passes(self.log)

@@ -4,9 +4,10 @@ import itertools
 import traceback
 from collections.abc import Iterator
 
-from fuzzsvc.ir.pipelines import BY_NAME, Pipeline
+from fuzzsvc.ir.pipelines import Pipeline
 from fuzzsvc.ir.writing import to_json
 from fuzzsvc.oracles.values import Verdict
+from fuzzsvc.report.evidence import OUTPUT_KEPT
 from fuzzsvc.runner.errors import Exhausted
 from fuzzsvc.runner.exhaustion import out_of_own_memory
 from fuzzsvc.search import events
@@ -14,7 +15,6 @@ from fuzzsvc.search.coverage.corpus import MAX_KEPT_SIZE
 from fuzzsvc.search.screen.screening import Failure
 from fuzzsvc.search.tally import Tally
 from fuzzsvc.transform.reshaping import size_of
-from fuzzsvc.triage.evidence import OUTPUT_KEPT
 from fuzzsvc.triage.investigation import Conclusion, Investigator
 
 _serials = itertools.count()
@@ -60,7 +60,7 @@ class Backlog:
         serial, kinds = next(_serials), set()
         for failure in failures:
             for conclusion in self._investigator.investigate(
-                failure.program, failure.pipeline.name, failure.verdict, failure.history
+                failure.program, failure.pipeline, failure.verdict, failure.history
             ):
                 kinds.add(conclusion.kind)
                 known = conclusion.kind == "known"
@@ -83,9 +83,11 @@ class Backlog:
 
 def _events_of(failure: Failure, conclusion: Conclusion, serial: int) -> Iterator[events.Event]:
     verdict = conclusion.verdict
-    occurrence = _occurrence(failure, BY_NAME[conclusion.pipeline], verdict)
+    occurrence = _occurrence(failure, conclusion.pipeline, verdict)
     if conclusion.diagnosis:
-        yield events.Diagnosed(conclusion.diagnosis, occurrence, serial)
+        yield events.Diagnosed(
+            conclusion.diagnosis, occurrence, serial, conclusion.shared_workarounds
+        )
     elif conclusion.kind == "known":
         yield events.Recognised(conclusion.variant_id, occurrence, serial)
     elif conclusion.kind == "unconfirmed":

@@ -1,11 +1,14 @@
 """What the fuzz loop reports. The command line and the workers consume the same stream."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from fuzzsvc.oracles.values import Symptom
 from fuzzsvc.search.knowledge import CorpusEntry
-from fuzzsvc.triage.diagnosis import Diagnosis, Environment, ProgramJson, Symptom
+from fuzzsvc.triage.diagnosis import Diagnosis, Environment, ProgramJson
+from fuzzsvc.triage.workaround import Verified
 
 
 @dataclass(frozen=True)
@@ -55,13 +58,13 @@ class Occurrence:
 class Diagnosed:
     """A failure went through triage. Store it before taking the next event: the loop reads it back.
 
-    Another worker may have met its cause meanwhile, so the store decides with
-    `triage.grouping.same_variant` and `same_cause` whether it is new.
+    Another worker may have met its cause meanwhile, so the store decides whether it is new.
     """
 
     diagnosis: Diagnosis
     occurrence: Occurrence
     serial: int | None = None  # As in `Recognised`.
+    shared_workarounds: Sequence[Verified] = ()
 
 
 @dataclass(frozen=True)

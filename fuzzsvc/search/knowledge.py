@@ -5,6 +5,7 @@ from typing import Protocol
 
 from fuzzsvc.triage.cause import Cause
 from fuzzsvc.triage.diagnosis import ProgramJson
+from fuzzsvc.triage.workaround import StoredVariant
 
 
 @dataclass(frozen=True)
@@ -12,7 +13,6 @@ class KnownCause:
     """One variant of a finding. Merging and splitting move variants; their ids never change."""
 
     variant_id: int
-    finding_id: int
     cause: Cause
 
 
@@ -25,8 +25,10 @@ class CorpusEntry:
 
 
 class Knowledge(Protocol):
-    """Each call returns what was added since the last call, by any worker; the first, all."""
+    """The news are what any worker has added since the last call; at the first, all."""
 
     def new_causes(self) -> list[KnownCause]: ...
 
     def new_corpus(self) -> list[CorpusEntry]: ...
+
+    def variant(self, variant_id: int) -> StoredVariant: ...

@@ -77,6 +77,8 @@ class Variant(Base):
     occurrences: Mapped[int] = mapped_column(BigInteger, default=0)
     symptoms: Mapped[list[Any]]  # The diagnosis's, and those of later occurrences.
     pipelines: Mapped[list[Any]]
+    # By pipeline, all that were seen to cure it: its own, and those of its relatives.
+    workarounds: Mapped[dict[str, Any]] = mapped_column(server_default="{}")
     cause: Mapped[dict[str, Any]] = mapped_column(deferred=True)
     diagnosis: Mapped[dict[str, Any]] = mapped_column(deferred=True)
 

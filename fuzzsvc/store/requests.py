@@ -16,8 +16,8 @@ from pydantic import (
 from fuzzsvc.ir.pipelines import PipelineName
 from fuzzsvc.ir.program import Precision
 from fuzzsvc.ir.schema import LowerCase
+from fuzzsvc.oracles.values import Symptom
 from fuzzsvc.store.jobs import cron
-from fuzzsvc.triage.diagnosis import Symptom
 
 DEFAULT_DURATION = 60.0
 DEFAULT_CHECK_DURATION = 300.0

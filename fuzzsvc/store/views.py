@@ -6,6 +6,7 @@ from typing import Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
+from fuzzsvc.oracles.values import Symptom
 from fuzzsvc.store.requests import (
     CommandTemplate,
     FindingState,
@@ -15,7 +16,8 @@ from fuzzsvc.store.requests import (
     JobTemplate,
     Severity,
 )
-from fuzzsvc.triage.diagnosis import Blame, Diagnosis, Environment, ProgramJson, Symptom
+from fuzzsvc.triage.cause import Site
+from fuzzsvc.triage.diagnosis import Blame, Diagnosis, Environment, ProgramJson
 
 Item = TypeVar("Item")
 HistoryKind = Literal[
@@ -25,6 +27,7 @@ HistoryKind = Literal[
     "severity",
     "link",
     "comment",
+    "regrouped",
     "merge",
     "split",
     "fixed",
@@ -59,6 +62,7 @@ class FindingSummary(View):
     severity: Severity
     symptoms: list[Symptom]
     pipelines: list[str]
+    site: Site
     blame: Blame
     ops: list[str]  # Every op that it is known to involve.
     precisions: list[str]
@@ -66,7 +70,10 @@ class FindingSummary(View):
     first_bad: str | None
     last_good: str | None  # The newest build before `first_bad` on which it passes.
     fixed_in: str | None
-    workaround: str | None
+    workarounds: dict[
+        str, str | None
+    ]  # By pipeline, each verified on all variants that fail there.
+    workaround: str | None  # One of those.
     link: str | None
     duplicate_of: int | None
     variant_count: int

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from fuzzsvc.ir.errors import InvalidProgram
-from fuzzsvc.ir.names import renamed, renamed_slots, tensor_names
+from fuzzsvc.ir.names import renamed, renamed_slots, tensor_names, unused_name
 from fuzzsvc.ir.program import OpConfig, ProgramConfig
 from fuzzsvc.ir.tensor import Array, TensorConfig
 from fuzzsvc.ops.catalog import DECLARATIONS
@@ -27,6 +27,15 @@ def producers_of(program: ProgramConfig) -> list[list[int]]:
     """For each op, the ops whose results it reads."""
     writer = {name: index for index, names in enumerate(results_of(program)) for name in names}
     return [sorted({writer[name] for name in op.reads() if name in writer}) for op in program.ops]
+
+
+def main_results(op: OpConfig) -> tuple[str, ...]:
+    slots = DECLARATIONS[op.type].output_slots if op.type in DECLARATIONS else op.outputs
+    return op.outputs.get(next(iter(slots), ""), ())
+
+
+def is_axis(attribute: str) -> bool:
+    return "axis" in attribute or attribute in ("axes", "dim")
 
 
 def leaves_of(program: ProgramConfig) -> dict[str, TensorConfig]:
@@ -140,6 +149,13 @@ def with_attribute(program: ProgramConfig, index: int, name: str, value: Any) ->
     return with_op(program, index, attrs={**program.ops[index].attrs, name: value})
 
 
+def siblings_of(op_type: str) -> list[str]:
+    family = DECLARATIONS[op_type].family
+    return [
+        name for name, each in DECLARATIONS.items() if each.family == family and name != op_type
+    ]
+
+
 def with_sibling(program: ProgramConfig, index: int, sibling: str) -> ProgramConfig:
     """One name may mean different things to two siblings, as alpha does to elu and leaky_relu."""
     op = program.ops[index]
@@ -156,9 +172,7 @@ def with_sibling(program: ProgramConfig, index: int, sibling: str) -> ProgramCon
     return with_op(program, index, type=sibling, attrs=attrs, outputs=outputs)
 
 
-def with_stand_in(
-    program: ProgramConfig, index: int, values: dict[str, Array]
-) -> ProgramConfig | None:
+def with_relu(program: ProgramConfig, index: int, values: dict[str, Array]) -> ProgramConfig | None:
     """With a relu in one op's place, which any pass or kernel should be able to live with."""
     op, results = program.ops[index], results_of(program)[index]
     if len(results) != 1 or results[0] not in values:
@@ -186,7 +200,7 @@ def with_own_operand(
 ) -> ProgramConfig:
     """One operand of one op becomes a new input, which nothing else reads."""
     op = program.ops[index]
-    name = "own_" + "_" * max(map(len, tensor_names(program)))
+    name = unused_name(program, "own")
     names = (*op.inputs[slot][:position], name, *op.inputs[slot][position + 1 :])
     old = op.inputs[slot][position]
     in_place = renamed_slots(op.outputs, {old: name}) if old in leaves_of(program) else op.outputs
@@ -227,3 +241,16 @@ def _unusual_attributes(op: OpConfig) -> dict[str, Any]:
         for name, value in op.attrs.items()
         if name not in declared or declared[name].required or value != declared[name].default
     }
+
+
+def outline(program: ProgramConfig) -> set[str]:
+    """Everything about it but its data, to tell whether and where two programs differ."""
+    facts = {repr((program.predictors, program.precision, program.settings, program.outputs))}
+    facts.add(repr([id(each) for each in program.earlier]))
+    facts.add(repr([run.fresh_thread for run in program.runs]))
+    groups = (program.inputs, program.weights, *(run.inputs for run in program.runs))
+    for group, tensors in enumerate(groups):
+        facts.update(repr((group, name, each.shape, each.dtype)) for name, each in tensors.items())
+    for op in program.ops:
+        facts.update(repr((op.outputs, each)) for each in (*op.attrs.items(), *op.inputs.items()))
+    return facts

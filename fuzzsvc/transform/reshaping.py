@@ -2,20 +2,32 @@
 
 import math
 from collections import deque
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from itertools import islice
+from random import Random
 
 import numpy as np
 
 from fuzzsvc.ir.errors import InvalidProgram
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.ir.tensor import Shape, TensorConfig
+from fuzzsvc.ops.builder import Builder
 from fuzzsvc.ops.catalog import DECLARATIONS
 from fuzzsvc.ops.validity import validate
-from fuzzsvc.transform.edits import declared_for, leaves_of, signatures_of, with_attribute
+from fuzzsvc.transform.edits import (
+    declared_for,
+    is_axis,
+    leaves_of,
+    signatures_of,
+    with_attribute,
+    with_op,
+)
 
+Programs = Iterator[ProgramConfig]
+
+LARGE = 8  # Below a vector's width, kernels take one path whatever the size.
 REPAIR_ATTEMPTS = 40
 GROWTH = 64  # Of one dimension, at most.
 ROOM = 20_000  # Elements that a repair may grow a smaller program to.
@@ -114,6 +126,10 @@ def _holds_sizes(op_type: str, name: str) -> bool:
     return name in attributes and attributes[name].holds_sizes
 
 
+def valid(program: ProgramConfig, variations: Iterable[ProgramConfig]) -> Programs:
+    return filter(None, (repaired(variation, program) for variation in variations))
+
+
 def repaired(changed: ProgramConfig, original: ProgramConfig) -> ProgramConfig | None:
     """The nearest valid program that keeps the change, found from the sizes that clash."""
     lenient, room = _is_foreign(original), max(size_of(original), ROOM)
@@ -194,3 +210,15 @@ def _repairs(program: ProgramConfig, error: InvalidProgram) -> Iterator[ProgramC
                 yield with_attribute(program, index, name, free)
         elif error.clash and type(value) is int and value in error.clash:
             yield with_attribute(program, index, name, sum(error.clash) - value)
+    if len(shapes) == len(op.inputs) == 1 and op.type in DECLARATIONS and not error.clash:
+        yield from _redrawn(program, index, next(iter(shapes)))
+
+
+def _redrawn(program: ProgramConfig, index: int, operand: Shape) -> Programs:
+    """Axes that no longer fit the operand's rank are drawn anew, as the op's declaration would."""
+    op, builder = program.ops[index], Builder(Random(0))
+    builder.appetite = 0
+    if builder.attempt(lambda: builder.grow(op.type, builder.input(operand))):
+        axes = {name: each for name, each in builder.ops[-1].attrs.items() if is_axis(name)}
+        if axes and len(builder.ops) == 1:
+            yield with_op(program, index, attrs={**op.attrs, **axes})

@@ -1,10 +1,10 @@
 """Programs that differ a little from a given one, with the same ops in the same order."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import fields, replace
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -13,32 +13,16 @@ from fuzzsvc.ir.tensor import Shape, TensorConfig, is_float
 from fuzzsvc.ops.catalog import DECLARATIONS
 from fuzzsvc.transform import edits
 from fuzzsvc.transform.reshaping import (
-    repaired,
+    LARGE,
+    Programs,
+    valid,
     with_shapes,
     with_size,
     with_size_replaced,
     with_tensors,
 )
-from fuzzsvc.triage.conditions import (
-    LARGE,
-    is_negative_axis,
-    main_results,
-)
 
-Programs = Iterator[ProgramConfig]
 Item = TypeVar("Item")
-
-
-def valid(program: ProgramConfig, variations: Iterable[ProgramConfig]) -> Programs:
-    return filter(None, (repaired(variation, program) for variation in variations))
-
-
-def neutralising(program: ProgramConfig) -> Programs:
-    yield from simpler_histories(program)
-    yield from simpler_ops(program)
-    yield from _unshared(program)
-    yield from _ordinary_shapes(program)
-    yield from smaller_shapes(program)
 
 
 def simpler_histories(program: ProgramConfig) -> Programs:
@@ -93,7 +77,14 @@ def shorter(items: tuple[Item, ...], may_be_empty: bool = False) -> Iterator[tup
 
 
 def simpler_ops(program: ProgramConfig) -> Programs:
-    leaves = edits.leaves_of(program)
+    yield from simpler_results(program)
+    yield from usual_types(program)
+    for index in range(len(program.ops)):
+        yield from simpler_op(program, index)
+
+
+def simpler_results(program: ProgramConfig) -> Programs:
+    """Fetched once, from an op's main slot, and computed at run time."""
     for name in program.outputs:
         fewer = replace(program, outputs=tuple(each for each in program.outputs if each != name))
         if fewer.outputs and len(edits.tidied(fewer).ops) == len(program.ops):
@@ -101,18 +92,20 @@ def simpler_ops(program: ProgramConfig) -> Programs:
     for op in program.ops:
         if op.inputs and set(op.reads()) <= program.weights.keys():
             yield edits.with_role(program, next(op.reads()), weight=False)
-        main = dict.fromkeys(op.writes(), (*main_results(op), "")[0])
-        if any(name in main and name not in main_results(op) for name in program.outputs):
+        main = dict.fromkeys(op.writes(), (*edits.main_results(op), "")[0])
+        if any(name in main and name not in edits.main_results(op) for name in program.outputs):
             yield replace(
                 program,
                 outputs=tuple(dict.fromkeys(main.get(name, name) for name in program.outputs)),
             )
+
+
+def usual_types(program: ProgramConfig) -> Programs:
+    leaves = edits.leaves_of(program)
     for dtype in dict.fromkeys(tensor.dtype for tensor in leaves.values()):
         names = [name for name, tensor in leaves.items() if tensor.dtype == dtype]
         wanted = () if dtype == "float32" else ("float32", "int64")[: 1 + (dtype == "int32")]
         yield from (with_tensors(program, names, partial(_converted, each)) for each in wanted)
-    for index in range(len(program.ops)):
-        yield from _simpler_op(program, index)
 
 
 def _converted(dtype: str, name: str, tensor: TensorConfig) -> TensorConfig:
@@ -122,11 +115,13 @@ def _converted(dtype: str, name: str, tensor: TensorConfig) -> TensorConfig:
     return TensorConfig.of(np.asarray(values).astype(dtype), tensor.lod)
 
 
-def _simpler_op(program: ProgramConfig, index: int) -> Programs:
+def simpler_op(program: ProgramConfig, index: int) -> Programs:
     op = program.ops[index]
     declaration = DECLARATIONS.get(op.type)
     declared = declaration.attributes if declaration else {}
-    first = edits.signatures_of(program)[0].get(next(op.reads(), ""))
+    signatures = edits.signatures_of(program)[0]
+    first = signatures.get(next(op.reads(), ""))
+    result = signatures.get(next(iter(edits.main_results(op)), ""))
     for name, value in op.attrs.items():
         if name not in declared:
             rest = {other: each for other, each in op.attrs.items() if other != name}
@@ -140,9 +135,10 @@ def _simpler_op(program: ProgramConfig, index: int) -> Programs:
                     yield with_shapes(usual, [operand], _transposed)
             if not declared[name].required or isinstance(value, str | bool):
                 yield usual
-            if first and is_negative_axis(name, value):
-                axes = np.where(np.less(value, 0), np.add(value, first.rank), value).tolist()
-                yield edits.with_attribute(program, index, name, axes)
+            if first and result:
+                for plainer in _plainer_values(name, value, first.shape, result.shape):
+                    if plainer != value:
+                        yield edits.with_attribute(program, index, name, plainer)
     for slot, names in op.inputs.items():
         marks = declaration.input_slots.get(slot, "") if declaration else ""
         for kept in shorter(names, may_be_empty="?" in marks) if marks else ():
@@ -150,6 +146,37 @@ def _simpler_op(program: ProgramConfig, index: int) -> Programs:
             changed = edits.tidied(edits.with_op(program, index, inputs=inputs))
             if len(changed.ops) == len(program.ops):
                 yield changed
+
+
+def _plainer_values(name: str, value: Any, operand: Shape, result: Shape) -> Iterator[Any]:
+    """Sizes written out; axes counted from the front, in order, and alone."""
+    if name == "shape":
+        yield from (
+            [result[n] if size == gone else size for n, size in enumerate(value)]
+            for gone in (0, -1)
+            if len(value) == len(result)
+        )
+    if edits.is_axis(name):
+        rank = max(len(operand), len(result))
+        yield np.where(np.less(value, 0), np.add(value, rank), value).tolist()
+        if isinstance(value, list) and len(value) > 1:
+            yield from (sorted(value), list(range(len(value))))
+            yield from map(list, shorter(tuple(value)))
+
+
+def other_choices(program: ProgramConfig, index: int) -> Programs:
+    op = program.ops[index]
+    for name, attribute in DECLARATIONS[op.type].attributes.items():
+        value = op.attrs.get(name, attribute.default)
+        for choice in attribute.choices if not attribute.fixed else ():
+            if choice != value:
+                yield edits.with_attribute(program, index, name, choice)
+
+
+def other_roles(program: ProgramConfig, index: int) -> Programs:
+    """With one of the op's weights fed, or one of its inputs a weight."""
+    for name in filter(edits.leaves_of(program).__contains__, program.ops[index].reads()):
+        yield edits.with_role(program, name, weight=name not in program.weights)
 
 
 def _transposed(shape: Shape) -> Shape:
@@ -160,7 +187,7 @@ def _channels_first(shape: Shape) -> Shape:
     return (*shape[:1], *shape[-1:], *shape[1:-1]) if len(shape) > 2 else shape
 
 
-def _unshared(program: ProgramConfig) -> Programs:
+def unshared(program: ProgramConfig) -> Programs:
     readers = Counter(name for op in program.ops for name in op.reads())
     signatures = edits.signatures_of(program)[0]
     for index, op in enumerate(program.ops):
@@ -174,7 +201,7 @@ def _unshared(program: ProgramConfig) -> Programs:
                     yield changed
 
 
-def _ordinary_shapes(program: ProgramConfig) -> Programs:
+def ordinary_shapes(program: ProgramConfig) -> Programs:
     leaves = edits.leaves_of(program)
     signatures = edits.signatures_of(program)[0]
     shapes = [tensor.shape for run in program.runs for tensor in program.run_inputs(run).values()]
@@ -258,3 +285,20 @@ def smaller_shapes(program: ProgramConfig, merge: bool = False) -> Programs:
 
 def _without_axis(axis: int, shape: Shape) -> Shape:
     return shape[:axis] + shape[axis + 1 :]
+
+
+def rounder_data(program: ProgramConfig) -> Programs:
+    floats = [name for name, each in edits.leaves_of(program).items() if is_float(each.dtype)]
+    steps = (1, 0.5, 0.1, 0.01, 0.001)
+    return valid(program, (with_tensors(program, floats, partial(_rounded, n)) for n in steps))
+
+
+def _rounded(step: float, name: str, tensor: TensorConfig) -> TensorConfig:
+    """Away from zero, which keeps divisors and signs as they were."""
+    values = tensor.values(name).astype(float)
+    rounded = np.sign(values) * np.ceil(np.abs(values) / step - 1e-3) * step
+    # Values that become equal would leave the reader unable to tell which went where.
+    if len(np.unique(rounded)) < min(len(np.unique(values)), 6):
+        rounded = _rounded(step / 10, name, tensor).values(name) if step > 1e-3 else values
+    with np.errstate(over="ignore"):
+        return TensorConfig.of(np.asarray(np.round(rounded, 12)).astype(tensor.dtype), tensor.lod)

@@ -1,31 +1,107 @@
-"""The part of a diagnosis that tells one cause from another."""
+"""Where a fault is, what it needs and what cures it. It is stored as JSON, and has no English."""
+
+from enum import IntEnum
+from typing import Literal, NamedTuple
 
 from pydantic import BaseModel
 
+from fuzzsvc.ops.catalog import DECLARATIONS
+from fuzzsvc.triage.conditions import Condition
 
-class TriggerOp(BaseModel):
-    """One op of a minimal program."""
 
-    types: list[str]  # Its type first, then the siblings that fail in its place.
-    conditions: list[str] = []  # What cannot change about it without curing the failure.
-    implied: list[str] = []  # What cannot be taken away without also taking one of those.
-    producers: list[int] = []  # The trigger's ops that feed it.
-    incidental: bool = False  # It still fails with a harmless op in this place.
+class Signature(NamedTuple):
+    """What stays the same while one fault shows."""
 
-    def accepts(self, op_type: str) -> bool:
-        return self.incidental or op_type in self.types
+    kind: Literal["wrong", "error", "crash"]  # Heap damage may crash or hang, by chance.
+    check: str = ""  # The file and line of the check that raised the error,
+    message: str = ""  # or else its text, without names and numbers.
+    while_loading: bool = False
+
+
+class Site(BaseModel):
+    """Where Paddle first goes wrong."""
+
+    kind: Literal["pass", "kernel", "executor", "translator"]
+    name: str
+    source: str | None = None  # The C++ file, from the root of Paddle's repository.
+    line: int | None = None  # Of a check in that file that fails.
+    function: str | None = None  # The innermost of Paddle's on the stack of a crash.
+    url: str | None = None  # Of the file, at the commit of the build.
+
+
+class Cost(IntEnum):
+    """What the user gives up."""
+
+    PASSES = 0  # Or a setting.
+    SOME_KERNELS = 1
+    PRECISION = 2
+    ALL_KERNELS = 3
+    ONEDNN = 4
+    PIPELINE = 5
+
+
+class Workaround(NamedTuple):
+    cost: Cost
+    calls: tuple[str, ...]
+
+    @property
+    def statement(self) -> str:
+        return "; ".join(self.calls)
 
 
 class Culprit(BaseModel):
     """Who is to blame on one pipeline."""
 
-    cure: list[str] = []  # A smallest set of passes whose deletion cures it. None: a kernel.
-    signature: str = ""  # The symptom, with the gist of its error.
-    while_loading: bool = False  # It fails in the passes, before any kernel runs.
+    site: Site
+    passes: list[str] = []  # Deleting these together cures it. They may only expose it.
+    kernel: str = ""  # The one that gives the wrong result.
+    signatures: list[Signature]  # On the variant's own program first, then on fresh ones.
+    workarounds: list[Workaround] = []  # Each cures that program. The cheapest first.
+
+
+class TriggerOp(BaseModel):
+    types: list[str]  # Its own first, then the siblings that were seen to fail in its place.
+    producers: list[int] = []  # The trigger's ops that feed it.
+    incidental: bool = False  # Unrelated ops fail in its place too.
+
+    @property
+    def family(self) -> str:
+        return family_of(self.types[0])
+
+    def accepts(self, op_type: str) -> bool:
+        """Once a sibling has failed too, so may any."""
+        if self.incidental or op_type in self.types:
+            return True
+        return len(self.types) > 1 and family_of(op_type) == self.family
 
 
 class Cause(BaseModel):
-    ops: list[TriggerOp]
-    conditions: list[str] = []  # On the program as a whole: runs, threads, precision, settings.
+    ops: list[TriggerOp]  # Those of the minimal program.
+    focus: int = 0  # The op whose kernel goes wrong, or at which the guilty pass's pattern ends.
+    # No program without one of these failed, on fresh shapes and attributes either.
+    conditions: list[Condition] = []
+    # These only bring the site into play, as by making the pass match. They are never stated.
+    preconditions: list[Condition] = []
+    implied: list[Condition] = []  # No experiment could part these from the others.
+    accidents: list[Condition] = []  # The minimal program needs these, but a fresh one did not.
+    # Fresh programs that met the trigger, and those of them that failed.
+    tried: int = 0
+    failed: int = 0
     culprits: dict[str, Culprit]  # By pipeline.
-    onednn_innocent: bool = False
+    handover: bool = False  # The kernel is right alone, but not on what another hands it.
+    onednn_innocent: bool = False  # It also fails with oneDNN off.
+    disputed: bool = False  # The two sides differ, and no third opinion says which is wrong.
+    tested: bool = True  # Release 0.1.0 tried conditions on the minimal program alone.
+
+    def needs(self) -> list[Condition]:
+        """All that every failing program had."""
+        return [*self.conditions, *self.preconditions, *self.implied]
+
+    @property
+    def site(self) -> Site:
+        """PIR's, if it fails there: that is the code which Paddle 3's users run."""
+        return (self.culprits.get("pir") or next(iter(self.culprits.values()))).site
+
+
+def family_of(op_type: str) -> str:
+    return DECLARATIONS[op_type].family if op_type in DECLARATIONS else op_type

@@ -1,165 +1,207 @@
-"""The ways in which a program is out of the ordinary. A trigger is the few that matter."""
+"""What can be said of a program and its ops. A trigger is the few of these that a fault needs."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from functools import lru_cache
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Iterator, Mapping
+from itertools import pairwise
+from typing import Any, Literal, NamedTuple
+from weakref import WeakKeyDictionary
 
 from fuzzsvc.ir.program import OpConfig, ProgramConfig
+from fuzzsvc.ops.attributes import KERNEL_SWITCHES
 from fuzzsvc.ops.catalog import DECLARATIONS
 from fuzzsvc.ops.declaration import Attribute, Signature
 from fuzzsvc.ops.inference import node_of
-from fuzzsvc.transform.edits import signatures_of
+from fuzzsvc.transform.edits import is_axis, main_results, signatures_of
+from fuzzsvc.transform.reshaping import LARGE
 
 PROGRAM = -1  # In place of an op's index.
-LARGE = 8  # Below a vector's width, kernels take one path whatever the size.
 
-CHANNELS_LAST = "the channels come last"
-EMPTY = "a tensor is empty"
-NEEDED_ELSEWHERE = "its result is also needed elsewhere"
-SIDE_RESULT = "its second result is fetched"
-CONSTANT = "every operand is a weight"
-SHARED_OPERAND = "an operand is used twice"
-RUN_AGAIN = "the predictor runs again"
-NEW_SHAPE = "an input changes shape between runs"
-DYNAMIC = "a dimension is dynamic"
-# These concern the process or the predictor, so a fault that needs one is not about any op.
-SEVERAL_PREDICTORS = "several predictors are alive"
-FRESH_THREAD = "a run's thread exits"
-CACHE = "the oneDNN cache has a capacity"
-MEMORY = "memory optimisation is on"
-EARLIER = "another program ran before it"
-PROCESS_WIDE = frozenset({SEVERAL_PREDICTORS, FRESH_THREAD, CACHE, MEMORY, EARLIER})
+# Of the program. The first two are about what else the process holds.
+ProgramKind = Literal[
+    "earlier",
+    "predictors",
+    "fresh-thread",
+    "cache",
+    "memory",
+    "math-threads",
+    "instruction-set",
+    "precision",
+    "new-shape",
+    "rerun",
+    "dynamic",
+]
+# Of the attribute in `subject`.
+AttributeKind = Literal[
+    "channels-last", "choice", "negative", "unsorted", "holds", "several", "not-default"
+]
+# Of the operand in `subject`, if there is one. A trait is one that the op's declaration labels.
+ShapeKind = Literal["empty", "trait", "unit-trait", "rank", "result-rank", "unit", "large"]
+OperandKind = Literal["data-type", "given", "fed", "weight"]
+WiringKind = Literal["side-result", "shared-result", "constant", "shared-operand"]
+Kind = ProgramKind | AttributeKind | ShapeKind | OperandKind | WiringKind
+# Common in any model, so an experiment that brings one in does not invite another fault.
+ORDINARY: frozenset[Kind] = frozenset({"fed", "weight", "large", "choice"})
 
 
 class Condition(NamedTuple):
     op: int
-    text: str
+    kind: Kind
+    subject: str = ""
+    value: str = ""
+
+    def at(self, op: int) -> "Condition":
+        return Condition(op, *self[1:])
 
 
-@lru_cache(maxsize=256)
+# Steering, recognition and every experiment ask about one program, and programs never change.
+_known: WeakKeyDictionary[ProgramConfig, dict[Condition, None]] = WeakKeyDictionary()
+
+
 def conditions_of(program: ProgramConfig) -> dict[Condition, None]:
     """An ordered set. Of two that always come together, the earlier is the better description."""
-    found = [Condition(PROGRAM, text) for text in program_conditions(program)]
-    for index, texts in enumerate(conditions_by_op(program)):
-        found += [Condition(index, text) for text in texts]
-    return dict.fromkeys(found)
+    if program not in _known:
+        runs = signatures_of(program)
+        found = list(_program_conditions(program))
+        for index, op in enumerate(program.ops):
+            found += attribute_conditions(op, index)
+            for signatures in runs:
+                found += _shape_conditions(op, index, signatures)
+        _known[program] = dict.fromkeys((*found, *_wiring_conditions(program)))
+    return _known[program]
 
 
-def conditions_by_op(program: ProgramConfig) -> list[list[str]]:
-    runs = signatures_of(program)
-    readers = Counter(name for op in program.ops for name in op.reads())
+def added_conditions(program: ProgramConfig, changed: ProgramConfig) -> list[Condition]:
+    """The unusual ones that a change brings in. Each could bring a fault of its own."""
+    before = conditions_of(program)
     return [
-        [*op_conditions(op, runs), *_wiring_conditions(op, program, readers)] for op in program.ops
+        each for each in conditions_of(changed) if each not in before and each.kind not in ORDINARY
     ]
 
 
-def program_conditions(program: ProgramConfig) -> list[str]:
+def _program_conditions(program: ProgramConfig) -> Iterator[Condition]:
     settings = program.settings
     shapes = {
         tuple(tensor.shape for tensor in program.run_inputs(run).values()) for run in program.runs
     }
-    facts = {
-        EARLIER: program.earlier,
-        SEVERAL_PREDICTORS: program.predictors > 1,
-        FRESH_THREAD: any(run.fresh_thread for run in program.runs),
-        CACHE: settings.cache_capacity is not None,
-        MEMORY: settings.memory_optimization,
-        "there are several math threads": settings.math_threads > 1,
-        "the instruction set is capped": settings.instruction_set,
-        f"the precision is {program.precision}": program.precision != "fp32",
-        NEW_SHAPE: len(shapes) > 1,
-        RUN_AGAIN: len(program.runs) > 1,
-        DYNAMIC: any(tensor.dynamic for tensor in program.inputs.values()),
+    facts: dict[Kind, object] = {
+        "earlier": program.earlier,
+        "predictors": program.predictors > 1,
+        "fresh-thread": any(run.fresh_thread for run in program.runs),
+        "cache": settings.cache_capacity is not None,
+        "memory": settings.memory_optimization,
+        "math-threads": settings.math_threads > 1,
+        "instruction-set": settings.instruction_set,
+        "new-shape": len(shapes) > 1,
+        "rerun": len(program.runs) > 1,
+        "dynamic": any(tensor.dynamic for tensor in program.inputs.values()),
     }
-    return [text for text, holds in facts.items() if holds]
+    if program.precision != "fp32":
+        yield Condition(PROGRAM, "precision", value=program.precision)
+    yield from (Condition(PROGRAM, kind) for kind, holds in facts.items() if holds)
 
 
-def op_conditions(op: OpConfig, runs: list[dict[str, Signature]]) -> Iterator[str]:
-    declaration = DECLARATIONS.get(op.type)
-    if not declaration:
+def attribute_conditions(op: OpConfig, index: int = 0) -> Iterator[Condition]:
+    """Those that need no shapes, and so cost next to nothing."""
+    if declaration := DECLARATIONS.get(op.type):
+        for name, value in op.attrs.items():
+            attribute = declaration.attributes.get(name)
+            if attribute and value != attribute.default:
+                yield from _attribute(index, attribute.alias or name, value, attribute)
+            elif name in KERNEL_SWITCHES and value and not attribute:
+                yield Condition(index, "choice", name, "True")
+        for slot in op.inputs:
+            if "?" in declaration.input_slots.get(slot, ""):
+                yield Condition(index, "given", slot)
+
+
+def _attribute(index: int, name: str, value: Any, attribute: Attribute) -> Iterator[Condition]:
+    """Numbers are never named: that one value fails says nothing of its neighbours."""
+    if attribute.layout and str(value).endswith("C"):
+        yield Condition(index, "channels-last")
         return
-    for name, value in op.attrs.items():
-        if name in declaration.attributes:
-            yield from attribute_conditions(name, value, declaration.attributes[name])
-    for slot in op.inputs:
-        if "?" in declaration.input_slots.get(slot, ""):
-            yield f"{slot} is given"
-    for signatures in runs:
-        results = [signatures[name] for name in op.writes() if name in signatures]
-        if results and all(name in signatures for name in op.reads()):
-            yield from _shape_conditions(op, signatures, results)
-
-
-def attribute_conditions(name: str, value: Any, attribute: Attribute) -> Iterator[str]:
-    if value == attribute.default:
-        return
-    name = attribute.alias or name
-    if attribute.layout:
-        yield CHANNELS_LAST if str(value).endswith("C") else f"{name} is {value}"
-    elif isinstance(value, bool):
-        yield f"{name} is {'set' if value else 'off'}"
-    elif isinstance(value, str):
-        yield f"{name} is {value}"
-    else:
-        if not attribute.required:
-            yield f"{name} is not the default"
-        if is_negative_axis(name, value):
-            yield f"{name} is negative"
-
-
-def is_negative_axis(name: str, value: Any) -> bool:
+    if isinstance(value, bool | str):
+        yield Condition(index, "choice", name, str(value))
     numbers = value if isinstance(value, list) else [value]
-    return ("axis" in name or name in ("axes", "dim")) and min(numbers, default=0) < 0
+    if is_axis(name) and min(numbers, default=0) < 0:
+        yield Condition(index, "negative", name)
+    if is_axis(name) and len(numbers) > 1 and not attribute.required:
+        if any(before >= after for before, after in pairwise(numbers)):
+            yield Condition(index, "unsorted", name)
+        yield Condition(index, "several", name)
+    if name == "shape":
+        yield from (Condition(index, "holds", name, str(n)) for n in (0, -1) if n in numbers)
+    elif name != "axes" and (not attribute.required or isinstance(value, str)):
+        yield Condition(index, "not-default", name)
 
 
 def _shape_conditions(
-    op: OpConfig, signatures: Mapping[str, Signature], results: list[Signature]
-) -> Iterator[str]:
+    op: OpConfig, index: int, signatures: Mapping[str, Signature]
+) -> Iterator[Condition]:
+    results = [signatures[name] for name in op.writes() if name in signatures]
+    if op.type not in DECLARATIONS or not results or not signatures.keys() >= set(op.reads()):
+        return
     declaration, node = DECLARATIONS[op.type], node_of(op, signatures)
     slots = [slot for slot in declaration.input_slots if slot in node]
     first = node[slots[0]] if slots else results[0]
-    tensors = [signatures[name] for name in op.reads()] + results
-    if any(0 in tensor.shape for tensor in tensors):
-        yield EMPTY
+    sizes = {size for each in (*map(signatures.get, op.reads()), *results) for size in each.shape}  # type: ignore[union-attr]
+    if 0 in sizes:
+        yield Condition(index, "empty")
     if first.dtype != "float32":
-        yield f"the data type is {first.dtype}"
+        yield Condition(index, "data-type", value=first.dtype)
     for slot in slots[1:]:
         if node[slot].dtype == "int32" != first.dtype:
-            yield f"{slot} is int32"
-    labelled = declaration.traits(node) if declaration.traits else {}
-    traits = {key if isinstance(key, str) else " ".join(key): labelled[key] for key in labelled}
-    yield from (text for text, value in traits.items() if value is True)
-    sizes = {name: size for name, size in traits.items() if not isinstance(size, bool)}
-    yield from (f"{name} is 1" for name, size in sizes.items() if size == 1)
+            yield Condition(index, "data-type", slot, "int32")
+    for label, value in (declaration.traits(node) if declaration.traits else {}).items():
+        if value == 1:
+            names = label if isinstance(label, tuple) else ("", label)
+            yield Condition(index, "trait" if value is True else "unit-trait", *names)
     if declaration.ranks[0] != declaration.ranks[1] and not 2 <= first.rank <= 4:
-        yield "the rank is over 4" if first.rank > 4 else f"the rank is {first.rank}"
+        yield Condition(index, "rank", value="over 4" if first.rank > 4 else str(first.rank))
     for slot in slots[1:]:
         if node[slot].rank == 0 != first.rank:
-            yield f"{slot} has rank 0"
+            yield Condition(index, "rank", slot, "0")
     if results[0].rank == 0 != first.rank:
-        yield "the result has rank 0"
+        yield Condition(index, "result-rank", value="0")
     if 1 in first.shape:
-        yield "a dimension is 1"
-    if any(size > LARGE for tensor in tensors for size in tensor.shape):
-        yield f"a dimension is over {LARGE}"
+        yield Condition(index, "unit")
+    if max(sizes, default=0) > LARGE:
+        yield Condition(index, "large")
 
 
-def main_results(op: OpConfig) -> tuple[str, ...]:
-    slots = DECLARATIONS[op.type].output_slots if op.type in DECLARATIONS else op.outputs
-    return op.outputs.get(next(iter(slots), ""), ())
+def _wiring_conditions(program: ProgramConfig) -> Iterator[Condition]:
+    values = _value_numbers(program)
+    reads = Counter(name for op in program.ops for name in op.reads())
+    uses: Counter[Hashable] = Counter()
+    for name, count in (reads + Counter(program.outputs)).items():
+        uses[values.get(name, name)] += count
+    for index, op in enumerate(program.ops):
+        operands = set(op.reads())
+        for name in filter(values.__contains__, op.writes()):
+            if name in program.outputs and name not in main_results(op):
+                yield Condition(index, "side-result")
+            if uses[values[name]] > 1:
+                yield Condition(index, "shared-result")
+        if operands and operands <= program.weights.keys():
+            yield Condition(index, "constant")
+        if any(reads[name] > 1 for name in operands - values.keys()):
+            yield Condition(index, "shared-operand")
+        for slot, names in op.inputs.items():
+            declaration = DECLARATIONS.get(op.type)
+            if declaration and slot != next(iter(declaration.input_slots), slot):
+                if names[0] in program.inputs:
+                    yield Condition(index, "fed", slot)
+                elif names[0] in program.weights:
+                    yield Condition(index, "weight", slot)
 
 
-def _wiring_conditions(
-    op: OpConfig, program: ProgramConfig, readers: Counter[str]
-) -> Iterator[str]:
-    operands = set(op.reads())
-    for name in set(op.writes()) - operands:
-        if name in program.outputs and name not in main_results(op):
-            yield SIDE_RESULT
-        if readers[name] + (name in program.outputs) > 1:
-            yield NEEDED_ELSEWHERE
-    if operands and operands <= program.weights.keys():
-        yield CONSTANT
-    if any(readers[name] > 1 for name in operands & {*program.inputs, *program.weights}):
-        yield SHARED_OPERAND
+def _value_numbers(program: ProgramConfig) -> dict[str, Hashable]:
+    """One number for results that are computed alike, since a compiler may make them one."""
+    numbers: dict[Hashable, int] = {}
+    values: dict[str, Hashable] = {}
+    for op in program.ops:
+        operands = tuple(values.get(name, name) for name in op.reads())
+        for position, name in enumerate(op.writes()):
+            if name not in program.inputs and name not in program.weights:
+                key = op.type, operands, repr(op.attrs), position
+                values[name] = numbers.setdefault(key, len(numbers))
+    return values

@@ -1,13 +1,12 @@
 """What triage knows about one failure. The store keeps this as JSON, so change it with care."""
 
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from fuzzsvc.oracles.values import Symptom
 from fuzzsvc.triage.cause import Cause
 
-Symptom = Literal["wrong-value", "wrong-shape", "wrong-dtype", "error", "crash", "hang"]
-SYMPTOMS: tuple[Symptom, ...] = get_args(Symptom)
 ProgramJson = dict[str, Any]
 
 

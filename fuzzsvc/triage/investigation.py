@@ -1,38 +1,35 @@
-"""The way of one failure through triage: recognise it, or confirm, reduce and diagnose it."""
+"""The way of one failure through triage: recognise it, or confirm, reduce and study it."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from fuzzsvc.ir.limits import MAX_EARLIER_PROGRAMS
-from fuzzsvc.ir.pipelines import REFERENCE
+from fuzzsvc.ir.pipelines import REFERENCE, Pipeline
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.oracles.values import Verdict
-from fuzzsvc.transform import edits
-from fuzzsvc.transform.variations import valid
-from fuzzsvc.triage import forms, grouping
-from fuzzsvc.triage.blame import Fault
+from fuzzsvc.transform.edits import producers_of
+from fuzzsvc.triage import group, locate, workaround
+from fuzzsvc.triage.cause import Cause, TriggerOp
 from fuzzsvc.triage.diagnosis import Diagnosis
-from fuzzsvc.triage.examiner import TRIAGE_LANE, Examiner
-from fuzzsvc.triage.matching import KnownCauses
-from fuzzsvc.triage.recognition import Recognition, recognise
-from fuzzsvc.triage.reduction import Reducer
-from fuzzsvc.triage.study import Study
-from fuzzsvc.triage.writeup import diagnose
+from fuzzsvc.triage.experiment import Experiments
+from fuzzsvc.triage.fault import Fault, confirm, fault_of, signature_of
+from fuzzsvc.triage.matching import KnownCauses, Match, Pattern
+from fuzzsvc.triage.recognise import part_of, recognise
+from fuzzsvc.triage.reduce import Reducer
+from fuzzsvc.triage.study import Study, study
 
 CONFIRMATIONS = 3
-DOUBTFUL_CONFIRMATIONS = 8  # For crashes, and for whatever has once failed to show.
-HANG_PATIENCE = 5.0  # A busy machine must not pass for a hang.
-MAX_VARIANTS = 25  # Of one finding. Beyond this, a new form counts as an occurrence.
+MAX_VARIANTS = 12  # Of one cause. Beyond this, a new form at a known site is an occurrence.
 MAX_CAUSES = 6  # Pursued in one program.
 
 
 class Effort(NamedTuple):
     reduction_seconds: float
-    # Whether to follow failures of altered programs too, or only of parts of the one given.
+    # Whether to follow the failures of altered programs too, or only those of the one given.
     explores: bool
 
 
@@ -43,23 +40,27 @@ SEARCHING, CHECKING = Effort(10.0, True), Effort(60.0, False)
 class Conclusion:
     # `unsupported`: the pipeline cannot load it even with oneDNN off.
     kind: Literal["diagnosed", "known", "unconfirmed", "unsupported", "inconclusive"]
-    pipeline: str
+    pipeline: Pipeline
     verdict: Verdict
     diagnosis: Diagnosis | None = None
+    shared_workarounds: list[workaround.Verified] = field(default_factory=list)
     variant_id: int = 0
     seconds: float = 0.0
+    leftovers: list[ProgramConfig] = field(default_factory=list)  # May fail for a second cause.
 
 
 @dataclass
 class Investigator:
-    examiner: Examiner
+    experiments: Experiments
     known: Callable[[], KnownCauses]  # Up to date, with what other workers have found.
+    stored: workaround.Lookup
+    write_up: Callable[[Study], Diagnosis | None]  # None if its script does not show the fault.
     effort: Effort
 
     def investigate(
         self,
         program: ProgramConfig,
-        pipeline: str,
+        pipeline: Pipeline,
         verdict: Verdict,
         history: Sequence[ProgramConfig] = (),
     ) -> Iterator[Conclusion]:
@@ -68,163 +69,152 @@ class Investigator:
         for position in range(MAX_CAUSES):
             started = time.monotonic()
             while position and pending:
-                verdict = self.examiner.trial(pending[-1], pipeline)
+                verdict = self.experiments.run(pending[-1], pipeline)
                 if verdict.wrong:
                     break
                 pending.pop()
             if not pending:
                 return
-            fault = Fault(self.examiner, pipeline, verdict)
-            conclusion, leftovers = self._conclude(
-                fault, pending.pop(), () if position else history
+            conclusion = self._conclude(
+                pending.pop(), pipeline, verdict, () if position else history
             )
-            pending += leftovers
+            pending += conclusion.leftovers
             conclusion.seconds = time.monotonic() - started
             if not position or conclusion.kind in ("diagnosed", "known"):
                 yield conclusion
 
     def _conclude(
-        self, fault: Fault, program: ProgramConfig, history: Sequence[ProgramConfig]
-    ) -> tuple[Conclusion, list[ProgramConfig]]:
-        met = Conclusion("known", fault.pipeline, fault.verdict)
-        if self._is_unsupported(fault, program):
-            return replace(met, kind="unsupported"), []
+        self,
+        program: ProgramConfig,
+        pipeline: Pipeline,
+        verdict: Verdict,
+        history: Sequence[ProgramConfig],
+    ) -> Conclusion:
+        met = Conclusion("unconfirmed", pipeline, verdict)
+        fault = fault_of(self.experiments, pipeline, verdict)
         if found := recognise(fault, program, self.known()):
-            return replace(met, variant_id=found.variant_id), self._leftovers(found)
-        self.examiner.sandbox.retire(TRIAGE_LANE)
-        if not self._confirm(fault, program, 1)[1]:
+            rest = _rest(fault, program, found.indices)
+            return replace(met, kind="known", variant_id=found.pattern.variant_id, leftovers=rest)
+        self.experiments.forget_process()
+        confirmed = confirm(fault, program, 1)
+        if not confirmed and history:
             program = replace(program, earlier=tuple(history[-MAX_EARLIER_PROGRAMS:]))
-            if not (history and self._confirm(fault, program, 2)[1]):
-                return replace(met, kind="unconfirmed"), []
-        conclusion, rest = self._reduce_and_study(fault, program, met)
-        if (
-            conclusion.kind == "unconfirmed"
-            and not fault.flaky
-            and self._confirm(fault, program, 1)[1]
-        ):
-            fault.flaky = True  # The shared process misled us; do it all again in fresh ones.
-            conclusion, rest = self._reduce_and_study(fault, program, met)
-        return conclusion, rest
+            confirmed = confirm(fault, program, 2)
+        if not confirmed:
+            return met
+        conclusion = self._diagnose(confirmed.fault, program, met)
+        if conclusion is None and not confirmed.fault.flaky:
+            # The shared process misled us; do it all again in fresh ones.
+            conclusion = self._diagnose(replace(confirmed.fault, flaky=True), program, met)
+        return conclusion or met
 
-    def _reduce_and_study(
-        self, fault: Fault, program: ProgramConfig, met: Conclusion
-    ) -> tuple[Conclusion, list[ProgramConfig]]:
-        fault.assign_blame(program, thorough=False)
-        reducer = Reducer(fault, program, self.effort.reduction_seconds)
-        reducer.reduce_ops()
-        for earlier in reducer.program.earlier:  # One that fails by itself is the whole fault.
-            verdict = self.examiner.trial(earlier, fault.pipeline, fresh=True)
+    def _diagnose(self, fault: Fault, program: ProgramConfig, met: Conclusion) -> Conclusion | None:
+        """None if the reduced program does not fail in a fresh process."""
+        fault = replace(fault, passes=locate.guilty_passes(fault, program))
+        reducer = Reducer(fault, program.with_data(), self.effort.reduction_seconds)
+        small = reducer.reduce_ops()
+        for earlier in small.earlier:  # One that fails by itself is the whole fault.
+            verdict = self.experiments.run(earlier, fault.pipeline, fresh=True)
             if verdict.wrong:
-                return self._conclude(Fault(self.examiner, fault.pipeline, verdict), earlier, ())
-        rest = [*self._rest(program, reducer.program), *fault.strays.values()]
-        fault.strays.clear()
-        if self._plain_kernel_is_wrong(fault, reducer.program):
-            fault.pipeline, fault.cure = "reference", ()
-            fault.verdict = fault.trial(reducer.program)
-        changed = len(reducer.program.ops) < len(program.ops) or fault.pipeline != met.pipeline
-        found = recognise(fault, reducer.program, self.known()) if changed else None
-        if not found:
-            reducer.reduce_details()
-            found = recognise(fault, reducer.program, self.known())
+                return self._conclude(earlier, fault.pipeline, verdict, ())
+        guilty = [op.outputs for op in small.ops]
+        indices = [index for index, op in enumerate(program.ops) if op.outputs in guilty]
+        met = replace(met, leftovers=_rest(fault, program, indices))
+        if self.effort.explores:
+            met.leftovers += reducer.other_failures.values()
+        fault, small = locate.first_wrong(reducer.fault, small)
+        reducer = Reducer(fault, small, self.effort.reduction_seconds)
+        if not (found := self._recognise_minimal(fault, small)):
+            small, fault = reducer.reduce_details(), reducer.fault
+            found = self._recognise_minimal(fault, small)
         if found:
-            self._learn_form(found, program, reducer.program)
-            return replace(met, variant_id=found.variant_id), rest + self._leftovers(found)
-        reducer.reduce_data()
-        small = reducer.program
-        rest += self._explored(fault.strays.values())
-        if self._is_unsupported(fault, small):
-            return replace(met, kind="unsupported"), rest
+            return replace(met, kind="known", variant_id=found.pattern.variant_id)
+        small = reducer.reduce_data()
+        if _is_unsupported(fault, small):
+            return replace(met, kind="unsupported")
         if not self._reference_is_steady(small):
-            return replace(met, kind="inconclusive"), rest
-        attempts, reproductions = self._confirm(fault, small, CONFIRMATIONS)
-        if not reproductions:
-            return replace(met, kind="unconfirmed"), []
-        study = Study(fault, small)
-        if variant_id := self._covering_variant(study):
-            return replace(met, variant_id=variant_id), rest
-        study.widen()
-        diagnosis = diagnose(study, attempts, reproductions)
-        if not diagnosis:
-            fault.flaky = True  # So that it is not all done over.
-            return replace(met, kind="unconfirmed"), []
-        return replace(met, kind="diagnosed", diagnosis=diagnosis), rest
-
-    def _learn_form(self, found: Recognition, program: ProgramConfig, small: ProgramConfig) -> None:
-        """The trigger showed only once the ops between its own were taken out."""
-        outputs = [op.outputs for op in program.ops]
-        indices = [outputs.index(small.ops[index].outputs) for index in found.indices]
-        if form := forms.stretched(found.cause, program, indices):
-            self.known().add_form(found.variant_id, form)
-
-    def _leftovers(self, found: Recognition) -> list[ProgramConfig]:
-        return found.rest + self._explored(found.hidden)
-
-    def _explored(self, altered: Iterable[ProgramConfig]) -> list[ProgramConfig]:
-        return list(altered) if self.effort.explores else []
-
-    def _confirm(self, fault: Fault, program: ProgramConfig, wanted: int) -> tuple[int, int]:
-        """How many fresh processes ran it, and in how many it failed."""
-        attempts = failures = 0
-        while attempts < wanted:
-            verdict = self.examiner.trial(
-                program, fault.pipeline, fresh=True, patience=HANG_PATIENCE
-            )
-            attempts += 1
-            if verdict.wrong:
-                failures += 1
-                fault.verdict = verdict
-            if verdict.symptom == "hang":
-                break
-            if not verdict.wrong or verdict.symptom == "crash":
-                wanted = max(wanted, DOUBTFUL_CONFIRMATIONS if failures else CONFIRMATIONS)
-        fault.flaky |= 0 < failures < attempts
-        return attempts, failures
-
-    def _is_unsupported(self, fault: Fault, program: ProgramConfig) -> bool:
-        """PIR runs our programs through a translator, which old ops are not meant to pass."""
-        if fault.pipeline != "pir" or fault.verdict.outcome.stage != "load":
-            return False
-        return self.examiner.trial(program, "pir-cpu").outcome.stage == "load"
-
-    def _plain_kernel_is_wrong(self, fault: Fault, program: ProgramConfig) -> bool:
-        """NumPy sides with the pipeline under test, against the reference."""
-        outcome, truth = fault.verdict.outcome, self.examiner.truth(program)
-        return (
-            fault.pipeline != "reference"
-            and outcome.completed
-            and truth.judge(truth.plain, REFERENCE).wrong
-            and truth.judge(outcome, REFERENCE).status == "right"
+            return replace(met, kind="inconclusive")
+        if not (studied := self._study(fault, small)):
+            return None
+        studied = self._at_its_worst(studied)
+        if variant_id := self._covering_variant(studied):
+            return replace(met, kind="known", variant_id=variant_id)
+        studied = studied.with_workarounds()
+        if not (diagnosis := self.write_up(studied)):
+            return met
+        shared = workaround.share(
+            self.experiments, studied.program, studied.cause, self._relatives(studied), self.stored
         )
+        return replace(met, kind="diagnosed", diagnosis=diagnosis, shared_workarounds=shared)
+
+    def _study(self, fault: Fault, program: ProgramConfig) -> Study | None:
+        confirmed = confirm(fault, program, CONFIRMATIONS)
+        return study(confirmed, program) if confirmed else None
+
+    def _at_its_worst(self, studied: Study) -> Study:
+        """An error at least shows. If other shapes or runs are silently wrong, they lead."""
+        fault = studied.origin
+        silent = [
+            (program, verdict)
+            for program, verdict in studied.trigger.failing.items()
+            if signature_of(verdict).kind == "wrong" != fault.signature.kind
+        ]
+        for program, verdict in silent[:1]:
+            fault = fault.showing(verdict)
+            reducer = Reducer(fault, program, self.effort.reduction_seconds)
+            reducer.reduce_details()
+            worse = self._study(fault, reducer.reduce_data())
+            if worse and group.same_cause(*map(group.profile, (worse.cause, studied.cause))):
+                return worse.also_showing(studied)
+        return studied
+
+    def _recognise_minimal(self, fault: Fault, program: ProgramConfig) -> Match | None:
+        found = recognise(fault, program, self.known(), minimal=True)
+        if found and len(found.indices) < len(program.ops):  # So that its like need no reduction.
+            ops = [
+                TriggerOp(types=[op.type], producers=producers)
+                for op, producers in zip(program.ops, producers_of(program), strict=True)
+            ]
+            conditions = found.placed(found.pattern.conditions)
+            self.known().add_pattern(Pattern(found.pattern.variant_id, ops, conditions, []))
+        return found
+
+    def _relatives(self, studied: Study) -> dict[int, Cause]:
+        """The stored variants that will share its finding."""
+        known = self.known()
+        profiles = {**known.profiles, 0: group.profile(studied.cause)}
+        groups = group.groups(group.neighbourhood([0], profiles))
+        ids = next(each for each in groups if 0 in each) - {0}
+        return {variant_id: known.causes[variant_id] for variant_id in sorted(ids)}
+
+    def _covering_variant(self, studied: Study) -> int | None:
+        cause, relatives = studied.cause, self._relatives(studied)
+        for variant_id, other in relatives.items():
+            full = len(relatives) >= MAX_VARIANTS and group.same_blame(other, cause)
+            if full or group.same_variant(other, cause):
+                pattern = Pattern(variant_id, cause.ops, cause.conditions, cause.preconditions)
+                self.known().add_pattern(pattern)
+                return variant_id
+        return None
 
     def _reference_is_steady(self, program: ProgramConfig) -> bool:
-        """A reference that reads unwritten memory is no yardstick."""
-        calls = self.examiner.truth(program).plain.calls
-        again = self.examiner.sandbox.run(program, REFERENCE, fresh=True, poison=True).calls
+        """A reference that reads unwritten memory can judge nothing."""
+        calls = self.experiments.reference(program).plain.calls
+        again = self.experiments.sandbox.run(program, REFERENCE, fresh=True, poison=True).calls
         return len(again) == len(calls) and all(
             np.array_equal(first, second, equal_nan=first.dtype.kind == "f")
             for ours, theirs in zip(calls, again, strict=True)
             for first, second in zip(ours, theirs, strict=True)
         )
 
-    def _covering_variant(self, study: Study) -> int | None:
-        known, cause = self.known(), study.cause
-        for variant_id, other in known.causes.items():
-            if grouping.same_variant(other, cause):
-                return known.stored_id(variant_id)
-        for variant_id, other in known.causes.items():
-            full = known.variant_counts[known.findings[variant_id]] >= MAX_VARIANTS
-            if (
-                full
-                and study.fault.pipeline in other.culprits
-                and grouping.same_cause(other, cause)
-            ):
-                known.add_form(variant_id, forms.with_any_neighbours(cause))
-                return known.stored_id(variant_id)
-        return None
 
-    def _rest(self, program: ProgramConfig, small: ProgramConfig) -> list[ProgramConfig]:
-        """The program without the ops that fail."""
-        guilty = [op.outputs for op in small.ops]
-        kept = {index for index, op in enumerate(program.ops) if op.outputs not in guilty}
-        rest = kept and edits.keep_ops(program, kept, self.examiner.truth(program).tensors)
-        return list(valid(program, [rest])) if rest else []
+def _is_unsupported(fault: Fault, program: ProgramConfig) -> bool:
+    """PIR runs our programs through a translator, which old ops are not meant to pass."""
+    if not fault.pipeline.pir or not fault.signature.while_loading:
+        return False
+    return fault.run(program, fault.pipeline.without_onednn()).outcome.stage == "load"
+
+
+def _rest(fault: Fault, program: ProgramConfig, guilty: Sequence[int]) -> list[ProgramConfig]:
+    rest = part_of(fault, program, set(range(len(program.ops))) - set(guilty))
+    return [rest] if rest else []

@@ -1,15 +1,16 @@
 """Tries a stored diagnosis again, on whatever build the sandbox holds."""
 
-from fuzzsvc.ir.pipelines import BY_NAME
+from dataclasses import replace
+
+from fuzzsvc.ir.pipelines import BY_NAME, DEFAULT_PIPELINES, Pipeline
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.ir.reading import from_json
 from fuzzsvc.oracles.values import Verdict, error_line
 from fuzzsvc.runner.inventory import INSTRUCTION_SETS
 from fuzzsvc.runner.sandbox import Sandbox
-from fuzzsvc.triage.blame import Fault
 from fuzzsvc.triage.diagnosis import Diagnosis, Environment, Replay
-from fuzzsvc.triage.examiner import Examiner
-from fuzzsvc.triage.investigation import HANG_PATIENCE
+from fuzzsvc.triage.experiment import Experiments
+from fuzzsvc.triage.fault import HANG_PATIENCE, Fault, fault_of
 
 ATTEMPTS = 3
 FLAKY_ATTEMPTS = 30  # A fault that shows one time in five passes them all one time in 800.
@@ -17,32 +18,37 @@ FLAKY_ATTEMPTS = 30  # A fault that shows one time in five passes them all one t
 
 def replay(diagnosis: Diagnosis, sandbox: Sandbox) -> list[Replay]:
     """On the pipelines where it failed, and their counterparts."""
-    others = () if diagnosis.blame.onednn_innocent else ("legacy", "pir")
-    examiner, program = Examiner(sandbox), from_json(diagnosis.program)
-    pipelines = dict.fromkeys((*others, *diagnosis.pipelines))
-    return [_replay(diagnosis, program, pipeline, examiner) for pipeline in pipelines]
+    others = () if diagnosis.blame.onednn_innocent else DEFAULT_PIPELINES
+    experiments, program = Experiments(sandbox), from_json(diagnosis.program)
+    names = dict.fromkeys((*others, *diagnosis.pipelines))
+    return [_replay(diagnosis, program, BY_NAME[name], experiments) for name in names]
 
 
 def _replay(
-    diagnosis: Diagnosis, program: ProgramConfig, pipeline: str, examiner: Examiner
+    diagnosis: Diagnosis, program: ProgramConfig, pipeline: Pipeline, experiments: Experiments
 ) -> Replay:
-    environment = Environment(**examiner.sandbox.environment)
-    result = Replay(pipeline=pipeline, result="unavailable", environment=environment)
-    if obstacle := examiner.sandbox.inventory.obstacle(program, BY_NAME[pipeline]):
+    environment = Environment(**experiments.sandbox.environment)
+    result = Replay(pipeline=pipeline.name, result="unavailable", environment=environment)
+    if obstacle := experiments.sandbox.inventory.obstacle(program, pipeline):
         return result.model_copy(update={"detail": obstacle})
     steady = diagnosis.reproductions == diagnosis.attempts and "crash" not in diagnosis.symptoms
     verdicts: list[Verdict] = []
     for _ in range(ATTEMPTS if steady else FLAKY_ATTEMPTS):
-        verdicts.append(examiner.trial(program, pipeline, fresh=True, patience=HANG_PATIENCE))
+        verdicts.append(experiments.run(program, pipeline, fresh=True, patience=HANG_PATIENCE))
         if verdicts[-1].symptom == "hang" or sum(each.wrong for each in verdicts) >= ATTEMPTS:
             break
     failures = [each for each in verdicts if each.wrong]
     result.attempts, result.failures = len(verdicts), len(failures)
     if failures:
         verdict = failures[0]
-        same = _is_same_fault(diagnosis, program, pipeline, verdict, examiner)
-        result.result, result.symptom = "fails" if same else "hidden", verdict.symptom
+        seen = replace(
+            fault_of(experiments, pipeline, verdict), flaky=len(failures) < len(verdicts)
+        )
+        result.result = "fails" if _is_same_fault(diagnosis, program, seen) else "hidden"
+        result.symptom = verdict.symptom
         result.detail = error_line(verdict.outcome.error or verdict.outcome.signal or "")[:400]
+    elif limit := next(filter(None, (each.outcome.exhausted for each in verdicts)), None):
+        result.detail = str(limit)
     elif verdicts[0].status == "invalid":
         reason = error_line(verdicts[0].outcome.output)[:400]
         result.detail = f"the plain CPU run of this build fails: {reason}"
@@ -53,31 +59,21 @@ def _replay(
     return result
 
 
-def _is_same_fault(
-    diagnosis: Diagnosis,
-    program: ProgramConfig,
-    pipeline: str,
-    verdict: Verdict,
-    examiner: Examiner,
-) -> bool:
-    """The change that cured it must still do so, or it must at least look the same."""
-    cure = diagnosis.cause.culprits.get(pipeline)
-    seen = {each.symptom for each in diagnosis.evidence}
-    looks_alike = verdict.symptom in seen or {verdict.symptom, *seen} <= {"crash", "hang"}
-    if cure and cure.cure:
-        if not examiner.trial(program, pipeline, deleted=cure.cure, fresh=True).wrong:
-            return True
-    elif cure:  # A kernel was to blame, so a pass that cures it now is another fault.
-        optional = Fault(examiner, pipeline, verdict).optional_passes(program)
-        if not examiner.trial(program, pipeline, deleted=optional, fresh=True).wrong:
-            return False
+def _is_same_fault(diagnosis: Diagnosis, program: ProgramConfig, seen: Fault) -> bool:
+    """Lines move between builds, so the cures decide, and failing those the kind of symptom."""
+    if culprit := diagnosis.cause.culprits.get(seen.pipeline.name):
+        at_site = bool(replace(seen, passes=tuple(culprit.passes)).shows_in(program))
+        # A pass may have been renamed, but one that now cures a kernel's fault is another fault.
+        if at_site == bool(culprit.passes):
+            return at_site
     if diagnosis.nearest_passing:
-        nearest = examiner.trial(from_json(diagnosis.nearest_passing), pipeline, fresh=True)
-        if nearest.status == "right":
+        nearest = from_json(diagnosis.nearest_passing)
+        if seen.run(nearest).status == "right":
             return True
-        if nearest.wrong and nearest.signature == verdict.signature:
+        if seen.shows_in(nearest, alike=True):
             return False
-    return looks_alike
+    culprits = diagnosis.cause.culprits.values()
+    return any(each.kind == seen.signature.kind for one in culprits for each in one.signatures)
 
 
 def _cpu_is_too_old(diagnosis: Diagnosis, environment: Environment) -> bool:

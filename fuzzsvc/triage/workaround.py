@@ -1,46 +1,129 @@
-"""The narrowest line that a Paddle user can add to avoid a fault, verified by running it."""
+"""The lines that a Paddle user can add to avoid a fault, each verified just as it is shown."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import NamedTuple
 
+from fuzzsvc.ir.pipelines import BY_NAME, Pipeline
 from fuzzsvc.ir.program import ProgramConfig
-from fuzzsvc.triage.blame import Fault
+from fuzzsvc.ops.catalog import DECLARATIONS
+from fuzzsvc.runner import sources
+from fuzzsvc.triage.cause import Cause, Cost, Site, Workaround
+from fuzzsvc.triage.experiment import Experiments
+from fuzzsvc.triage.fault import Fault
 
 
-def find_workaround(fault: Fault, program: ProgramConfig, guilty_ops: list[str]) -> str | None:
-    if fault.pipeline == "reference":
-        return None
-    for line in _candidates(fault, program, guilty_ops):
-        if fault.trial(program, statement=line).status in ("right", "inconclusive"):
-            return line
-    return None
+class Verified(NamedTuple):
+    """A workaround that was seen to cure a variant besides the one that it was found for."""
+
+    variant_id: int | None  # None: the variant that is being diagnosed.
+    pipeline: str
+    workaround: Workaround
 
 
-def _candidates(fault: Fault, program: ProgramConfig, guilty_ops: list[str]) -> Iterator[str]:
-    version = fault.examiner.sandbox.environment["paddle_version"]
+class StoredVariant(NamedTuple):
+    program: ProgramConfig
+    workarounds: Mapping[str, list[Workaround]]  # All that are known to cure it, by pipeline.
+
+
+Lookup = Callable[[int], StoredVariant]
+
+
+def cures(fault: Fault, program: ProgramConfig, workaround: Workaround) -> bool:
+    verdict = fault.run(program, fault.pipeline.with_statement(workaround.statement))
+    return verdict.status in ("right", "inconclusive")
+
+
+def find_workarounds(fault: Fault, program: ProgramConfig, site: Site) -> list[Workaround]:
+    """The cheapest, and the blunt ones that other variants of its cause may have in common."""
+    if not fault.pipeline.optimised:
+        return []
+    found: list[Workaround] = []
+    version = fault.experiments.sandbox.environment["paddle_version"]
+    for candidate in _candidates(fault.pipeline, fault.passes, program, site, version):
+        wanted = not found or Cost.PRECISION <= candidate.cost <= Cost.ONEDNN
+        if wanted and cures(fault, program, candidate):
+            found.append(candidate)
+    return found
+
+
+def share(
+    experiments: Experiments,
+    program: ProgramConfig,
+    cause: Cause,
+    relatives: Mapping[int, Cause],
+    stored: Lookup,
+) -> list[Verified]:
+    """Tries the cheapest workarounds of a new variant and its relatives, together, on them all."""
+    verified = []
+    for name, culprit in cause.culprits.items():
+        others = {
+            key: each.culprits[name] for key, each in relatives.items() if name in each.culprits
+        }
+        cheapest = [each.workarounds[0] for each in (culprit, *others.values()) if each.workarounds]
+        if len(cheapest) <= max(len(others), 1):
+            continue
+        together = _united(cheapest)
+        fault = Fault(experiments, BY_NAME[name], culprit.signatures[0])
+        for variant_id in (None, *others):
+            subject, known = (
+                stored(variant_id) if variant_id else (program, {name: culprit.workarounds})
+            )
+            if together in known.get(name, ()):
+                continue
+            obstacle = experiments.sandbox.inventory.obstacle(subject, fault.pipeline)
+            if obstacle or not cures(fault, subject, together):
+                break
+            verified.append(Verified(variant_id, name, together))
+    return verified
+
+
+def _united(workarounds: Iterable[Workaround]) -> Workaround:
+    costs, calls = zip(*workarounds, strict=True)
+    return Workaround(max(costs), tuple(sorted({call for each in calls for call in each})))
+
+
+def common(verified: Iterable[Iterable[Workaround]]) -> Workaround | None:
+    """The cheapest that has been seen to cure each of several variants."""
+    shared = set.intersection(*map(set, verified))
+    return min(shared, key=lambda each: (each.cost, len(each.calls), each.calls), default=None)
+
+
+def _candidates(
+    pipeline: Pipeline, passes: tuple[str, ...], program: ProgramConfig, site: Site, version: str
+) -> Iterator[Workaround]:
+    def line(cost: Cost, *calls: str) -> Workaround:
+        return Workaround(cost, tuple(sorted(f"config.{call}" for call in calls)))
+
     library = "onednn" if tuple(version.split(".")[:2]) >= ("3", "2") else "mkldnn"
-    settings, legacy = program.settings, fault.pipeline.startswith("legacy")
-    if fault.cure:
-        yield "; ".join(f'config.delete_pass("{name}")' for name in fault.cure)
+    settings = program.settings
+    if passes and site.kind != "executor":  # There, other ops would fail just the same.
+        yield line(Cost.PASSES, *(f'delete_pass("{name}")' for name in passes))
     if settings.memory_optimization:
-        yield "config.enable_memory_optim(False)"
+        yield line(Cost.PASSES, "enable_memory_optim(False)")
     if settings.math_threads > 1:
-        yield "config.set_cpu_math_library_num_threads(1)"
-    if fault.pipeline == "legacy-cpu":
-        yield "config.switch_ir_optim(False)"
-        return
-    if len(program.runs) > 1:
-        yield f"config.set_{library}_cache_capacity({0 if settings.cache_capacity else 1})"
-    every_type = list(dict.fromkeys(op.type for op in program.ops))
-    for op_types in (guilty_ops, every_type) if legacy else ():
-        names = ", ".join(f'"{name}"' for name in op_types if name.isidentifier())
+        yield line(Cost.PASSES, "set_cpu_math_library_num_threads(1)")
+    if pipeline.onednn and len(program.runs) > 1:
+        yield line(Cost.PASSES, f"set_{library}_cache_capacity({int(not settings.cache_capacity)})")
+    if pipeline.onednn and not pipeline.pir and site.kind == "kernel" and site.source:
+        # Every op whose kernel is in that file, since any of them may have the fault.
+        guilty = sorted(
+            name
+            for name in DECLARATIONS
+            if sources.kernel_source(sources.kernel_name(name, legacy=True), True) == site.source
+        )
+        names = ", ".join(f'"{name}"' for name in guilty)
         others = f"set(paddle.base.core.get_all_op_names()) - {{{names}}}"
-        if program.precision == "bf16":
-            yield f"config.set_bfloat16_op({others})"
-        yield f"config.set_{library}_op({others})"
+        if guilty and program.precision == "bf16":
+            yield line(Cost.SOME_KERNELS, f"set_bfloat16_op({others})")
+        if guilty:
+            yield line(Cost.SOME_KERNELS, f"set_{library}_op({others})")
     if program.precision == "bf16":
-        yield 'config.delete_pass("cpu_bfloat16_placement_pass")'
-    spelling = "mkldnn" if version.startswith("2.") else "onednn"
-    yield f'config.delete_pass("{spelling}_placement_pass")'
-    yield f"config.disable_{library}()"
-    if not legacy:
-        yield "config.enable_new_ir(False); config.enable_new_executor(False)"
+        yield line(Cost.PRECISION, 'delete_pass("cpu_bfloat16_placement_pass")')
+    if pipeline.onednn:
+        spelling = "mkldnn" if version.startswith("2.") else "onednn"
+        yield line(Cost.ALL_KERNELS, f'delete_pass("{spelling}_placement_pass")')
+        yield line(Cost.ONEDNN, f"disable_{library}()")
+    if pipeline.pir:
+        yield line(Cost.PIPELINE, "enable_new_ir(False)", "enable_new_executor(False)")
+    else:
+        yield line(Cost.PIPELINE, "switch_ir_optim(False)")

@@ -10,6 +10,7 @@ from datetime import timedelta
 from sqlalchemy import insert, select, text
 
 from fuzzsvc.ops.catalog import DECLARATIONS
+from fuzzsvc.oracles.values import SYMPTOMS
 from fuzzsvc.search.events import Recognised
 from fuzzsvc.store.database import now, open_database
 from fuzzsvc.store.findings import recording
@@ -27,7 +28,6 @@ from fuzzsvc.store.models import (
     Verdict,
 )
 from fuzzsvc.store.requests import CampaignRequest
-from fuzzsvc.triage.diagnosis import SYMPTOMS
 from tests.fixtures.records import make_diagnosis, new_job, occurrence_of
 
 FINDINGS, OCCURRENCES, JOBS = 10_000, 1_000_000, 10_000

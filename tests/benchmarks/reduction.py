@@ -7,31 +7,33 @@ from dataclasses import replace
 from random import Random
 
 from fuzzsvc.ir.errors import InvalidProgram
-from fuzzsvc.ir.pipelines import PIPELINES
+from fuzzsvc.ir.pipelines import BY_NAME, PIPELINES
 from fuzzsvc.ir.program import OpConfig
 from fuzzsvc.ir.tensor import TensorConfig
 from fuzzsvc.ops.validity import validate
 from fuzzsvc.runner.sandbox import Sandbox
 from fuzzsvc.transform.edits import leaves_of
 from fuzzsvc.transform.reshaping import size_of, with_size_replaced
-from fuzzsvc.triage.blame import Fault
-from fuzzsvc.triage.examiner import Examiner
+from fuzzsvc.triage.experiment import Experiments
+from fuzzsvc.triage.fault import fault_of
+from fuzzsvc.triage.locate import guilty_passes
 from tests.fixtures.engine import CASES, Memory, case
 
 PADDING = ("tanh", "sigmoid", "abs", "sin", "softsign", "relu", "gelu", "scale", "cos", "assign")
 OPS_ADDED = 20
 
 
-def bury(program, examiner, seed):
+def bury(program, experiments, seed):
     """The program, larger and among more ops, and a pipeline on which it fails just as before."""
     random = Random(seed)
-    pipeline = next(each for each in PIPELINES if examiner.trial(program, each).wrong)
-    fault = Fault(examiner, pipeline, examiner.trial(program, pipeline))
-    fault.assign_blame(program)
+    verdicts = ((each, experiments.run(program, BY_NAME[each])) for each in PIPELINES)
+    pipeline, verdict = next(pair for pair in verdicts if pair[1].wrong)
+    fault = fault_of(experiments, BY_NAME[pipeline], verdict)
+    fault = replace(fault, passes=guilty_passes(fault, program))
 
     def keep(changed):
         try:
-            return changed if validate(changed) and fault.shows_in(changed) else program
+            return changed if validate(changed) and fault.shows_in(changed, alike=True) else program
         except InvalidProgram:
             return program
 
@@ -82,7 +84,10 @@ if __name__ == "__main__":
     with Sandbox() as sandbox:
         for path in sorted(CASES.glob("faulty/*.json")):
             original, memory = case(path.stem), Memory(sandbox)
-            buried, pipeline = bury(original, Examiner(sandbox), int((sys.argv[1:] or [0])[0]))
+            if not memory.check(original).findings:  # It needs another CPU.
+                continue
+            memory = Memory(sandbox)
+            buried, pipeline = bury(original, Experiments(sandbox), int((sys.argv[1:] or [0])[0]))
             started = time.monotonic()
             memory.check(buried, pipelines=(pipeline,))
             times.append(time.monotonic() - started)

@@ -3,11 +3,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from fuzzsvc.ir.pipelines import PIR
+from fuzzsvc.ir.pipelines import BY_NAME, LEGACY, PIR
 from fuzzsvc.ir.program import Tolerance
 from fuzzsvc.oracles.reference_run import ReferenceRun
 from fuzzsvc.runner.outcome import Outcome
-from fuzzsvc.triage.examiner import Examiner
+from fuzzsvc.triage.experiment import Experiments
 from tests.benchmarks.oracle import count_false_findings, count_planted_errors
 from tests.fixtures.engine import case, chain
 
@@ -49,7 +49,7 @@ def test_nan_is_right_only_where_the_reference_has_it_too(sandbox):
 
 def test_cancellation_is_no_fault(sandbox):
     for pipeline in ("legacy", "pir"):
-        assert not Examiner(sandbox).trial(case("cancelling-matmul"), pipeline).wrong
+        assert not Experiments(sandbox).run(case("cancelling-matmul"), BY_NAME[pipeline]).wrong
     there_and_back = chain([8], ("scale", {"bias": 1e4}), ("scale", {"bias": -1e4}))
     assert (
         verdict_on(sandbox, there_and_back, lambda values: values + np.float32(1e-3)).status
@@ -75,7 +75,7 @@ def test_an_approximated_op_may_be_off_by_the_last_place_of_its_operand(sandbox,
 def test_a_relu_does_not_hide_rounding_that_crosses_zero(sandbox):
     # Among so many pairs, some have a log_softmax that oneDNN rounds to just above zero.
     program = chain({"shape": [20_000, 2], "range": [-8, 8]}, "log_softmax", "relu")
-    assert not Examiner(sandbox).trial(program, "legacy").wrong
+    assert not Experiments(sandbox).run(program, LEGACY).wrong
 
 
 @pytest.mark.parametrize("depth", [60, 120, 200])

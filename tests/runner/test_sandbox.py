@@ -61,12 +61,12 @@ def test_a_lowered_graph_names_its_ops(sandbox):
     assert not [name for name in types if "kernel" in name or "feed" in name or "fetch" in name]
 
 
-def test_a_crash_costs_one_program(faulty_sandbox):
-    crashed = faulty_sandbox.run(case("concat-of-empty-tensors"), LEGACY, backtrace=True)
+def test_a_crash_costs_one_program(released_sandbox):
+    crashed = released_sandbox.run(case("concat-of-empty-tensors"), LEGACY, backtrace=True)
     assert crashed.signal == "SIGSEGV"
     assert "ConcatKernel" in crashed.output
-    assert faulty_sandbox.run(case("concat-of-empty-tensors"), LEGACY).signal == "SIGSEGV"
-    assert faulty_sandbox.run(case("conv-bias-relu"), LEGACY).completed
+    assert released_sandbox.run(case("concat-of-empty-tensors"), LEGACY).signal == "SIGSEGV"
+    assert released_sandbox.run(case("conv-bias-relu"), LEGACY).completed
 
 
 def test_a_hang_costs_one_program(sandbox):

@@ -17,15 +17,15 @@ from tests.fixtures.engine import Memory, case, chain
 FATES = ("checked", "pruned", "invalid", "steered", "unsupported", "exhausted")
 
 
-def test_the_search_finds_a_fault_by_itself_and_then_steers_around_it(faulty_sandbox):
-    memory = Memory(faulty_sandbox)
+def test_the_search_finds_a_fault_by_itself_and_then_steers_around_it(released_sandbox):
+    memory = Memory(released_sandbox)
     result = memory.fuzz(Plan(("matmul",), max_programs=400, seed=1, pipelines=("legacy",)))
     counts = {key[1]: count for key, count in result.tally.items() if key[0] == "counts"}
     assert counts["checked"] == 400
     assert counts["generated"] == sum(counts.get(name, 0) for name in FATES)
     assert result.tally["pruned_by", "matmul-batch"] > 0
     assert counts["steered"] > 0
-    assert any("inner dimension is 1" in each.title for each in memory.diagnoses.values())
+    assert any("matmul" in each.cause.site.name for each in memory.diagnoses.values())
     assert any("matmul" in behaviour for behaviour in memory.corpus)
 
 
@@ -87,9 +87,9 @@ def test_a_search_stops_in_time_to_triage_what_waits(sandbox):
     assert seconds_to_search(61) < 0
 
 
-def test_a_plain_kernel_that_is_wrong_takes_the_blame(faulty_sandbox):
+def test_a_plain_kernel_that_is_wrong_takes_the_blame(released_sandbox):
     attrs = {"pooling_type": "max", "adaptive": True, "ksize": [2, 2]}
-    memory = Memory(faulty_sandbox)
+    memory = Memory(released_sandbox)
     memory.check(chain([1, 1, 4, 4], ("pool2d", attrs)))
     assert [each.pipelines for each in memory.diagnoses.values()] == [["reference"]]
 

@@ -52,7 +52,7 @@ def test_whatever_has_runs_or_settings_of_its_own_runs_alone(predictors):
     assert {each.program for each in own} < set(programs)
 
 
-def test_a_batch_keeps_the_precision_of_its_members(faulty_sandbox, predictors):
+def test_a_batch_keeps_the_precision_of_its_members(released_sandbox, predictors):
     programs = predictors([member(precision=each) for each in ("bf16", "fp32", "bf16")])
     assert {(each.precision, len(each.ops)) for each in programs} == {("bf16", 2), ("fp32", 1)}
 
@@ -69,22 +69,22 @@ def test_a_member_that_shows_something_new_is_run_alone(predictors):
     assert len(alone) < len(members)
 
 
-def test_a_batch_gives_up_each_member_that_fails(faulty_sandbox):
+def test_a_batch_gives_up_each_member_that_fails(released_sandbox):
     names = [
         "conv-bias-relu",
         "matvec-then-add",
         "broadcast-matmul",
         "concat-of-empty-tensors",
     ]
-    members, failures = screen(faulty_sandbox, *map(case, names))
+    members, failures = screen(released_sandbox, *map(case, names))
     assert {each.member for each in failures} == {members[1], members[3]}
     assert all(each.program is each.member.program for each in failures)
 
 
-def test_members_that_fail_only_together_are_one_program(faulty_sandbox):
+def test_members_that_fail_only_together_are_one_program(released_sandbox):
     whole = case("nhwc-conv-then-reshape")
     convolution = replace(whole, ops=whole.ops[:1], outputs=("t",))
     other = chain([1, 2, 3, 4], "tanh")
-    assert screen(faulty_sandbox, convolution)[1] == screen(faulty_sandbox, other)[1] == []
-    (failure,) = screen(faulty_sandbox, convolution, other)[1]
+    assert screen(released_sandbox, convolution)[1] == screen(released_sandbox, other)[1] == []
+    (failure,) = screen(released_sandbox, convolution, other)[1]
     assert len(failure.program.ops) == 2

@@ -2,20 +2,20 @@ from random import Random
 
 from fuzzsvc.ir.pipelines import LEGACY, PIR
 from fuzzsvc.oracles.values import Verdict
+from fuzzsvc.runner.logs import RUNNING
 from fuzzsvc.runner.outcome import Outcome
 from fuzzsvc.search.screen.steering import Steering
-from fuzzsvc.triage.conditions import EMPTY
 from fuzzsvc.triage.matching import KnownCauses
 from tests.fixtures.engine import cause, chain
 
 RIGHT, WRONG = Verdict("right"), Verdict("wrong", symptom="wrong-value")
-CRASH = Verdict("wrong", Outcome(signal="SIGSEGV"), "crash")
+CRASH = Verdict("wrong", Outcome(signal="SIGSEGV", log=RUNNING), "crash")
 
 
 def steering_for(*causes):
     known = KnownCauses()
     for number, each in enumerate(causes, start=1):
-        known.learn(number, number, each)
+        known.learn(number, each)
     return Steering(known, Random(0))
 
 
@@ -32,13 +32,13 @@ def visits(steering, program, verdict, turns=200, known_seconds=0):
 
 
 def test_a_trigger_that_always_fails_is_soon_left_alone():
-    steering = steering_for(cause(("tanh", EMPTY)))
+    steering = steering_for(cause(("tanh", "empty")))
     assert 1 <= visits(steering, chain([0], "tanh"), WRONG) <= 5
     assert visits(steering, chain([2], "tanh"), RIGHT) == 200
 
 
 def test_it_is_left_alone_only_where_it_fails():
-    steering, program = steering_for(cause(("tanh", EMPTY))), chain([0], "tanh")
+    steering, program = steering_for(cause(("tanh", "empty"))), chain([0], "tanh")
     visits(steering, program, WRONG)
     assert steering.route(program, [LEGACY, PIR]).pipelines == [PIR]
 
@@ -55,7 +55,7 @@ def test_one_turn_tries_a_trigger_once():
 
 
 def test_a_failure_counts_against_the_trigger_with_its_symptom():
-    steering = steering_for(cause("tanh"), cause(("tanh", EMPTY), signature="crash"))
+    steering = steering_for(cause("tanh"), cause(("tanh", "empty"), signature=["crash"]))
     visits(steering, chain([0], "tanh"), CRASH, turns=1)
     assert visits(steering, chain([2], "tanh"), RIGHT) == 200
 

@@ -8,7 +8,6 @@ from alembic import command
 from sqlalchemy import MetaData, text
 
 from fuzzsvc.jobs.queue import Queue
-from fuzzsvc.resources import resource_folder
 from fuzzsvc.store import tokens
 from fuzzsvc.store.database import Database, alembic_config, open_database
 from fuzzsvc.store.errors import Conflict, Invalid
@@ -18,7 +17,7 @@ from fuzzsvc.store.jobs import campaigns, jobs
 from fuzzsvc.store.requests import Paging
 from tests.fixtures.records import make_diagnosis, record
 
-REVISIONS = sorted(path.name[:4] for path in resource_folder("migrations").glob("versions/*.py"))
+REVISIONS = sorted(path.stem for path in Path(__file__).parent.glob("revisions/????.json"))
 
 
 def load(session, revision):

@@ -9,7 +9,7 @@ from fuzzsvc.store.findings.knowledge import Causes, StoredKnowledge, add_to_cor
 from fuzzsvc.store.jobs import jobs
 from fuzzsvc.store.requests import FindingQuery, Paging
 from fuzzsvc.store.views import json_text
-from fuzzsvc.triage import grouping
+from fuzzsvc.triage import group
 from tests.fixtures.records import make_diagnosis, new_job, occurrence_of, record
 
 
@@ -32,7 +32,8 @@ def test_workers_that_meet_a_new_cause_at_once_make_one_finding(database):
 
 def test_the_same_cause_in_another_form_is_a_variant(database, monkeypatch):
     record(database, make_diagnosis("relu", "error", ["pir"]))
-    monkeypatch.setattr(grouping, "same_cause", lambda first, second: True)
+    monkeypatch.setattr(group, "groups", lambda profiles: [set(profiles)])
+    monkeypatch.setattr(group, "neighbourhood", lambda start, profiles: profiles)
     assert record(database, make_diagnosis("tanh", "wrong-value", ["legacy"], ["a_pass"])) == 1
     finding = detail(database, 1)
     assert finding.title.startswith("tanh")  # The worse symptom gives a new finding its title.

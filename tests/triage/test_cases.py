@@ -2,7 +2,6 @@
 
 import io
 import json
-import os
 import subprocess
 import sys
 import zipfile
@@ -12,56 +11,61 @@ import numpy as np
 import pytest
 
 from fuzzsvc.ir.names import renamed
-from fuzzsvc.ir.pipelines import REFERENCE
+from fuzzsvc.ir.pipelines import BY_NAME, LEGACY, REFERENCE
 from fuzzsvc.ir.reading import from_json
 from fuzzsvc.ops.validity import admit
-from fuzzsvc.report import exports
+from fuzzsvc.report import exports, wording
 from fuzzsvc.search import events
 from fuzzsvc.search.screen import batch
 from fuzzsvc.transform.edits import with_attribute
 from fuzzsvc.transform.reshaping import with_shapes
-from fuzzsvc.triage.examiner import Examiner
+from fuzzsvc.triage.experiment import Experiments
 from fuzzsvc.triage.replay import replay
 from tests.benchmarks.reduction import bury
 from tests.fixtures.engine import CASES, Memory, case
 
 BOTH = ["legacy", "pir"]
-MATMUL_ADD = ["matmul_elementwise_add_onednn_fuse_pass", "matmul_elementwise_add_fuse_pass"]
-# The cases of each finding, with its pipelines and the passes or op to blame.
+# The cases of each finding, with its pipelines and its site.
 FINDINGS = {
-    ("matvec-then-add",): (BOTH, MATMUL_ADD),
-    ("add-axis-then-leaky-relu",): (["legacy"], ["elementwise_act_onednn_fuse_pass"]),
-    ("depthwise-one-group-then-leaky-relu",): (["pir"], ["conv_activation_onednn_fuse_pass"]),
-    ("matmul-inner-one-trans-y",): (BOTH, ["matmul_v2"]),
+    ("matvec-then-add",): (BOTH, "matmul_elementwise_add_fuse_pass"),
+    ("add-axis-then-leaky-relu",): (["legacy"], "elementwise_act_onednn_fuse_pass"),
+    ("depthwise-one-group-then-leaky-relu",): (["pir"], "conv_activation_onednn_fuse_pass"),
     ("nhwc-conv-then-log-softmax", "nhwc-conv-then-matmul", "nhwc-conv-then-reshape"): (
         BOTH,
-        ["conv2d"],
+        "executor",
     ),
-    ("nearest-interp-double-size",): (["pir"], ["nearest_interp_v2"]),
-    ("div-broadcast-numerator",): (["legacy"], ["elementwise_div"]),
-    ("adaptive-pool-then-smaller-input", "adaptive-pool-then-larger-input"): (BOTH, ["pool2d"]),
-    ("two-predictors-in-short-lived-threads",): (BOTH, ["conv2d"]),
-    ("concat-of-empty-tensors",): (BOTH, ["concat"]),
-    ("fetched-product-then-div",): (["pir"], ["inplace_pass"]),
-    ("bf16-two-convs-into-concat",): (["legacy"], ["cpu_bfloat16_pass"]),
-    ("nhwc-conv-then-batch-norm",): (["legacy-cpu"], ["conv_bn_fuse_pass"]),
+    ("nearest-interp-double-size",): (["pir"], "executor"),
+    ("div-broadcast-numerator",): (["legacy"], "divide"),
+    ("adaptive-pool-then-smaller-input", "adaptive-pool-then-larger-input"): (BOTH, "pool2d"),
+    ("two-predictors-in-short-lived-threads",): (BOTH, "executor"),
+    ("concat-of-empty-tensors",): (BOTH, "concat"),
+    ("fetched-product-then-div",): (["pir"], "inplace_pass"),
+    ("nhwc-conv-then-batch-norm",): (["legacy-cpu"], "conv_bn_fuse_pass"),
 }
 NAMES = [name for names in FINDINGS for name in names]
+NEEDING_AVX512 = ["matmul-inner-one-trans-y", "bf16-two-convs-into-concat"]
 
 
 @pytest.fixture(scope="module")
-def checked(faulty_sandbox):
-    memory = Memory(faulty_sandbox)
-    return memory, {name: memory.check(case(name)).findings for name in NAMES}
+def checked(released_sandbox):
+    memory = Memory(released_sandbox)
+    return memory, {name: memory.check(case(name)) for name in NAMES}
 
 
 @pytest.fixture
 def diagnosis_of(checked):
-    memory, findings = checked
-    return lambda name: memory.diagnoses[min(findings[name])]
+    memory, results = checked
+    return lambda name: memory.diagnoses[min(results[name].variants)]
 
 
-@pytest.mark.parametrize("name", NAMES)
+def diagnose(sandbox, name):
+    memory = Memory(sandbox)
+    memory.check(case(name))
+    (diagnosis,) = memory.diagnoses.values()
+    return diagnosis
+
+
+@pytest.mark.parametrize("name", NAMES + NEEDING_AVX512)
 def test_the_reference_gives_the_right_values(sandbox, name):
     program, right = case(name), json.loads((CASES / "right-outputs.json").read_text())[name]
     calls = sandbox.run(program, REFERENCE).calls
@@ -72,26 +76,34 @@ def test_the_reference_gives_the_right_values(sandbox, name):
 
 
 def test_there_is_one_finding_for_each_cause(checked):
-    memory, findings = checked
-    assert sorted(NAMES) == sorted(path.stem for path in CASES.glob("faulty/*.json"))
-    assert len(memory.diagnoses) == len(FINDINGS) == 13
-    for number, names in enumerate(FINDINGS, start=1):
-        assert [findings[name] for name in names] == [{number}] * len(names)
+    memory, results = checked
+    assert {*NAMES, *NEEDING_AVX512} == {path.stem for path in CASES.glob("faulty/*.json")}
+    assert len(memory.groups()) == len(FINDINGS)
+    for names in FINDINGS:
+        assert len(set.union(*(results[name].findings for name in names))) == 1
 
 
 @pytest.mark.parametrize("names", FINDINGS, ids=lambda names: names[0])
-def test_each_is_rightly_blamed_and_has_a_workaround(faulty_sandbox, diagnosis_of, names):
+def test_each_is_rightly_blamed_and_has_a_workaround(released_sandbox, diagnosis_of, names):
     diagnosis = diagnosis_of(names[0])
-    assert (diagnosis.pipelines, diagnosis.blame.passes or diagnosis.blame.ops) == FINDINGS[names]
+    assert (diagnosis.pipelines, diagnosis.cause.site.name) == FINDINGS[names]
     assert diagnosis.blame.onednn_innocent == (diagnosis.pipelines == ["legacy-cpu"])
-    examiner, program = Examiner(faulty_sandbox), admit(diagnosis.program)
+    experiments, program = Experiments(released_sandbox), admit(diagnosis.program)
     for evidence in diagnosis.evidence:
-        assert examiner.trial(program, evidence.pipeline, fresh=True).wrong
-        cured = examiner.trial(
-            program, evidence.pipeline, fresh=True, statement=evidence.workaround
-        )
+        pipeline = BY_NAME[evidence.pipeline]
+        assert experiments.run(program, pipeline, fresh=True).wrong
+        cured = experiments.run(program, pipeline.with_statement(evidence.workaround))
         assert cured.status == "right"
         assert bool(evidence.graph_before) == bool(evidence.passes)
+
+
+def test_an_error_that_is_also_silently_wrong_is_filed_under_that(diagnosis_of):
+    assert diagnosis_of("adaptive-pool-then-smaller-input").symptoms == ["wrong-value", "error"]
+
+
+def test_a_conversion_that_fails_is_blamed_on_its_pass(avx512_sandbox):
+    diagnosis = diagnose(avx512_sandbox, "bf16-two-convs-into-concat")
+    assert (diagnosis.pipelines, diagnosis.blame.passes) == (["legacy"], ["cpu_bfloat16_pass"])
 
 
 def test_sound_programs_give_no_finding(sandbox):
@@ -99,16 +111,18 @@ def test_sound_programs_give_no_finding(sandbox):
     assert (result.tally["counts", "checked"], result.findings) == (3, set())
 
 
-def test_the_trigger_is_put_into_words_beside_a_passing_program(faulty_sandbox, diagnosis_of):
-    diagnosis = diagnosis_of("matmul-inner-one-trans-y")
-    assert (
-        diagnosis.title
-        == "matmul_v2 gives wrong values when trans_y is set and the inner dimension is 1"
-    )
+def test_the_trigger_is_put_into_words_beside_a_passing_program(released_sandbox, diagnosis_of):
+    diagnosis = diagnosis_of("div-broadcast-numerator")
+    assert diagnosis.title == "elementwise_div gives wrong values when X is broadcast"
+    assert wording.frequency(diagnosis.cause).startswith("It always failed: in all 8 fresh")
+    nearest = admit(diagnosis.nearest_passing)
+    assert Experiments(released_sandbox).run(nearest, LEGACY).status == "right"
+
+
+def test_a_fault_of_one_instruction_set_says_which_is_right(avx512_sandbox):
+    diagnosis = diagnose(avx512_sandbox, "matmul-inner-one-trans-y")
+    assert "trans_y is set" in diagnosis.trigger
     assert diagnosis.curing_instruction_set == "AVX2"
-    assert (
-        Examiner(faulty_sandbox).trial(admit(diagnosis.nearest_passing), "legacy").status == "right"
-    )
 
 
 def test_a_crash_keeps_its_signal_and_both_passes_that_cure_it(diagnosis_of):
@@ -119,18 +133,18 @@ def test_a_crash_keeps_its_signal_and_both_passes_that_cure_it(diagnosis_of):
     )
 
 
-def test_one_experiment_does_not_sway_the_next(faulty_sandbox):
+def test_one_experiment_does_not_sway_the_next(avx512_sandbox):
     """oneDNN's cache takes these two for the same product."""
-    faulty, examiner = case("matmul-inner-one-trans-y"), Examiner(faulty_sandbox)
+    faulty, experiments = case("matmul-inner-one-trans-y"), Experiments(avx512_sandbox)
     sound = with_shapes(
         with_attribute(faulty, 0, "trans_y", False), ["y"], lambda shape: shape[::-1]
     )
-    verdicts = [examiner.trial(each, "legacy").wrong for each in (faulty, sound, faulty)]
+    verdicts = [experiments.run(each, LEGACY).wrong for each in (faulty, sound, replace(faulty))]
     assert verdicts == [True, False, True]
 
 
 def test_a_known_cause_is_recognised_in_a_few_runs(checked, monkeypatch):
-    memory, findings = checked
+    memory, results = checked
     runs, run = [], memory.sandbox.run
     monkeypatch.setattr(
         memory.sandbox, "run", lambda *given, **more: runs.append(1) or run(*given, **more)
@@ -138,41 +152,40 @@ def test_a_known_cause_is_recognised_in_a_few_runs(checked, monkeypatch):
     for name in NAMES:
         runs.clear()
         result = memory.check(case(name))
-        assert (result.findings, result.of(events.Diagnosed)) == (findings[name], [])
-        assert len(runs) <= 25
+        assert (result.findings, result.of(events.Diagnosed)) == (results[name].findings, [])
+        assert len(runs) <= 30, name
 
 
 def test_a_second_cause_is_found_behind_a_known_one(checked):
-    memory, findings = checked
+    memory, results = checked
     names = ("add-axis-then-leaky-relu", "div-broadcast-numerator")
     both = batch.merge([batch.apart(case(name), position) for position, name in enumerate(names)])
-    assert memory.check(both).findings == findings[names[0]] | findings[names[1]]
+    assert memory.check(both).findings == results[names[0]].findings | results[names[1]].findings
 
 
 @pytest.mark.parametrize("name", ["matvec-then-add", "adaptive-pool-then-larger-input"])
-def test_a_buried_fault_comes_back_as_small_as_it_was(faulty_sandbox, name):
-    buried, pipeline = bury(case(name), Examiner(faulty_sandbox), seed=1)
+def test_a_buried_fault_comes_back_as_small_as_it_was(released_sandbox, name):
+    buried, pipeline = bury(case(name), Experiments(released_sandbox), seed=1)
     assert len(buried.ops) >= len(case(name).ops) + 20
-    memory = Memory(faulty_sandbox)
+    memory = Memory(released_sandbox)
     memory.check(buried, pipelines=(pipeline,))
     kinds = [[op["type"] for op in each.program["ops"]] for each in memory.diagnoses.values()]
     assert [op.type for op in case(name).ops] in kinds
 
 
-def run_python(tmp_path, source, *arguments, **environment):
+def run_python(tmp_path, source, *arguments):
     (tmp_path / "test_fault.py").write_text(source)
     command = [sys.executable, *arguments, "test_fault.py"]
-    return subprocess.run(
-        command, cwd=tmp_path, env=os.environ | environment, capture_output=True, text=True
-    )
+    return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
 
 
 def test_a_script_fails_while_the_fault_shows_and_passes_once_it_is_gone(diagnosis_of, tmp_path):
-    script = diagnosis_of("matmul-inner-one-trans-y").script
+    script = diagnosis_of("div-broadcast-numerator").script
     assert "fuzzsvc" not in script
     failed = run_python(tmp_path, script)
     assert (failed.returncode, "FAULT: wrong-value" in failed.stdout.splitlines()) == (1, True)
-    assert run_python(tmp_path, script, ONEDNN_MAX_CPU_ISA="AVX2").returncode == 0
+    mended = script.replace("config.enable_mkldnn()", "config.disable_mkldnn()")
+    assert run_python(tmp_path, mended).returncode == 0
     assert run_python(tmp_path, script, "-S").returncode == 2  # No Paddle, so no verdict.
 
 
@@ -183,30 +196,30 @@ def test_the_regression_test_survives_a_crash(diagnosis_of, tmp_path):
     assert "1 failed" in finished.stdout
 
 
-def test_names_stay_text_in_a_script(faulty_sandbox):
+def test_names_stay_text_in_a_script(released_sandbox):
     program = renamed(
         case("div-broadcast-numerator"), {"x": '"""\nraise SystemExit(7)#', "y": "\\"}
     )
-    memory = Memory(faulty_sandbox)
+    memory = Memory(released_sandbox)
     assert memory.check(program).findings == {1}
-    assert faulty_sandbox.run_script(memory.diagnoses[1].script, 60)[0] == 1
+    assert released_sandbox.run_script(memory.diagnoses[1].script, 60)[0] == 1
 
 
-def test_exports_hold_the_model_and_the_whole_story(faulty_sandbox, diagnosis_of):
+def test_exports_hold_the_model_and_the_whole_story(released_sandbox, diagnosis_of):
     diagnosis = diagnosis_of("matvec-then-add")
     with zipfile.ZipFile(io.BytesIO(exports.saved_model(diagnosis))) as archive:
         files = archive.read("model.pdmodel"), archive.read("model.pdiparams")
         assert "run1/x1.npy" in archive.namelist()
-    assert files[1] == faulty_sandbox.model(from_json(diagnosis.program))[1]
+    assert files[1] == released_sandbox.model(from_json(diagnosis.program))[1]
     assert b"matmul_v2" in files[0]
     markdown = exports.issue_markdown(diagnosis)
     for part in (diagnosis.script.strip(), diagnosis.evidence[0].workaround, "Paddle 3.3.1"):
         assert part in markdown
 
 
-def test_a_finding_replays_from_its_stored_program(faulty_sandbox, diagnosis_of):
+def test_a_finding_replays_from_its_stored_program(released_sandbox, diagnosis_of):
     diagnosis = diagnosis_of("div-broadcast-numerator")
-    results = {each.pipeline: each.result for each in replay(diagnosis, faulty_sandbox)}
+    results = {each.pipeline: each.result for each in replay(diagnosis, released_sandbox)}
     assert results == {"legacy": "fails", "pir": "passes"}
 
 
@@ -224,10 +237,10 @@ def test_a_failure_that_never_repeats_is_kept_apart(sandbox, monkeypatch):
     assert [each.occurrence.symptom for each in result.of(events.Unconfirmed)] == ["crash"]
 
 
-def test_an_earlier_program_that_fails_by_itself_takes_the_blame(faulty_sandbox):
+def test_an_earlier_program_that_fails_by_itself_takes_the_blame(released_sandbox):
     sound = case("conv-bias-relu")
     sequence = replace(sound, earlier=(sound, case("concat-of-empty-tensors"), sound))
-    memory = Memory(faulty_sandbox)
+    memory = Memory(released_sandbox)
     memory.check(sequence, pipelines=("legacy",))
     (diagnosis,) = memory.diagnoses.values()
     assert [op["type"] for op in diagnosis.program["ops"]] == ["concat"]

@@ -13,9 +13,8 @@ from fuzzsvc.ir.writing import to_json
 from fuzzsvc.runner.outcome import Outcome
 from fuzzsvc.search.knowledge import CorpusEntry
 from fuzzsvc.transform.reshaping import size_of
-from fuzzsvc.triage.conditions import op_conditions
+from fuzzsvc.triage.conditions import attribute_conditions
 
-SWITCH = re.compile(r"mode .* is (?!not the default|negative|given)")
 SAMPLES = 8
 OP_SIZE = 100  # An op counts for as much as this many elements.
 MAX_KEPT_SIZE = 20_000
@@ -33,10 +32,14 @@ def behaviours_of(outcome: Outcome, pipeline: Pipeline) -> set[str]:
     }
 
 
-def modes_of(program: ProgramConfig, kernels: Collection[str]) -> set[str]:
-    """Attributes pick paths inside a kernel that no log shows."""
-    ops = (op for op in program.ops if op.type in kernels)
-    return {f"mode {op.type}: {text}" for op in ops for text in op_conditions(op, [])}
+def modes_of(program: ProgramConfig, kernels: Collection[str]) -> dict[str, bool]:
+    """Attributes pick paths inside a kernel that no log shows. True for those that are switches."""
+    return {
+        " ".join(("mode", op.type, *each[1:])).strip(): each.kind in ("choice", "channels-last")
+        for op in program.ops
+        if op.type in kernels
+        for each in attribute_conditions(op)
+    }
 
 
 @lru_cache(maxsize=4096)
@@ -79,7 +82,13 @@ class Corpus:
         """Only a batch, a failing program or a very large one has shown these."""
         self._homeless |= behaviours
 
-    def offer(self, program: ProgramConfig, target: str, behaviours: set[str]) -> list[CorpusEntry]:
+    def offer(
+        self,
+        program: ProgramConfig,
+        target: str,
+        behaviours: set[str],
+        switches: Collection[str] = (),
+    ) -> list[CorpusEntry]:
         """The entries that this program now holds."""
         size = OP_SIZE * len(program.ops) + size_of(program)
         if size > MAX_KEPT_SIZE:
@@ -94,7 +103,7 @@ class Corpus:
         document = to_json(program) if won else {}
         entries = [CorpusEntry(behaviour, target, size, document) for behaviour in won]
         self.learn(entries)
-        self._sightings.update(dict.fromkeys(filter(SWITCH.match, new), 0))
+        self._sightings.update(dict.fromkeys(new.intersection(switches), 0))
         young = [each for each in behaviours if self._sightings.get(each, SAMPLES) < SAMPLES]
         if young and len(program.ops) <= 2:
             self._sightings.update({each: self._sightings[each] + 1 for each in young})

@@ -12,6 +12,7 @@ from fuzzsvc.ir.pipelines import BY_NAME, REFERENCE, Pipeline
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.ir.tensor import Array
 from fuzzsvc.oracles.values import Verdict, error_line
+from fuzzsvc.report.writeup import write_up
 from fuzzsvc.runner.errors import OutOfTime
 from fuzzsvc.runner.sandbox import Sandbox
 from fuzzsvc.search import events
@@ -22,7 +23,7 @@ from fuzzsvc.search.knowledge import Knowledge
 from fuzzsvc.search.screen.screening import Failure, Member, Screen
 from fuzzsvc.search.screen.steering import Route, Steering
 from fuzzsvc.search.tally import Tally
-from fuzzsvc.triage.examiner import Examiner
+from fuzzsvc.triage.experiment import Experiments
 from fuzzsvc.triage.investigation import CHECKING, SEARCHING, Investigator
 from fuzzsvc.triage.matching import KnownCauses
 
@@ -62,12 +63,15 @@ class Checker:
         self._steering = Steering(self._known, random) if searching else None
         effort = SEARCHING if searching else CHECKING
         self.backlog = Backlog(
-            Investigator(Examiner(sandbox, stop), self.known, effort), self.tally
+            Investigator(
+                Experiments(sandbox, stop), self.known, knowledge.variant, write_up, effort
+            ),
+            self.tally,
         )
 
     def known(self) -> KnownCauses:
         for each in self._knowledge.new_causes():
-            self._known.learn(each.variant_id, each.finding_id, each.cause)
+            self._known.learn(each.variant_id, each.cause)
         return self._known
 
     def catch_up(self) -> None:

@@ -84,7 +84,10 @@ class Screen:
         for member in sound:
             if member.used_onednn and not any(each.wrong for each in member.verdicts.values()):
                 modes = modes_of(member.program, kernels)
-                self.discoveries += self.corpus.offer(member.program, member.target, modes)
+                switches = [name for name, is_switch in modes.items() if is_switch]
+                self.discoveries += self.corpus.offer(
+                    member.program, member.target, set(modes), switches
+                )
         return failures
 
     def _run_reference(self, members: Sequence[Member]) -> None:

@@ -8,12 +8,13 @@ from random import Random
 from fuzzsvc.ir.errors import InvalidProgram
 from fuzzsvc.ir.pipelines import Pipeline
 from fuzzsvc.ir.program import ProgramConfig
-from fuzzsvc.ops.catalog import DECLARATIONS
 from fuzzsvc.ops.validity import validate
 from fuzzsvc.oracles.values import Verdict
 from fuzzsvc.transform.edits import without_dependants
-from fuzzsvc.triage.cause import Cause
-from fuzzsvc.triage.matching import KnownCauses
+from fuzzsvc.triage.cause import Signature, family_of
+from fuzzsvc.triage.conditions import PROGRAM
+from fuzzsvc.triage.fault import signature_of
+from fuzzsvc.triage.matching import KnownCauses, Match
 
 # A trigger is only necessary, so the programs that hold it may mostly pass. By the share that fail:
 WORTH_RUNNING = 0.3
@@ -29,7 +30,7 @@ MIN_OPS_TO_TRIM = 5
 class Record:
     """What became of the programs that held one trigger, on one pipeline."""
 
-    signature: str  # How its cause shows there.
+    signatures: list[Signature]  # How its cause shows there.
     visits: int = 0
     failures: int = 0
 
@@ -69,12 +70,13 @@ class Steering:
 
     def route(self, program: ProgramConfig, pipelines: Sequence[Pipeline]) -> Route:
         places: dict[Pipeline, dict[Record, list[int]]] = {each: {} for each in pipelines}
-        for variant_id, indices in self._known.matches(program):
+        for match in self._known.matches(program):
+            variant_id, indices = match.pattern.variant_id, match.indices
             cause = self._known.causes[variant_id]
             for pipeline in (each for each in places if each.name in cause.culprits):
-                key = variant_id, pipeline, _kinds(cause, program, indices)
+                key = variant_id, pipeline, _kinds(match, program)
                 record = self._records.setdefault(
-                    key, Record(cause.culprits[pipeline.name].signature)
+                    key, Record(cause.culprits[pipeline.name].signatures)
                 )
                 places[pipeline].setdefault(record, []).append(indices[-1])
         route, avoided = Route(program, []), set[int]()
@@ -100,8 +102,8 @@ class Steering:
         """A failure counts against the likeliest trigger alone, or wide ones would get them all."""
         records = route.suspects.get(pipeline, [])
         if verdict.wrong and records:
-            signature = verdict.signature
-            records = [max(records, key=lambda each: (each.signature == signature, each.risk))]
+            signature = signature_of(verdict)
+            records = [max(records, key=lambda each: (signature in each.signatures, each.risk))]
             self._failed_tryouts += records[0] in self._tryouts
         for record in records:
             record.visits += 1
@@ -116,13 +118,14 @@ class Steering:
         return affordable and chance < 1 / (1 + record.failures) ** 4
 
 
-def _kinds(cause: Cause, program: ProgramConfig, indices: Sequence[int]) -> tuple[str, ...]:
-    """A trigger with no conditions or no types fits many programs. Each kind is judged apart."""
-    odd = [index for index, op in zip(indices, cause.ops, strict=True) if op.conditions]
-    if (odd or cause.conditions) and not all(op.incidental for op in cause.ops):
-        return ()
-    types = (program.ops[index].type for index in odd or indices)
-    return tuple(DECLARATIONS[each].family if each in DECLARATIONS else each for each in types)
+def _kinds(match: Match, program: ProgramConfig) -> tuple[str, ...]:
+    """A pattern may take any op, or any of a family. Each kind that it takes is judged apart."""
+    types = (program.ops[index].type for index in match.indices)
+    specific = any(each.op != PROGRAM for each in match.pattern.conditions)
+    return tuple(
+        "" if op.incidental and specific else op_type if op_type in op.types else family_of(op_type)
+        for op, op_type in zip(match.pattern.ops, types, strict=True)
+    )
 
 
 def _trimmed(program: ProgramConfig, avoided: set[int]) -> ProgramConfig | None:

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
 
+from fuzzsvc.ir.pipelines import PIPELINES
 from fuzzsvc.report import exports
 from fuzzsvc.server.api.findings import VariantId
 from fuzzsvc.server.routing import Route, RowId, TheService, download
@@ -18,8 +19,10 @@ from fuzzsvc.triage.diagnosis import Diagnosis
 
 router = APIRouter(prefix="/api/findings", tags=["Exports"], route_class=Route)
 
-COLUMNS = [name for name in FindingSummary.model_fields if name != "blame"]
-BLAME_COLUMNS = ["blamed_passes", "blamed_ops"]
+COLUMNS = [
+    name for name in FindingSummary.model_fields if name not in ("blame", "site", "workarounds")
+]
+BLAME_COLUMNS = ["blamed_passes", "blamed_ops", "site", "source"]
 
 
 def _offering(media_type: str) -> dict[str, Any]:
@@ -35,11 +38,17 @@ def export_findings_as_csv(
     text = io.StringIO()
     text.write("\ufeff")
     writer = csv.writer(text)
-    writer.writerow(COLUMNS + BLAME_COLUMNS)
+    writer.writerow(COLUMNS + BLAME_COLUMNS + [f"workaround_{name}" for name in PIPELINES])
     with service.database.read() as session:
         for finding in findings.every(session, query):
             values = [getattr(finding, name) for name in COLUMNS]
-            writer.writerow(map(_cell, [*values, finding.blame.passes, finding.blame.ops]))
+            values += [
+                finding.blame.passes,
+                finding.blame.ops,
+                finding.site.name,
+                finding.site.source,
+            ]
+            writer.writerow(map(_cell, [*values, *map(finding.workarounds.get, PIPELINES)]))
     return download(text.getvalue(), "text/csv", "findings.csv")
 
 

@@ -53,7 +53,7 @@ def change(session: Session, finding_id: int, request: FindingChange, actor: str
         history.note(session, finding, "comment", request.comment, actor)
 
 
-def _set(session: Session, finding: Finding, fields: dict[str, Any], actor: str) -> None:
+def _set(session: Session, finding: Finding, fields: dict[str, Any], actor: str | None) -> None:
     """Link, severity and state, each with its line of history if it changes."""
     wanted = editable(finding) | fields
     link, severity, state = wanted["link"], wanted["severity"], wanted["state"]
@@ -85,7 +85,7 @@ def _has_regressed(session: Session, finding: Finding) -> bool:
     return session.scalar(kinds.order_by(HistoryEntry.id.desc()).limit(1)) == "regressed"
 
 
-def merge(session: Session, into_id: int, other_ids: Iterable[int], actor: str) -> None:
+def merge(session: Session, into_id: int, other_ids: Iterable[int], actor: str | None) -> None:
     """Move the others' variants into one finding, and leave the others as its duplicates."""
     into = require(session, Finding, into_id)
     if into.duplicate_of:
@@ -123,7 +123,7 @@ def unmerge(session: Session, duplicate_id: int, actor: str) -> None:
         return
     for variant in returning:
         variant.finding_id = duplicate.id
-    _follow_variants(session, [holder, duplicate], actor)
+    follow_variants(session, [holder, duplicate], actor)
 
 
 def split(session: Session, finding_id: int, variant_ids: Iterable[int], actor: str) -> int:
@@ -140,7 +140,7 @@ def split(session: Session, finding_id: int, variant_ids: Iterable[int], actor: 
         variants[variant_id].finding_id = part.id
     history.note(session, finding, "split", f"Split off #{part.id}", actor)
     history.note(session, part, "split", f"Split from #{finding.id}", actor)
-    _follow_variants(session, [finding, part], actor)
+    follow_variants(session, [finding, part], actor)
     return part.id
 
 
@@ -151,7 +151,7 @@ def new_finding(session: Session) -> Finding:
     return finding
 
 
-def _follow_variants(session: Session, findings: list[Finding], actor: str) -> None:
+def follow_variants(session: Session, findings: list[Finding], actor: str | None) -> None:
     """After variants have moved among these, each duplicate goes where the one that it shows is."""
     for finding in findings:
         for duplicate in _duplicates(session, finding):
@@ -174,7 +174,7 @@ def _duplicates(session: Session, finding: Finding) -> list[Finding]:
     return [each for one in direct for each in (one, *_duplicates(session, one))]
 
 
-def _attach(session: Session, duplicate: Finding, into: Finding, actor: str) -> None:
+def _attach(session: Session, duplicate: Finding, into: Finding, actor: str | None) -> None:
     """What was decided of the duplicate now holds for both, unless `into` has got further."""
     assert duplicate.before_merge
     before, state = editable(into), duplicate.before_merge["state"]
@@ -193,7 +193,7 @@ def _attach(session: Session, duplicate: Finding, into: Finding, actor: str) -> 
     _set(session, into, after, actor)
 
 
-def _detach(session: Session, duplicate: Finding, actor: str) -> None:
+def _detach(session: Session, duplicate: Finding, actor: str | None) -> None:
     """Take back what `_attach` gave, where nobody has changed it or relies on it since."""
     assert duplicate.before_merge and duplicate.duplicate_of
     into = require(session, Finding, duplicate.duplicate_of)

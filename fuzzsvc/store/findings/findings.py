@@ -6,6 +6,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Select, and_, exists, func, or_, select
 from sqlalchemy.orm import Session, aliased, defer
 
+from fuzzsvc.report.finding import with_workarounds
 from fuzzsvc.store.columns import printable
 from fuzzsvc.store.database import require
 from fuzzsvc.store.errors import NotFound
@@ -66,16 +67,16 @@ def summary_fields(finding: Finding) -> dict[str, Any]:
 def detail(session: Session, finding_id: int, variant_id: int | None = None) -> FindingDetail:
     finding = require(session, Finding, finding_id)
     shown = _shown(session, finding, variant_id)
-    variants = variants_of(session, finding)
+    told, variants = _told(finding, shown), variants_of(session, finding)
     samples = select(Sample).where(Sample.variant_id.in_([variant.id for variant in variants]))
     entries = select(HistoryEntry).where(HistoryEntry.finding_id == finding.id)
     duplicates = select(Finding.id).where(Finding.duplicate_of == finding.id)
     fields = {
         "program": shown.diagnosis["program"],
-        "script": shown.diagnosis["script"],
         "chosen_severity": finding.chosen_severity,
+        "script": told.script,
         "variant_id": shown.id,
-        "diagnosis": shown.diagnosis,
+        "diagnosis": told,
         "variants": [variant.diagnosis | vars(variant) for variant in variants],
         "matrix": Matrix(session, variants or [shown]).rows(),
         "samples": session.scalars(samples.order_by(Sample.id).limit(MAX_SHOWN_SAMPLES)).all(),
@@ -87,7 +88,7 @@ def detail(session: Session, finding_id: int, variant_id: int | None = None) -> 
 
 def diagnosis(session: Session, finding_id: int, variant_id: int | None = None) -> Diagnosis:
     finding = require(session, Finding, finding_id)
-    return Diagnosis.model_validate(_shown(session, finding, variant_id).diagnosis)
+    return _told(finding, _shown(session, finding, variant_id))
 
 
 def sample_program(session: Session, sample_id: int) -> ProgramJson:
@@ -111,6 +112,17 @@ def counts_by(session: Session, kind: str) -> dict[str, int]:
         Tag.kind == kind, Tag.finding_id.not_in(duplicates)
     )
     return dict(session.execute(tags.group_by(Tag.value)).all())
+
+
+def _told(finding: Finding, variant: Variant) -> Diagnosis:
+    """A variant's diagnosis, with what the other variants have added to it or refuted."""
+    summary, diagnosis = finding.summary, Diagnosis.model_validate(variant.diagnosis)
+    if variant.id == summary["variant_id"]:
+        diagnosis.title, diagnosis.trigger = (
+            finding.title,
+            summary.get("trigger", diagnosis.trigger),
+        )
+    return with_workarounds(diagnosis, summary["workarounds"])
 
 
 def _shown(session: Session, finding: Finding, variant_id: int | None) -> Variant:

@@ -12,28 +12,31 @@ from fuzzsvc.store.database import now, require
 from fuzzsvc.store.findings import history, verdicts
 from fuzzsvc.store.findings.curation import new_finding
 from fuzzsvc.store.findings.knowledge import Causes
+from fuzzsvc.store.findings.regrouping import finding_for
 from fuzzsvc.store.findings.summaries import refresh
 from fuzzsvc.store.jobs import tallies
 from fuzzsvc.store.models import CampaignHit, Finding, Hit, Job, Sample, Variant, Verdict
-from fuzzsvc.triage import grouping
 from fuzzsvc.triage.diagnosis import Diagnosis
+from fuzzsvc.triage.group import same_variant
+from fuzzsvc.triage.workaround import Verified
 
 # Kept per variant: up to the first number of any occurrences that differ in their ops, and up to
 # the second of those that bring a new target, pipeline or symptom.
 USUAL_SAMPLES, MAX_SAMPLES = 8, 20
 
 
-def place(session: Session, job: Job, diagnosis: Diagnosis, causes: Causes) -> int:
+def place(
+    session: Session,
+    job: Job,
+    diagnosis: Diagnosis,
+    causes: Causes,
+    shared: Sequence[Verified] = (),
+) -> int:
     """The id of the diagnosis's variant, which is made if no worker has met it yet."""
-    known = causes.update(session)
-    for variant_id, cause in known.items():
-        if grouping.same_variant(cause, diagnosis.cause):
+    for variant_id, cause in causes.update(session).items():
+        if same_variant(cause, diagnosis.cause):
             return variant_id
-    sibling = next(
-        (each for each, cause in known.items() if grouping.same_cause(cause, diagnosis.cause)), None
-    )
-    if sibling:
-        finding = require(session, Finding, require(session, Variant, sibling).finding_id)
+    if finding := finding_for(session, job, diagnosis.cause, causes):
         history.note(session, finding, "variant", f"New variant: {diagnosis.title}", job=job)
     else:
         finding = new_finding(session)
@@ -45,11 +48,16 @@ def place(session: Session, job: Job, diagnosis: Diagnosis, causes: Causes) -> i
         last_seen=now(session),
         symptoms=diagnosis.symptoms,
         pipelines=diagnosis.pipelines,
+        workarounds={name: each.workarounds for name, each in diagnosis.cause.culprits.items()},
         cause=diagnosis.cause.model_dump(),
         diagnosis=diagnosis.model_dump(),
     )
     session.add(variant)
     session.flush()
+    for other_id, pipeline, workaround in shared:
+        cured = require(session, Variant, other_id or variant.id)
+        known = cured.workarounds.get(pipeline, [])
+        cured.workarounds = {**cured.workarounds, pipeline: [*known, workaround]}
     session.add(Hit(job_id=job.id, variant_id=variant.id, targets={}))
     verdicts.record_diagnosis(session, variant, diagnosis)
     refresh(session, finding, job)

@@ -6,15 +6,20 @@ from typing import Any
 from sqlalchemy import delete, insert, select
 from sqlalchemy.orm import Session, undefer
 
+from fuzzsvc.oracles.values import SYMPTOMS
+from fuzzsvc.report import wording
+from fuzzsvc.report.finding import shared_conditions
 from fuzzsvc.store.columns import printable
 from fuzzsvc.store.database import now
 from fuzzsvc.store.findings import history
+from fuzzsvc.store.findings.knowledge import workarounds_of
 from fuzzsvc.store.findings.matrix import Matrix
 from fuzzsvc.store.models import Finding, Job, Tag, Variant
 from fuzzsvc.store.requests import OPEN_STATES
+from fuzzsvc.triage.cause import Cause
+from fuzzsvc.triage.workaround import common
 
 SEVERITIES = ("critical", "high", "medium", "low")
-# Worst first. A wrong value harms users without their knowing; an error at least says so.
 SEVERITY_OF = {
     "wrong-value": "critical",
     "wrong-shape": "high",
@@ -23,7 +28,6 @@ SEVERITY_OF = {
     "hang": "high",
     "error": "medium",
 }
-SYMPTOM_ORDER = list(SEVERITY_OF)
 
 
 def variants_of(session: Session, finding: Finding) -> list[Variant]:
@@ -43,21 +47,27 @@ def refresh(session: Session, finding: Finding, job: Job | None = None) -> None:
     shown = next((variant for variant in variants if variant.id == shown_id), variants[0])
     if job and finding.state == "new":
         shown = min([shown, *variants], key=_obscurity)
+    causes = {variant: Cause.model_validate(variant.diagnosis["cause"]) for variant in variants}
+    finding.summary = _summary(shown, causes, matrix)
     finding.title = shown.diagnosis["title"]
-    finding.summary = _summary(shown, variants, matrix)
+    conditions = shared_conditions(causes[shown], list(causes.values()))
+    if causes[shown].tested and conditions != causes[shown].conditions:
+        finding.title = wording.title(causes[shown], shown.diagnosis["symptoms"][0], conditions)
+        finding.summary["trigger"] = wording.clauses(causes[shown], conditions)
     finding.occurrences = sum(variant.occurrences for variant in variants)
     finding.first_seen = min(variant.first_seen for variant in variants)
     finding.last_seen = max(variant.last_seen for variant in variants)
     worst = finding.summary["symptoms"][0]
     finding.severity = finding.chosen_severity or SEVERITY_OF[worst]
-    finding.rank = 10 * SEVERITIES.index(finding.severity) + SYMPTOM_ORDER.index(worst)
+    finding.rank = 10 * SEVERITIES.index(finding.severity) + SYMPTOMS.index(worst)
     _index(session, finding, variants)
 
 
-def _obscurity(variant: Variant) -> tuple[int, int]:
-    """The best face of a finding has its worst symptom, in the fewest ops."""
+def _obscurity(variant: Variant) -> tuple[bool, int, int, int]:
+    """The best face of a finding has a tested trigger and its worst symptom, in the fewest ops."""
     diagnosis = variant.diagnosis
-    return SYMPTOM_ORDER.index(diagnosis["symptoms"][0]), len(diagnosis["program"]["ops"])
+    cause, symptom = diagnosis["cause"], SYMPTOMS.index(diagnosis["symptoms"][0])
+    return not cause["tested"], symptom, len(cause["ops"]), len(cause["conditions"])
 
 
 def _judge(session: Session, finding: Finding, matrix: Matrix, job: Job | None) -> None:
@@ -78,15 +88,18 @@ def _judge(session: Session, finding: Finding, matrix: Matrix, job: Job | None) 
             history.note(session, finding, "state", f"Not all of it passes on {was_fixed_in}")
 
 
-def _summary(shown: Variant, variants: list[Variant], matrix: Matrix) -> dict[str, Any]:
+def _summary(shown: Variant, causes: dict[Variant, Cause], matrix: Matrix) -> dict[str, Any]:
+    variants = list(causes)
     diagnoses = [variant.diagnosis for variant in variants]
     blames = [diagnosis["blame"] for diagnosis in diagnoses]
-    workarounds = (evidence.get("workaround") for evidence in shown.diagnosis["evidence"])
+    pipelines = sorted(_united(each.pipelines for each in variants))
+    workarounds = {name: _workaround(variants, name) for name in pipelines}
     return {
         "variant_id": shown.id,
         "variant_count": len(variants),
-        "symptoms": sorted(_united(each.symptoms for each in variants), key=SYMPTOM_ORDER.index),
-        "pipelines": sorted(_united(each.pipelines for each in variants)),
+        "symptoms": sorted(_united(each.symptoms for each in variants), key=SYMPTOMS.index),
+        "pipelines": pipelines,
+        "site": causes[shown].site.model_dump(),
         "blame": {
             "passes": _united(blame["passes"] for blame in blames),
             "ops": _united(blame["ops"] for blame in blames),
@@ -97,8 +110,15 @@ def _summary(shown: Variant, variants: list[Variant], matrix: Matrix) -> dict[st
         "builds": matrix.failing,
         "first_bad": matrix.failing[0],
         "last_good": matrix.last_good(),
-        "workaround": next(filter(None, workarounds), None),
+        "workarounds": workarounds,
+        "workaround": next(filter(None, reversed(workarounds.values())), None),
     }
+
+
+def _workaround(variants: list[Variant], pipeline: str) -> str | None:
+    known = [each[pipeline] for each in map(workarounds_of, variants) if pipeline in each]
+    shared = common(known) if known else None
+    return shared.statement if shared else None
 
 
 def _index(session: Session, finding: Finding, variants: list[Variant]) -> None:
@@ -119,6 +139,7 @@ def _index(session: Session, finding: Finding, variants: list[Variant]) -> None:
     ]
     session.execute(insert(Tag), rows)
     phrases = [value for values in tags.values() for value in values]
+    phrases += filter(None, (summary["site"][key] for key in ("name", "source", "function")))
     for diagnosis in (variant.diagnosis for variant in variants):
         phrases += [diagnosis["title"], *diagnosis["trigger"]]
         phrases += [evidence["summary"] for evidence in diagnosis["evidence"]]

@@ -7,12 +7,14 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session, defer
 from sqlalchemy.orm.attributes import flag_modified
 
+from fuzzsvc.report.finding import with_workarounds
 from fuzzsvc.search.events import Notice
 from fuzzsvc.store.findings import findings
 from fuzzsvc.store.jobs import tallies
 from fuzzsvc.store.jobs.verdict import program_verdicts
 from fuzzsvc.store.models import Finding, Hit, Job, JobItem, Variant
 from fuzzsvc.store.views import FindingSummary, JobVerdict, Report, ReportedFinding
+from fuzzsvc.triage.diagnosis import Diagnosis
 
 MAX_NOTICES = 1_000  # Of each level, so that warnings never crowd out an error.
 MAX_NOTICE_LENGTH = 4_000
@@ -98,7 +100,9 @@ def _findings_hit(session: Session, job: Job) -> list[ReportedFinding]:
         ReportedFinding(
             **row,
             program=diagnoses[row["variant_id"]]["program"],
-            script=diagnoses[row["variant_id"]]["script"],
+            script=with_workarounds(
+                Diagnosis.model_validate(diagnoses[row["variant_id"]]), row["workarounds"]
+            ).script,
             new=row["id"] in job.changes.get("new", ()),
             regressed=row["id"] in job.changes.get("regressed", ()),
             targets=targets[row["id"]],

@@ -2,48 +2,48 @@
 
 from typing import Any
 
-from fuzzsvc.ir.pipelines import BY_NAME
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.ir.tensor import Array
 from fuzzsvc.ir.writing import flat_values
 from fuzzsvc.oracles.values import Place, distance
-from fuzzsvc.triage import wording
-from fuzzsvc.triage.blame import Fault
+from fuzzsvc.report import wording
 from fuzzsvc.triage.diagnosis import Comparison, Evidence, Graph
-from fuzzsvc.triage.workaround import find_workaround
+from fuzzsvc.triage.fault import Fault
+from fuzzsvc.triage.locate import enabling_passes
+from fuzzsvc.triage.study import Study
 
 VALUES_KEPT = 256
 OUTPUT_KEPT = 6_000
 PRIMITIVES_KEPT = 40
 
 
-def gather_evidence(fault: Fault, program: ProgramConfig, guilty_ops: list[str]) -> Evidence:
-    verdict, outcome = fault.verdict, fault.verdict.outcome
-    assert verdict.symptom
+def gather_evidence(study: Study, fault: Fault) -> Evidence | None:
+    """None if it does not show this time."""
+    program, name = study.program, fault.pipeline.name
+    verdict = fault.run(program)
+    outcome, culprit = verdict.outcome, study.cause.culprits[name]
+    if not (verdict.wrong and verdict.symptom):
+        return None
     right = actual = allowed = comparison = None
     if place := verdict.place:
-        truth = fault.examiner.truth(program)
-        right = truth.right(BY_NAME[fault.pipeline])[place.run][place.output]
+        reference = fault.experiments.reference(program)
+        right = reference.right(fault.pipeline)[place.run][place.output]
         actual = outcome.calls[place.call][place.output]
-        allowed = truth.allowed(BY_NAME[fault.pipeline])[place.run][place.output]
+        allowed = reference.allowed(fault.pipeline)[place.run][place.output]
         comparison = _comparison(program, place, right, actual, allowed)
-    output = outcome.output
-    if verdict.symptom == "crash":
-        traced = fault.examiner.trial(program, fault.pipeline, backtrace=True, patience=1.0)
-        output = traced.outcome.output or output
     return Evidence(
-        pipeline=fault.pipeline,
+        pipeline=name,
         symptom=verdict.symptom,
-        summary=wording.summary(verdict, right, actual, allowed),
-        output=output[:OUTPUT_KEPT],
+        summary=wording.summary(verdict, right, actual, allowed, study.cause.disputed),
+        output=(study.backtraces.get(name) or outcome.output)[:OUTPUT_KEPT],
         signal=outcome.signal,
         comparison=comparison,
-        passes=list(fault.cure),
-        alternative_passes=list(fault.alternatives),
+        passes=list(fault.passes),
+        alternative_passes=enabling_passes(fault, program),
         graph_before=_graph(fault, program, before=True),
         graph_after=_graph(fault, program, before=False),
         primitives=outcome.primitives[:PRIMITIVES_KEPT],
-        workaround=find_workaround(fault, program, guilty_ops),
+        workaround=next((each.statement for each in culprit.workarounds), None),
     )
 
 
@@ -72,8 +72,8 @@ def _comparison(
 
 
 def _graph(fault: Fault, program: ProgramConfig, before: bool) -> Graph | None:
-    if not fault.cure:
+    if not fault.passes:
         return None
-    sandbox = fault.examiner.sandbox
-    graph = sandbox.graph(program, BY_NAME[fault.pipeline], fault.cure[0], before)
+    sandbox = fault.experiments.sandbox
+    graph = sandbox.graph(program, fault.pipeline, fault.passes[0], before)
     return Graph.model_validate(graph) if graph else None

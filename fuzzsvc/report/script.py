@@ -28,7 +28,6 @@ def write_script(
     pipelines: list[str],
     allowed: Values,
     expected: Values | None,
-    workarounds: list[str],
     attempts: int,
 ) -> str:
     programs = [with_plain_names(each) for each in (*program.earlier, program)]
@@ -54,7 +53,6 @@ def write_script(
         switches=any(name in op.attrs for op in ops for name in ONEDNN_SWITCHES),
         instruction_set=cap and _literal(cap),
         bf16=program.precision == "bf16",
-        workarounds=workarounds,
         attempts=attempts,
         poison=hex(POISON),
         time_limit=TIME_LIMIT,

@@ -1,0 +1,205 @@
+"""Says what a fault is, in a sentence. No code reads what is written here."""
+
+from collections.abc import Iterable, Sequence
+from itertools import takewhile
+
+import numpy as np
+
+from fuzzsvc.ir.tensor import Array
+from fuzzsvc.ops.catalog import DECLARATIONS
+from fuzzsvc.oracles.values import Symptom, Verdict, distance, error_line
+from fuzzsvc.runner.logs import RAISED
+from fuzzsvc.runner.sandbox import POISON
+from fuzzsvc.transform.reshaping import LARGE
+from fuzzsvc.triage.cause import Cause, Site
+from fuzzsvc.triage.conditions import PROGRAM, Condition, Kind
+from fuzzsvc.triage.explain import SHAPE_KINDS, VAGUE_KINDS
+
+VERBS: dict[Symptom, str] = {
+    "wrong-value": "gives wrong values",
+    "wrong-shape": "gives a wrong shape",
+    "wrong-dtype": "gives a wrong data type",
+    "error": "raises an error",
+    "crash": "crashes",
+    "hang": "hangs",
+}
+# `{}` is the attribute or operand, and `{value}` the condition's value.
+CLAUSES: dict[Kind, str] = {
+    "earlier": "another program ran before it",
+    "predictors": "several predictors are alive",
+    "fresh-thread": "a run's thread exits",
+    "cache": "the oneDNN cache has a capacity",
+    "memory": "memory optimisation is on",
+    "math-threads": "there are several math threads",
+    "instruction-set": "the instruction set is capped",
+    "precision": "the precision is {value}",
+    "new-shape": "an input changes shape between runs",
+    "rerun": "the predictor runs again",
+    "dynamic": "a dimension is dynamic",
+    "channels-last": "the channels come last",
+    "choice": "{} is {value}",
+    "negative": "{} is negative",
+    "unsorted": "{} is not in rising order",
+    "holds": "{} holds {value}",
+    "several": "{} has several entries",
+    "not-default": "{} is not the default",
+    "empty": "a tensor is empty",
+    "trait": "{} {value}",
+    "unit-trait": "{value} is 1",
+    "rank": "{} has rank {value}",
+    "result-rank": "the result has rank {value}",
+    "unit": "a dimension is 1",
+    "large": f"a dimension is over {LARGE}",
+    "data-type": "{} is {value}",
+    "given": "{} is given",
+    "fed": "{} is fed",
+    "weight": "{} is a weight",
+    "side-result": "a second result is fetched",
+    "shared-result": "a result is needed twice",
+    "constant": "every operand is a weight",
+    "shared-operand": "an operand is used twice",
+}
+UNNAMED: dict[Kind, str] = {"rank": "the input", "data-type": "the data type", "trait": ""}
+SWITCHES = {"True": "set", "False": "off"}
+UNWRITTEN = np.frombuffer(bytes([POISON ^ 0xFF] * 4), "float32")[0]
+MAX_OPS_NAMED = 4
+TITLE_LENGTH = 100  # Whole clauses are left out to keep to it. The finding lists them all.
+ENOUGH_FOR_ALWAYS = 5
+
+
+def title(cause: Cause, symptom: Symptom, conditions: Sequence[Condition] | None = None) -> str:
+    """What the user did, what came of it, and when. `conditions` may be fewer than the cause's."""
+    verb = VERBS[symptom]
+    if cause.disputed and symptom == "wrong-value":
+        verb = "differs with oneDNN on and off"
+    elif is_unconditional(cause):
+        verb = f"always {verb}"
+    if any(each.signatures[0].while_loading for each in cause.culprits.values()):
+        verb += " while loading"
+    if cause.onednn_innocent:
+        verb += " on the plain CPU" if "reference" in cause.culprits else " without oneDNN too"
+    start = f"{_subject(cause)} {verb}"
+    said = clauses(cause, cause.conditions if conditions is None else conditions)
+    longer = (f"{start} when {listing(said[:count])}" for count in range(2, len(said) + 1))
+    first = f"{start} when {said[0]}" if said else start
+    return [first, *takewhile(lambda each: len(each) <= TITLE_LENGTH, longer)][-1]
+
+
+def clauses(cause: Cause, conditions: Iterable[Condition]) -> list[str]:
+    """Those of an op first: they say more of what the user did."""
+    ordered = sorted(conditions, key=lambda each: (each.kind in VAGUE_KINDS, each.op == PROGRAM))
+    return list(dict.fromkeys(clause(cause, each) for each in ordered))
+
+
+def clause(cause: Cause, condition: Condition) -> str:
+    subject, op = condition.subject, cause.ops[condition.op]
+    if condition.op != PROGRAM and op.types[0] in DECLARATIONS:
+        attributes = DECLARATIONS[op.types[0]].attributes.items()
+        subject = next((own for own, each in attributes if each.alias == subject), subject)
+    text = CLAUSES[condition.kind].format(
+        subject or UNNAMED.get(condition.kind, ""),
+        value=SWITCHES.get(condition.value, condition.value),
+    )
+    return text.strip() if _is_clear(cause, condition) else f"{text.strip()} in {op.types[0]}"
+
+
+def _is_clear(cause: Cause, condition: Condition) -> bool:
+    """Whether the reader can tell, without its name, which op is meant."""
+    # These hold of the tensors between the ops as much as of any one of them.
+    pervasive = ("empty", "shared-result", "shared-operand", "large", "channels-last")
+    if condition.op == PROGRAM or len(cause.ops) == 1 or condition.kind in pervasive:
+        return True
+    declared = [DECLARATIONS[op.types[0]] for op in cause.ops if op.types[0] in DECLARATIONS]
+    holders = [
+        each for each in declared if condition.subject in (*each.attributes, *each.input_slots)
+    ]
+    return len(holders) == 1
+
+
+def is_unconditional(cause: Cause) -> bool:
+    """Shapes that all its fresh programs happened to share may be what it needs."""
+    shaped = any(each.kind in SHAPE_KINDS for each in cause.implied)
+    plain = not (cause.conditions or cause.preconditions or cause.handover or shaped)
+    return plain and cause.failed == cause.tried >= ENOUGH_FOR_ALWAYS
+
+
+def frequency(cause: Cause) -> str:
+    """How often programs that meet the trigger fail."""
+    if not cause.tested:
+        return "The trigger was tested on this program alone."
+    if not cause.tried:
+        return "No fresh program could be made to meet the trigger."
+    which = "meet the trigger" if cause.conditions else "hold these ops"
+    if any(each.passes for each in cause.culprits.values()):
+        which += " and that the pass rewrites"
+    if cause.failed == cause.tried:
+        return f"It always failed: in all {cause.tried} fresh programs that {which}."
+    return f"It failed in {cause.failed} of {cause.tried} fresh programs that {which}."
+
+
+def site_name(site: Site) -> str:
+    return {"pass": site.name, "kernel": f"the {site.name} kernel"}.get(
+        site.kind, f"the {site.kind}"
+    )
+
+
+def source_name(site: Site) -> str:
+    return ":".join(map(str, filter(None, (site.source, site.line))))
+
+
+def listing(items: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def _subject(cause: Cause) -> str:
+    """Ops that only carry a quantised model's scales are left out."""
+    ops = [
+        op
+        for op in cause.ops
+        if op.types[0] not in DECLARATIONS or not DECLARATIONS[op.types[0]].quantizes
+    ] or cause.ops
+    if len(ops) > MAX_OPS_NAMED:
+        return f"A chain of {len(ops)} ops from {ops[0].types[0]} to {ops[-1].types[0]}"
+    words = ops[0].types[0]
+    for op in ops[1:]:
+        words += f" {'→' if op.producers else '+'} {op.types[0]}"
+    return words
+
+
+def summary(
+    verdict: Verdict,
+    right: Array | None,
+    actual: Array | None,
+    allowed: Array | None,
+    disputed: bool,
+) -> str:
+    outcome = verdict.outcome
+    if verdict.symptom == "crash":
+        return f"The process dies of {outcome.signal}."
+    if verdict.symptom == "hang":
+        return f"No answer came in {outcome.seconds:.0f} s."
+    if verdict.symptom == "error":
+        line = error_line(outcome.error or "")[:400]
+        # PIR loses the text of oneDNN's errors, but logs who raised them.
+        return (
+            f"{raised[0]}."
+            if "std::exception" in line and (raised := RAISED.search(outcome.log))
+            else line
+        )
+    if right is None or actual is None or allowed is None:
+        return "The number of outputs differs."
+    if verdict.symptom == "wrong-shape":
+        return f"The shape is {list(actual.shape)}, not {list(right.shape)}."
+    if verdict.symptom == "wrong-dtype":
+        return f"The data type is {actual.dtype}, not {right.dtype}."
+    error = distance(actual, right)
+    if unwritten := np.count_nonzero((actual == UNWRITTEN) & (error > allowed)):
+        return (
+            f"{unwritten} of {right.size} values are never written: they are whatever memory held."
+        )
+    worst = (error * (error > allowed)).argmax()
+    places = f"in {(error > allowed).sum()} of {right.size} places"
+    ours, theirs = f"{actual.flat[worst]:.6g}", f"{right.flat[worst]:.6g}"
+    if disputed:
+        return f"They differ {places}; at worst oneDNN gives {ours} and the plain CPU {theirs}."
+    return f"Wrong {places}; the worst is {ours}, not {theirs}."

@@ -1,0 +1,225 @@
+"""Finds the trigger: the conditions that no failing program lacks.
+
+Taking a condition away from the minimal program finds accidents too: without its padding it also
+has another shape. So whatever seems to matter is then challenged, on fresh programs that lack it.
+"""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import chain, islice
+from random import Random
+from typing import get_args
+
+from fuzzsvc.ir.pipelines import REFERENCE
+from fuzzsvc.ir.program import ProgramConfig
+from fuzzsvc.oracles.values import Verdict
+from fuzzsvc.transform import fresh
+from fuzzsvc.triage import conditions as kinds
+from fuzzsvc.triage.conditions import PROGRAM, Condition, added_conditions, conditions_of
+from fuzzsvc.triage.fault import Fault, signature_of
+from fuzzsvc.triage.locate import Place, enabling_passes
+from fuzzsvc.triage.removal import edits_without, fails_without, meets, without
+
+SAMPLES = 8  # Fresh programs that meet the trigger.
+RESIZINGS = 6  # Of each program that shows a condition to matter,
+OTHER_EDITS = 3  # and of so many others that also take it away.
+# A condition is challenged until it would have fallen 19 times in 20, were it an accident.
+DOUBT, LEAST_CHALLENGES, MOST_CHALLENGES = 0.05, 6, 12
+SHAPE_KINDS = get_args(kinds.ShapeKind)
+# Where a more telling condition always comes with one of these, that one is stated.
+VAGUE_KINDS = ("unit-trait", "rank", "result-rank", "unit", "large", "fed", "weight")
+
+
+@dataclass(frozen=True)
+class Trigger:
+    """See `Cause` for the kinds of condition."""
+
+    cures: dict[Condition, ProgramConfig]  # Each stated one, with a program that lacks it.
+    preconditions: list[Condition]
+    implied: list[Condition]
+    accidents: list[Condition]
+    tried: int
+    failing: dict[ProgramConfig, Verdict]  # Of the fresh programs that were tried.
+
+
+def explain(fault: Fault, program: ProgramConfig, place: Place) -> Trigger:
+    search = _Search(fault, program, place)
+    for condition in list(search.needed):
+        if condition in search.needed:
+            for variation in islice(without(search.witness, condition), 1):
+                search.test(variation)
+    suspected = [each for each in search.needed if search.has_cure(each)]
+    search.draw(fresh.like(search.witness, search.random))
+    # Few of those may meet a narrow trigger.
+    resizings = fresh.resizings(search.witness, search.random)
+    search.draw(islice((each for each in resizings if meets(each, search.stated())), SAMPLES))
+    challenged: set[Condition] = set()
+    while True:
+        tried, failing = search.sample()
+        doubtful = [each for each in (*search.stated(), *search.needed) if each not in challenged]
+        if not doubtful:
+            break
+        challenged.add(doubtful[0])
+        search.challenge(doubtful[0], list(failing), tried)
+    cures, preconditions = search.stated(), search.preconditions()
+    return Trigger(
+        cures,
+        preconditions,
+        [each for each in search.needed if each not in cures and each not in preconditions],
+        [each for each in suspected if each not in search.needed],
+        tried,
+        failing,
+    )
+
+
+class _Search:
+    def __init__(self, fault: Fault, program: ProgramConfig, place: Place) -> None:
+        self.fault, self.original, self.place = fault, program, place
+        self.witness = program  # The plainest program that is known to fail.
+        self.needed = [each for each in conditions_of(program) if each.op not in place.incidental]
+        self.random = Random(0)
+        self._needed_passes = [*fault.passes[:1], *enabling_passes(fault, program)]
+        self._signatures = {fault.signature: True}  # Whether each is one of this fault's.
+        self._fresh: list[ProgramConfig] = []
+        self._cures: list[ProgramConfig] = []
+        self._unmatched: list[ProgramConfig] = []  # The guilty pass left these alone.
+        self._unproven: set[Condition] = set()
+
+    def test(self, variation: ProgramConfig) -> None:
+        if self._fails(variation):
+            self.witness = variation
+            return
+        verdict, lacking = self.fault.run(variation), self._lacking(variation)
+        if verdict.status == "right":
+            # No pass needs a tensor to be shared, or a second run, to find its pattern.
+            matters = any(
+                each.op == PROGRAM or each.kind in get_args(kinds.WiringKind)
+                for each in lacking[:1]
+            )
+            (self._cures if matters or self._reaches_site(variation) else self._unmatched).append(
+                variation
+            )
+        elif verdict.wrong and not any(each.kind in SHAPE_KINDS for each in lacking[:1]):
+            # Another fault was behind it. One of the plain run's would hide whether this is gone.
+            self._cures += [variation] * (not self.fault.run(variation, REFERENCE).wrong)
+
+    def draw(self, programs: Iterable[ProgramConfig]) -> None:
+        self._fresh += (each for each in programs if not added_conditions(self.original, each))
+
+    def has_cure(self, condition: Condition) -> bool:
+        return any(condition not in conditions_of(each) for each in self._cures)
+
+    def stated(self) -> dict[Condition, ProgramConfig]:
+        """A cure that also takes away a stated condition proves nothing about another."""
+        stated: dict[Condition, ProgramConfig] = {}
+        passed_over = {*self.preconditions(), *self._unproven}
+        for cure in sorted(self._cures, key=lambda each: len(self._lacking(each))):
+            lacking = self._lacking(cure)
+            if lacking and stated.keys().isdisjoint(lacking) and lacking[0] not in passed_over:
+                stated[lacking[0]] = cure
+        return {each: stated[each] for each in self.needed if each in stated}
+
+    def preconditions(self) -> list[Condition]:
+        """What makes the pass match, or makes a producer hand over what the kernel misreads."""
+        found = {each for program in self._unmatched for each in self._lacking(program)[:1]}
+        found -= {each for program in self._cures for each in self._lacking(program)[:1]}
+        for lacking in map(self._lacking, self._cures) if self.place.handover else ():
+            if all(each.op not in (PROGRAM, self.place.focus) for each in lacking):
+                found.update(lacking[:1])
+        return [each for each in self.needed if each in found]
+
+    def sample(self) -> tuple[int, dict[ProgramConfig, Verdict]]:
+        """How many fresh programs met the trigger, and those that failed."""
+        stated = list(self.stated())
+        wanted = [*stated, *self.preconditions()]
+        tried, failing = 0, {}
+        for program in islice((each for each in self._fresh if meets(each, wanted)), 2 * SAMPLES):
+            verdict = self.fault.shows_in(program)
+            if verdict and signature_of(verdict) not in self._signatures:
+                self._judge_symptom(self.fault.showing(verdict), program, stated)
+            if verdict and self._fails(program):
+                failing[program] = verdict
+            tried += program in failing or self._is_fair_test(program)
+            if tried == SAMPLES:
+                break
+        return tried, failing
+
+    def challenge(self, condition: Condition, failing: list[ProgramConfig], tried: int) -> None:
+        """Runs fresh programs that lack it, but have as much of the rest as can be."""
+        if not self.has_cure(condition) and condition.kind not in SHAPE_KINDS:
+            for program in failing[:2]:  # An edit that was illegal may be legal on other shapes.
+                for variation in islice(without(program, condition), 1):
+                    self.test(variation)
+        if condition not in self.needed:
+            return
+        stated, rate = self.stated(), len(failing) / max(tried, 1)
+        cure = stated.get(condition)
+        if cure:
+            for model in (cure, *islice(edits_without(self.witness, condition), OTHER_EDITS)):
+                self.draw(islice(fresh.resizings(model, self.random), RESIZINGS))
+        wanted = [
+            each for each in stated if each != condition and (not cure or meets(cure, [each]))
+        ]
+        lacking = [
+            each for each in self._fresh if meets(each, wanted) and not meets(each, [condition])
+        ]
+        # The nearest show whether it is needed beside the rest, and the others try new ground.
+        nearest = sorted(lacking, key=lambda each: len(self._lacking(each)))
+        lacking = list(dict.fromkeys(chain(*zip(nearest, nearest[::-1], strict=True))))
+        enough = math.log(DOUBT) / math.log(1 - min(max(rate, 0.01), 0.99))
+        count = min(max(math.ceil(enough), LEAST_CHALLENGES), MOST_CHALLENGES)
+        passing = []
+        for position, program in enumerate(lacking[: 2 * count]):
+            if self._fails(program):
+                self.draw(islice(fresh.resizings(program, self.random), RESIZINGS))
+                return
+            passing += [program] * self._is_fair_test(program)
+            if len(passing) == count or (position == LEAST_CHALLENGES // 2 and not passing):
+                break
+        # If fresh programs pass with the condition too, their passing without it shows little.
+        convincing = len(passing) >= min(enough, count) and rate > 0
+        if not cure and convincing:
+            self._cures.append(passing[0])
+        elif cure and not (convincing if condition.kind in SHAPE_KINDS else lacking):
+            self._unproven.add(condition)
+
+    def _judge_symptom(self, seen: Fault, program: ProgramConfig, stated: list[Condition]) -> None:
+        """Another symptom is this fault's too, if the same changes cure it."""
+        if stated:
+            same = not any(fails_without(seen, program, each) for each in stated)
+        else:  # With no cure to try, a second error is more likely a second fault.
+            same = seen.signature.kind != self.fault.signature.kind
+        self._signatures[seen.signature] = same
+
+    def _fails(self, program: ProgramConfig) -> bool:
+        """If it does, whatever it lacks is not needed."""
+        verdict = self.fault.run(program)
+        familiar = verdict.wrong and self._signatures.get(signature_of(verdict))
+        if not (familiar and self.fault.shows_in(program)):
+            return False
+        self.needed = [each for each in self.needed if each in conditions_of(program)]
+        return True
+
+    def _lacking(self, program: ProgramConfig) -> list[Condition]:
+        """The best description first."""
+        lacking = [each for each in self.needed if each not in conditions_of(program)]
+        return sorted(
+            lacking, key=lambda c: (c.kind in VAGUE_KINDS, c.op not in (PROGRAM, self.place.focus))
+        )
+
+    def _is_fair_test(self, program: ProgramConfig) -> bool:
+        return self.fault.run(program).status == "right" and self._reaches_site(program)
+
+    def _reaches_site(self, program: ProgramConfig) -> bool:
+        """Whether every pass fired that the fault needs."""
+        outcome, original = self.fault.run(program).outcome, self.fault.run(self.original).outcome
+        for name in self._needed_passes:
+            if name in outcome.passes or name in original.passes:
+                fired = name in outcome.passes
+            else:  # Some passes never say that they fired, but then other kernels run.
+                unfused = self.fault.run(program, self.fault.pipeline.without([name]))
+                fired = outcome.executed != unfused.outcome.executed
+            if not fired:
+                return False
+        return True

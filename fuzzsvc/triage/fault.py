@@ -1,0 +1,154 @@
+"""The one definition of "the same fault", which every search over experiments shares."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from fuzzsvc.ir.pipelines import REFERENCE, Pipeline
+from fuzzsvc.ir.program import ProgramConfig
+from fuzzsvc.oracles.oracle import Oracle, compare_values
+from fuzzsvc.oracles.reference_run import PATIENCE
+from fuzzsvc.oracles.values import Verdict, error_line
+from fuzzsvc.runner.backtraces import failed_check
+from fuzzsvc.triage.cause import Signature
+from fuzzsvc.triage.experiment import Experiments
+
+# These choose kernels or wire up inputs and outputs. Deleting one turns oneDNN or the precision
+# off, which cures any fault of a kernel and so blames nobody.
+SWITCH = re.compile(
+    r"placement|shadow|cpu_bfloat16_pass|cpu_special_ops|cpu_quantize_pass|is_test|quant_dequant"
+    r"|compute_propagate|delete_weight_dequant"
+)
+REPEATS = 6  # A fault that shows half the time then hides from one experiment in 64.
+DOUBTFUL_CONFIRMATIONS = 8  # For crashes, and for whatever has once failed to show.
+UNSEEN_CONFIRMATIONS = 3  # Before a failure that no fresh process shows is given up.
+HANG_PATIENCE = 5.0  # To confirm a hang. A busy machine must not pass for one.
+KNOWN_HANG_PATIENCE = 0.5  # Every sighting costs the whole wait, and small programs take 20 ms.
+
+
+def signature_of(verdict: Verdict) -> Signature:
+    outcome = verdict.outcome
+    if verdict.symptom in ("crash", "hang"):
+        return Signature("crash", while_loading=outcome.failed_loading)
+    if verdict.symptom != "error":
+        return Signature("wrong")
+    if check := failed_check(outcome.error or ""):
+        return Signature("error", f"{check.path}:{check.line}", "", outcome.failed_loading)
+    message = re.sub(r"\[.*?\]|-?\d+", "", error_line(outcome.error or ""))[:100]
+    return Signature("error", "", message, outcome.failed_loading)
+
+
+@dataclass(frozen=True)
+class Fault:
+    experiments: Experiments
+    pipeline: Pipeline
+    signature: Signature
+    passes: tuple[str, ...] = ()  # Deleting these cures it. None: no optional pass has a part.
+    oracle: Oracle = compare_values
+    flaky: bool = False  # Then every experiment is repeated, each time in a fresh process.
+    hangs: bool = False
+    # NumPy has nothing against the plain run here, so a program where it has shows another fault.
+    settled: bool = False
+
+    def showing(self, verdict: Verdict) -> "Fault":
+        """The same fault, in the way that it shows here."""
+        return replace(self, signature=signature_of(verdict), hangs=verdict.symptom == "hang")
+
+    def run(self, program: ProgramConfig, pipeline: Pipeline | None = None) -> Verdict:
+        for _ in range(REPEATS if self.flaky else 1):
+            verdict = self.experiments.run(
+                program,
+                pipeline or self.pipeline,
+                self.oracle,
+                fresh=self.flaky,
+                patience=KNOWN_HANG_PATIENCE if self.hangs else PATIENCE,
+            )
+            if verdict.status != "right":
+                break
+        return verdict
+
+    def shows_in(self, program: ProgramConfig, alike: bool = False) -> Verdict | None:
+        """The verdict, if the program fails at the same site and, if `alike`, in the same way."""
+        verdict = self.run(program)
+        if not verdict.wrong:
+            return None
+        signature = signature_of(verdict)
+        if alike and signature != self.signature:
+            return None
+        if self.passes:
+            return verdict if self.is_cured_without(program, self.passes, signature) else None
+        if _exclude(signature, self.signature):
+            return None
+        if self.settled and self.experiments.run(program, REFERENCE).wrong:
+            return None
+        optional = self.optional_passes(program)
+        if verdict.outcome.completed and set(optional).isdisjoint(verdict.outcome.passes):
+            return verdict
+        return None if self.is_cured_without(program, optional, signature) else verdict
+
+    def is_cured_without(
+        self, program: ProgramConfig, passes: Iterable[str], signature: Signature
+    ) -> bool:
+        """A failure at a definite place is also cured if the program now fails somewhere else."""
+        verdict = self.run(program, self.pipeline.without(passes))
+        if not verdict.wrong:
+            return verdict.status in ("right", "inconclusive")
+        now = signature_of(verdict)
+        if signature.while_loading:
+            return not now.while_loading
+        return bool(signature.check) and now.check != signature.check
+
+    def optional_passes(self, program: ProgramConfig) -> list[str]:
+        settings = program.settings
+        listed = self.experiments.sandbox.inventory.passes.get(self.pipeline.name, [])
+        names = dict.fromkeys((*listed, *(settings.passes or ()), *settings.extra_passes))
+        return [name for name in names if not SWITCH.search(name)]
+
+    def plain_run_is_wrong(self, program: ProgramConfig, verdict: Verdict) -> bool:
+        """NumPy sides with the pipeline under test, against the reference."""
+        return (
+            verdict.outcome.completed
+            and self.experiments.run(program, REFERENCE).wrong
+            and self.experiments.reference(program).judge(verdict.outcome, REFERENCE).status
+            == "right"
+        )
+
+
+def fault_of(experiments: Experiments, pipeline: Pipeline, verdict: Verdict) -> Fault:
+    return Fault(experiments, pipeline, signature_of(verdict), hangs=verdict.symptom == "hang")
+
+
+class Confirmation(NamedTuple):
+    fault: Fault  # As it last showed.
+    attempts: int
+    failures: int
+
+
+def confirm(fault: Fault, program: ProgramConfig, wanted: int) -> Confirmation | None:
+    """Runs it in fresh processes. None if it fails in none."""
+    attempts = failures = 0
+    while attempts < wanted:
+        verdict = fault.experiments.run(
+            program, fault.pipeline, fault.oracle, fresh=True, patience=HANG_PATIENCE
+        )
+        if verdict.outcome.exhausted:
+            raise verdict.outcome.exhausted
+        attempts += 1
+        if verdict.wrong:
+            failures += 1
+            fault = fault.showing(verdict)
+        if verdict.symptom == "hang":
+            break
+        if not verdict.wrong or verdict.symptom == "crash":
+            wanted = max(wanted, DOUBTFUL_CONFIRMATIONS if failures else UNSEEN_CONFIRMATIONS)
+    fault = replace(fault, flaky=fault.flaky or failures < attempts)
+    return Confirmation(fault, attempts, failures) if failures else None
+
+
+def _exclude(first: Signature, second: Signature) -> bool:
+    """Other shapes can give one fault another symptom, but do not move it to another check."""
+    both_checked = bool(first.check and second.check)
+    return first.while_loading != second.while_loading or (
+        both_checked and first.check != second.check
+    )

@@ -1,0 +1,175 @@
+"""Which variants share a cause. That depends on their stored evidence alone, not on their order."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass
+
+from fuzzsvc.runner import sources
+from fuzzsvc.triage.cause import Cause, Signature
+from fuzzsvc.triage.conditions import PROGRAM, Condition
+
+
+def general(condition: Condition) -> Condition:
+    """Without its op and its operand: one oversight shows for X and for Y alike."""
+    about_operand = condition.kind in ("given", "fed", "weight", "trait", "rank", "data-type")
+    subject = "" if about_operand else condition.subject
+    return Condition(min(condition.op, 0), condition.kind, subject, condition.value)
+
+
+@dataclass(frozen=True)
+class Profile:
+    """What grouping looks at, worked out once."""
+
+    side: tuple[bool, bool]  # Whether oneDNN is innocent, and whether the plain run is wrong.
+    sites: frozenset[str]
+    checks: frozenset[str]
+    shared_code: frozenset[Hashable]  # What it may have in common with a fault at another site.
+    signatures: frozenset[Signature]
+    needs: frozenset[Condition]
+    cures: frozenset[Condition]  # Taking away any of these cures its program.
+    form: Hashable  # What stands in for the conditions of a trigger that has none on its ops.
+    handover: bool
+
+    @property
+    def is_specific(self) -> bool:
+        """Whether its trigger singles out some of the programs that reach its site."""
+        return any(each.kind != "precision" for each in self.needs)
+
+
+def profile(cause: Cause) -> Profile:
+    culprits, focus = cause.culprits.values(), cause.ops[cause.focus]
+    signatures = frozenset(each for culprit in culprits for each in culprit.signatures)
+    checks = frozenset(each.check for each in signatures) - {""}
+    # No data have been touched while loading, so a crash there is as definite as a failed check.
+    checks |= {
+        each.site.function
+        for each in culprits
+        if each.site.function and each.signatures[0].while_loading
+    }
+    in_executor = cause.site.kind == "executor"
+    sites = {
+        _site_key(each.site.kind, each.site.source or each.site.name, cause) for each in culprits
+    }
+    repeated = any(cause.ops[each].family == focus.family for each in focus.producers)
+    form = focus.family if cause.site.kind == "pass" else None, repeated and not cause.handover
+    # Siblings are kernels of one family, or passes that fuse the same op for the same reason.
+    anchors = {cause.ops[each.op].family for each in cause.conditions if each.op != PROGRAM}
+    kinds = [*focus.types, *[f"any {focus.family}"] * (len(focus.types) > 1)]
+    in_pass = any(each.passes for each in culprits)
+    shared_code: set[Hashable] = {(in_pass, each, frozenset(anchors), repeated) for each in kinds}
+    shared_code |= checks | {each.site.function for each in culprits if each.site.function}
+    if anchors:  # A fused kernel repeats the code of the one that it extends.
+        kernels = (each.kernel.removeprefix("fused_") for each in culprits if each.kernel)
+        shared_code |= {(sources.kernel_name(name), frozenset(anchors)) for name in kernels}
+    return Profile(
+        side=(cause.onednn_innocent, "reference" in cause.culprits),
+        sites=frozenset(sites),
+        checks=checks,
+        shared_code=frozenset(shared_code),
+        signatures=signatures,
+        needs=frozenset(map(general, cause.conditions)),
+        cures=frozenset(map(general, (*cause.needs(), *cause.accidents))),
+        form=None if in_executor else form,
+        handover=cause.handover,
+    )
+
+
+def _site_key(kind: str, place: str, cause: Cause) -> str:
+    if kind == "translator":  # It has one file, but a function for each kind of op.
+        return f"{kind} {cause.ops[cause.focus].family}"
+    return kind if kind == "executor" else place
+
+
+def same_cause(first: Profile, second: Profile) -> bool:
+    """At one site or in shared code, and what cures either also cures the other."""
+    if first.side != second.side:
+        return False
+    if same_site := not first.sites.isdisjoint(second.sites):
+        if not first.checks.isdisjoint(second.checks):
+            return True
+    elif first.shared_code.isdisjoint(second.shared_code):
+        return False
+    if first.handover != second.handover:
+        return False
+    if not (first.needs <= second.cures and second.needs <= first.cures):
+        return False
+    if first.is_specific and second.is_specific:
+        return same_site or _fail_alike(first, second)
+    # With nothing on its ops to take away, a trigger has only its form and symptom to show.
+    same_form = first.form == second.form or not same_site
+    return same_form and not first.signatures.isdisjoint(second.signatures)
+
+
+def widens(wide: Profile, narrow: Profile) -> bool:
+    """It fails alike at the same site, without a condition that the other seemed to need."""
+    if wide.side != narrow.side or wide.handover != narrow.handover:
+        return False
+    if wide.sites.isdisjoint(narrow.sites) or not wide.needs <= narrow.cures:
+        return False
+    return wide.is_specific and _fail_alike(wide, narrow)
+
+
+def _fail_alike(first: Profile, second: Profile) -> bool:
+    ours, theirs = ({each.kind for each in one.signatures} for one in (first, second))
+    return not ours.isdisjoint(theirs)
+
+
+def groups(profiles: Mapping[int, Profile]) -> list[set[int]]:
+    """The variants of each cause."""
+    group_of = {key: {key} for key in profiles}
+
+    def join(first: int, second: int) -> None:
+        united = group_of[first] | group_of[second]
+        group_of.update(dict.fromkeys(united, united))
+
+    pairs = [(key, other) for key in profiles for other in profiles if key != other]
+    for key, other in pairs:
+        if other not in group_of[key] and same_cause(profiles[key], profiles[other]):
+            join(key, other)
+    # A narrow trigger may lie within two wide ones, and must not make one cause of them.
+    wider = defaultdict(set)
+    for key, other in pairs:
+        if other not in group_of[key] and widens(profiles[other], profiles[key]):
+            wider[min(group_of[key])].add(other)
+    for key, others in wider.items():
+        join(key, min(others, key=lambda other: sorted(profiles[other].needs)))
+    return list({min(each): each for each in group_of.values()}.values())
+
+
+def neighbourhood(start: Iterable[int], profiles: Mapping[int, Profile]) -> dict[int, Profile]:
+    """The variants whose grouping can depend on these. There are few, however many are stored."""
+    found = {key: profiles[key] for key in start}
+    pending = list(found.values())
+    while pending:
+        one = pending.pop()
+        for key, other in profiles.items():
+            if key not in found and (
+                same_cause(one, other) or widens(one, other) or widens(other, one)
+            ):
+                found[key] = other
+                pending.append(other)
+    return found
+
+
+def same_blame(known: Cause, new: Cause) -> bool:
+    """On every pipeline where the new one fails, so that the same workarounds cure it."""
+    return all(
+        (old := known.culprits.get(pipeline))
+        and (old.site.name, old.passes) == (culprit.site.name, culprit.passes)
+        for pipeline, culprit in new.culprits.items()
+    )
+
+
+def same_variant(known: Cause, new: Cause) -> bool:
+    """The new one adds nothing, so it is one more occurrence."""
+    return (
+        known.conditions == new.conditions
+        and len(known.ops) == len(new.ops)
+        and all(old.accepts(op.types[0]) for old, op in zip(known.ops, new.ops, strict=True))
+        and same_blame(known, new)
+        and all(
+            culprit.signatures[0] in known.culprits[pipeline].signatures
+            for pipeline, culprit in new.culprits.items()
+        )
+        and same_cause(profile(known), profile(new))
+    )

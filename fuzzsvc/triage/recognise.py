@@ -1,0 +1,83 @@
+"""Tells in a few runs whether a failure has a known cause.
+
+It asks what grouping would: does it fail at the same site, and does the same change cure it?
+"""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from fuzzsvc.ir.program import ProgramConfig
+from fuzzsvc.transform import cutting
+from fuzzsvc.triage.conditions import PROGRAM
+from fuzzsvc.triage.fault import Fault, signature_of
+from fuzzsvc.triage.matching import KnownCauses, Match
+from fuzzsvc.triage.removal import fails_without, plainest
+
+MAX_SUSPECTS = 6
+
+
+def recognise(
+    fault: Fault, program: ProgramConfig, known: KnownCauses, minimal: bool = False
+) -> Match | None:
+    """A `minimal` program needs all its ops, though a trigger may name only some."""
+    name = fault.pipeline.name
+    suspects = [
+        match
+        for match in known.matches(program)
+        if name in known.causes[match.pattern.variant_id].culprits
+        and (not minimal or len(program.ops) - 1 in match.indices or len(match.indices) > 1)
+    ]
+
+    def unlikeliness(match: Match) -> tuple[bool, int]:
+        culprit = known.causes[match.pattern.variant_id].culprits[name]
+        return fault.signature not in culprit.signatures, -len(match.pattern.conditions)
+
+    everything = range(len(program.ops))
+    parts = {frozenset(everything): program}
+    for match in sorted(suspects, key=unlikeliness)[:MAX_SUSPECTS]:
+        kept = frozenset(everything if minimal else match.indices)
+        if kept not in parts and (part := part_of(fault, program, kept)):
+            parts[kept] = part
+        within = match._replace(indices=tuple(sorted(kept).index(n) for n in match.indices))
+        if kept in parts and _explains(fault, parts[kept], within, known):
+            return match
+    return None
+
+
+def _explains(fault: Fault, part: ProgramConfig, match: Match, known: KnownCauses) -> bool:
+    cause = known.causes[match.pattern.variant_id]
+    culprit, verdict = cause.culprits[fault.pipeline.name], fault.run(part)
+    if not verdict.wrong:
+        return False
+    signature, specific = (
+        signature_of(verdict),
+        known.profiles[match.pattern.variant_id].is_specific,
+    )
+    # An op may choke on another's wrong result, but nothing else turns one symptom into another.
+    if signature.kind not in ("wrong", fault.signature.kind):
+        return False
+    if not any(
+        each.kind == signature.kind if specific else each == signature
+        for each in culprit.signatures
+    ):
+        return False
+    suspect = replace(fault, signature=signature, passes=tuple(culprit.passes))
+    if not suspect.shows_in(part):
+        return False
+    conditions = match.placed(match.pattern.conditions)
+    if not specific:  # Nothing to take away, so it must fail without anything else that is unusual.
+        plain = plainest(part, [*conditions, *match.placed(match.pattern.preconditions)])
+        if not suspect.shows_in(plain, alike=True):
+            return False
+    if any(fails_without(suspect, part, each) for each in conditions):
+        return False
+    # A trigger of several ops must not claim the fault that one of them has alone.
+    loose = [n for n, op in zip(match.indices, match.pattern.ops, strict=True) if op.incidental]
+    alone = {match.indices[-1], *(each.op for each in conditions if each.op != PROGRAM)}
+    singles = (part_of(fault, part, {index}) for index in alone if len(part.ops) > 1 and loose)
+    return not any(single and fault.run(single).wrong for single in singles)
+
+
+def part_of(fault: Fault, program: ProgramConfig, kept: Collection[int]) -> ProgramConfig | None:
+    values = fault.experiments.reference(program).tensors if kept else []
+    return cutting.part(program, kept, values) if kept else None

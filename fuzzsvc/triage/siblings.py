@@ -1,0 +1,53 @@
+"""Finds which ops of a minimal program could be others."""
+
+from fuzzsvc.ir.program import ProgramConfig
+from fuzzsvc.ops.catalog import DECLARATIONS
+from fuzzsvc.transform import edits
+from fuzzsvc.transform.reshaping import valid
+from fuzzsvc.triage.cause import TriggerOp, family_of
+from fuzzsvc.triage.fault import Fault
+from fuzzsvc.triage.locate import Place
+
+SIBLINGS = 3  # Enough to tell a fault of one op from one of its family.
+
+
+def trigger_ops(fault: Fault, program: ProgramConfig, place: Place) -> list[TriggerOp]:
+    ops = []
+    for index, producers in enumerate(edits.producers_of(program)):
+        op_type = program.ops[index].type
+        declared = op_type in DECLARATIONS
+        incidental = index != place.focus and (
+            place.handover
+            or index in place.incidental
+            or (
+                declared
+                and (DECLARATIONS[op_type].quantizes or _could_be_relu(fault, program, index))
+            )
+        )
+        siblings = _failing_siblings(fault, program, index) if declared and not incidental else []
+        ops.append(
+            TriggerOp(types=[op_type, *siblings], producers=producers, incidental=incidental)
+        )
+    return ops
+
+
+def _could_be_relu(fault: Fault, program: ProgramConfig, index: int) -> bool:
+    """Any pass or kernel should be able to live with one. In its own family it proves nothing."""
+    if family_of(program.ops[index].type) == family_of("relu"):
+        return False
+    changed = edits.with_relu(program, index, fault.experiments.reference(program).tensors[0])
+    return any(fault.shows_in(each, alike=True) for each in valid(program, filter(None, [changed])))
+
+
+def _failing_siblings(fault: Fault, program: ProgramConfig, index: int) -> list[str]:
+    """Those most like it are tried: with a oneDNN kernel if it has one."""
+    op, kernels = program.ops[index], fault.experiments.sandbox.inventory.kernels
+    siblings = sorted(
+        edits.siblings_of(op.type), key=lambda name: (name in kernels) != (op.type in kernels)
+    )
+    return [
+        sibling
+        for sibling in siblings[:SIBLINGS]
+        for swapped in valid(program, [edits.with_sibling(program, index, sibling)])
+        if fault.shows_in(swapped, alike=True)
+    ]

@@ -55,6 +55,7 @@ class SettingsDocument(Document):
     instruction_set: Annotated[InstructionSet, UpperCase] | None = None
     passes: Passes | None = None
     extra_passes: Passes = ()
+    pir_passes: Passes | None = None
 
 
 class ToleranceDocument(Document):

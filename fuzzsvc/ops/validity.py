@@ -75,7 +75,8 @@ def _about_tensor(rule: str, reason: str, name: str) -> InvalidProgram:
 
 
 def _admitted(program: ProgramConfig) -> ProgramConfig:
-    if program.settings.passes is not None or program.settings.extra_passes:
+    settings = program.settings
+    if settings.passes is not None or settings.extra_passes or settings.pir_passes is not None:
         raise InvalidProgram("settings", "only test files may choose passes").about("settings")
     taken = {*program.inputs, *program.weights, *program.outputs}
     taken.update(name for op in program.ops for name in (*op.reads(), *op.writes()))

@@ -111,11 +111,17 @@ def _settings(program: ProgramConfig) -> dict[str, list[str]]:
         "    config.delete_pass(name)",
         "config.pass_builder().set_passes(passes)",
     )
+    own_pir_list = (
+        'if pipeline == "pir":',
+        f"    config.enable_custom_passes({_literal(settings.pir_passes)}, True)",
+        "    config.set_optimization_level(4)",
+    )
     general = {
         f"config.set_cpu_math_library_num_threads({settings.math_threads})": settings.math_threads
         > 1,
         "config.enable_memory_optim()": settings.memory_optimization,
         **dict.fromkeys(own_list, settings.passes is not None),
+        **dict.fromkeys(own_pir_list, settings.pir_passes is not None),
         **{
             f"config.pass_builder().append_pass({_literal(name)})": True
             for name in settings.extra_passes

@@ -76,6 +76,7 @@ def encode(program: ProgramConfig, pipeline: Pipeline) -> dict[str, Any]:
         "instruction_set": settings.instruction_set if onednn else None,
         "passes": settings.passes,
         "extra_passes": settings.extra_passes,
+        "pir_passes": settings.pir_passes,
     }
 
 

@@ -102,7 +102,8 @@ class Fault:
     def optional_passes(self, program: ProgramConfig) -> list[str]:
         settings = program.settings
         listed = self.experiments.sandbox.inventory.passes.get(self.pipeline.name, [])
-        names = dict.fromkeys((*listed, *(settings.passes or ()), *settings.extra_passes))
+        own = (*(settings.passes or ()), *settings.extra_passes, *(settings.pir_passes or ()))
+        names = dict.fromkeys((*listed, *own))
         return [name for name in names if not SWITCH.search(name)]
 
     def plain_run_is_wrong(self, program: ProgramConfig, verdict: Verdict) -> bool:

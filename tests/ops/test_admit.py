@@ -120,6 +120,7 @@ def test_a_bad_attribute_is_named(content, named):
 def test_only_test_files_choose_passes_and_output_types():
     assert refusal(document() | {"settings": {"passes": []}}).rule == "settings"
     assert refusal(document() | {"settings": {"extra_passes": ["a"]}}).rule == "settings"
+    assert refusal(document() | {"settings": {"pir_passes": []}}).rule == "settings"
     typed = document()
     typed["ops"][0]["output_dtypes"] = {"y": "int32"}
     assert "output_dtypes" in str(refusal(typed))

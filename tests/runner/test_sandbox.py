@@ -55,6 +55,18 @@ def test_the_graph_is_shown_before_and_after_a_pass(sandbox, pipeline):
     assert after["shapes"]["x"] == [1, 3, 4, 4]
 
 
+def test_pir_runs_a_programs_own_passes_alone_and_can_delete_them(sandbox):
+    own = ("conv2d_bias_fuse_pass",)
+    program = replace(case("conv-bias-relu"), settings=Settings(pir_passes=own))
+
+    def left(pipeline):
+        return {op["type"] for op in sandbox.graph(program, pipeline)["ops"]}
+
+    assert {"onednn_op.fused_conv2d", "relu"} <= left(PIR)
+    assert {"conv2d", "relu"} <= left(PIR.without(own))
+    assert sandbox.run(program, LEGACY).kernels == ["fused_conv2d"]
+
+
 def test_a_lowered_graph_names_its_ops(sandbox):
     types = [op["type"] for op in sandbox.graph(case("conv-bias-relu"), BY_NAME["pir"])["ops"]]
     assert "onednn_op.fused_conv2d" in types

@@ -116,6 +116,10 @@ def configure(request: Request, model: bytes, parameters: bytes) -> Any:
             restrict(config, request["passes"])
         for name in request["extra_passes"]:
             config.pass_builder().append_pass(name)
+    elif request["pir_passes"] is not None:  # `delete_pass` does not reach these.
+        kept = [name for name in request["pir_passes"] if name not in request["deleted"]]
+        config.enable_custom_passes(kept, True)
+        config.set_optimization_level(4)  # As a PassTest does: no pass is above it.
     for name in request["deleted"]:
         config.delete_pass(name)
     if request["pir"] and request["printed"]:

@@ -28,7 +28,7 @@ def can_share(program: ProgramConfig) -> bool:
         and program.predictors == 1
         and not (program.earlier or program.runs[0].fresh_thread)
         and program.precision != "int8"
-        and replace(program.settings, passes=None, extra_passes=()) == Settings()
+        and replace(program.settings, passes=None, extra_passes=(), pir_passes=None) == Settings()
     )
 
 

@@ -62,8 +62,8 @@ def test_pir_runs_a_programs_own_passes_alone_and_can_delete_them(sandbox):
     def left(pipeline):
         return {op["type"] for op in sandbox.graph(program, pipeline)["ops"]}
 
-    assert {"onednn_op.fused_conv2d", "relu"} <= left(PIR)
-    assert {"conv2d", "relu"} <= left(PIR.without(own))
+    assert {"onednn_op.fused_conv2d", "relu_"} <= left(PIR)
+    assert {"conv2d", "relu_"} <= left(PIR.without(own))
     assert sandbox.run(program, LEGACY).kernels == ["fused_conv2d"]
 
 

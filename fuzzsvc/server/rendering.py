@@ -8,6 +8,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
 from fuzzsvc.ir.pipelines import DEFAULT_PIPELINES, PIPELINES
+from fuzzsvc.report import wording as fault_wording
 from fuzzsvc.resources import resource_folder
 from fuzzsvc.server import static, wording
 from fuzzsvc.server.access import Visitor
@@ -43,6 +44,9 @@ templates.filters |= {
     "value": wording.value,
     "time_labels": wording.time_labels,
     "in_zone": wording.in_zone,
+    "frequency": fault_wording.frequency,
+    "listing": fault_wording.listing,
+    "source_name": fault_wording.source_name,
     "python": highlight.python,
 }
 templates.tests["undecided"] = lambda job: (

@@ -1,7 +1,7 @@
 """The list of findings, one finding, and unconfirmed failures."""
 
-from collections.abc import Collection
-from typing import Annotated
+from collections.abc import Collection, Mapping
+from typing import Annotated, TypeVar
 
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import RedirectResponse
@@ -17,6 +17,8 @@ from fuzzsvc.store.requests import MAX_PAGE, FindingQuery, Paging
 from fuzzsvc.triage.diagnosis import Evidence, ProgramJson
 
 router = APIRouter(route_class=PageRoute)
+
+Value = TypeVar("Value")
 
 
 @router.get("/findings")
@@ -59,6 +61,11 @@ def finding_page(
         for group in _alike(diagnosis.evidence, "passes", "graph_before", "graph_after")
         if (before := group[0].graph_before) and (after := group[0].graph_after)
     ]
+    alternatives = {each.pipeline: each.alternative_passes for each in diagnosis.evidence}
+    culprits = {
+        name: (culprit.site, culprit.passes, alternatives.get(name))
+        for name, culprit in diagnosis.cause.culprits.items()
+    }
     return render(
         request,
         "finding.html",
@@ -67,17 +74,25 @@ def finding_page(
         failing=_drawing(finding.program, diagnosis.blame.ops),
         passing=_drawing(diagnosis.nearest_passing),
         rewrites=rewrites,
+        culprits=_agreeing(culprits),
+        workarounds=_agreeing(finding.workarounds),
         alike=_alike,
         retests=findings.list_open_retests(id, service),
     )
 
 
-def _alike(evidence: list[Evidence], *fields: str) -> list[list[Evidence]]:
-    """Pipelines that agree on these fields are shown once."""
-    groups: dict[str, list[Evidence]] = {}
-    for one in evidence:
-        groups.setdefault(repr(one.model_dump(include=set(fields))), []).append(one)
+def _agreeing(by_pipeline: Mapping[str, Value]) -> list[tuple[Value, list[str]]]:
+    """Pipelines that agree are shown once: each value, with those that have it."""
+    groups: dict[str, tuple[Value, list[str]]] = {}
+    for pipeline, value in by_pipeline.items():
+        groups.setdefault(repr(value), (value, []))[1].append(pipeline)
     return list(groups.values())
+
+
+def _alike(evidence: list[Evidence], *fields: str) -> list[list[Evidence]]:
+    """The evidence of the pipelines that agree on these fields."""
+    groups = _agreeing({one.pipeline: one.model_dump(include=set(fields)) for one in evidence})
+    return [[one for one in evidence if one.pipeline in names] for _, names in groups]
 
 
 def _drawing(program: ProgramJson | None, marked: Collection[str] = ()) -> Drawing | None:

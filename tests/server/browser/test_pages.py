@@ -11,6 +11,7 @@ from fuzzsvc.search.events import Notice
 from fuzzsvc.server.api.jobs import SMALL_PROGRAM
 from fuzzsvc.store.jobs import reports
 from fuzzsvc.store.models import Job
+from fuzzsvc.triage.cause import Cost, Culprit, Signature, Site, Workaround
 from fuzzsvc.triage.diagnosis import Comparison, Graph, GraphOp
 from tests.fixtures.processes import Deployment
 from tests.fixtures.records import make_diagnosis, record
@@ -25,6 +26,13 @@ def full_of_markup():
     diagnosis.program["ops"][0] |= {"inputs": {"X": [MARKUP]}, "attrs": {MARKUP: MARKUP}}
     diagnosis.program["runs"] = [{"inputs": {MARKUP: {"shape": [1]}}}]
     diagnosis.nearest_passing = diagnosis.program
+    texts = dict.fromkeys(("name", "source", "function"), MARKUP)
+    diagnosis.cause.culprits["legacy"] = Culprit(
+        site=Site(kind="kernel", url=f"https://source.test/{MARKUP}", **texts),
+        passes=[MARKUP],
+        signatures=[Signature("wrong")],
+        workarounds=[Workaround(Cost.PASSES, (MARKUP,))],
+    )
     evidence = diagnosis.evidence[0]
     evidence.summary = evidence.output = evidence.workaround = MARKUP
     evidence.primitives = [MARKUP]
@@ -73,6 +81,32 @@ def test_markup_stays_text_and_every_page_fits_a_phone(page, deployment):
         assert page.locator("u").count() == 0, path
         assert (MARKUP in page.locator("main").text_content()) == (path in quoting), path
         assert page.evaluate("document.documentElement.scrollWidth") == 360, path
+
+
+def test_the_first_screen_tells_site_frequency_and_workarounds(page, deployment):
+    diagnosis = full_of_markup()
+    diagnosis.cause = make_diagnosis("mish").cause
+    diagnosis.cause.tried, diagnosis.cause.failed, diagnosis.cause.disputed = 8, 6, True
+    diagnosis.cause.culprits["pir"] = Culprit(
+        site=Site(kind="kernel", name="mish", source="a/b.cc", line=7, url="https://source.test/b"),
+        passes=["exposing_pass"],
+        signatures=[Signature("wrong")],
+        workarounds=[Workaround(Cost.PASSES, ('config.delete_pass("exposing_pass")',))],
+    )
+    page.goto(f"/findings/{record(deployment.database, diagnosis)}")
+    answers = page.locator(".answers")
+    for words in (
+        "It failed in 6 of 8 fresh programs",
+        "mish kernel on pir",
+        "Deleting exposing_pass avoids it",
+        'config.delete_pass("exposing_pass") # pir',
+        "No setting is known to cure it on legacy",
+    ):
+        expect(answers).to_contain_text(words)
+    expect(page.get_by_role("link", name=re.compile("b.cc:7"))).to_have_attribute(
+        "href", "https://source.test/b"
+    )
+    expect(page.locator(".values th")).to_have_text(["Index", "Plain CPU", "oneDNN", "Difference"])
 
 
 def test_a_list_is_triaged_and_merged_from_the_keyboard(page, deployment):

@@ -344,8 +344,10 @@ KERNELS = [
         "translator-drops-reduce-all",
         "reduction",
         "reduce_max reduce_min",
-        lambda op: op["reduce_all"] and op.x.rank > len(op["dim"]) > 0,
-        lambda op: op.graph.values[op.x.name].max(tuple(op["dim"]), keepdims=op["keep_dim"]),
+        lambda op: op["reduce_all"] and op.x.rank > len(op["dim"]) > 0 and all(op.x.shape),
+        lambda op: getattr(np, op.type.removeprefix("reduce_"))(
+            op.graph.values[op.x.name], tuple(op["dim"]), keepdims=op["keep_dim"]
+        ),
         (flag("reduce_all"),),
         ("trait every axis is reduced", "trait several axes are reduced"),
         site="translator",

@@ -97,7 +97,7 @@ def failed_check(text, line, path=None):
         kernel = sources.kernel_name(op.kernel.name, legacy=True)
         own = op.head and sources.pass_source(op.rewritten_by, op.graph.config.pir)
         source = path or own or sources.kernel_source(kernel, onednn=True)
-        raise check_error(text.format(shape=list(op.x.shape)), source, line)
+        raise check_error(text.format(shape=list(op.result.shape)), source, line)
 
     return effect
 

@@ -56,10 +56,10 @@ def _explains(fault: Fault, part: ProgramConfig, match: Match, known: KnownCause
     # An op may choke on another's wrong result, but nothing else turns one symptom into another.
     if signature.kind not in ("wrong", fault.signature.kind):
         return False
-    if not any(
-        each.kind == signature.kind if specific else each == signature
-        for each in culprit.signatures
-    ):
+    # What a spoilt result does to its reader depends on the reader.
+    passed_on = cause.ops[-1].incidental and cause.focus < len(cause.ops) - 1
+    alike = (each.kind == signature.kind if specific else each == signature for each in culprit.signatures)
+    if not (any(alike) or (passed_on and specific)):
         return False
     suspect = replace(fault, signature=signature, passes=tuple(culprit.passes))
     if not suspect.shows_in(part):

@@ -153,7 +153,8 @@ class _Search:
                     self.test(variation)
         if condition not in self.needed:
             return
-        stated, rate = self.stated(), len(failing) / max(tried, 1)
+        # A trigger may be so narrow that only the witness meets it.
+        stated, rate = self.stated(), len(failing) / tried if tried else 1.0
         cure = stated.get(condition)
         if cure:
             for model in (cure, *islice(edits_without(self.witness, condition), OTHER_EDITS)):
@@ -181,8 +182,9 @@ class _Search:
         convincing = len(passing) >= min(enough, count) and rate > 0
         if not cure and convincing:
             self._cures.append(passing[0])
-        elif cure and not (convincing if condition.kind in SHAPE_KINDS else lacking):
-            self._unproven.add(condition)
+        elif cure and condition.op != PROGRAM:  # Taking such a one away changes no op.
+            if not (convincing if condition.kind in SHAPE_KINDS else lacking):
+                self._unproven.add(condition)
 
     def _judge_symptom(self, seen: Fault, program: ProgramConfig, stated: list[Condition]) -> None:
         """Another symptom is this fault's too, if the same changes cure it."""

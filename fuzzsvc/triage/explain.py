@@ -82,6 +82,7 @@ class _Search:
         self._needed_passes = [*fault.passes[:1], *enabling_passes(fault, program)]
         self._signatures = {fault.signature: True}  # Whether each is one of this fault's.
         self._fresh: list[ProgramConfig] = []
+        self._unusual: list[ProgramConfig] = []  # Fresh too, but may bring faults of their own.
         self._cures: list[ProgramConfig] = []
         self._unmatched: list[ProgramConfig] = []  # The guilty pass left these alone.
         self._unproven: set[Condition] = set()
@@ -105,7 +106,8 @@ class _Search:
             self._cures += [variation] * (not self.fault.run(variation, REFERENCE).wrong)
 
     def draw(self, programs: Iterable[ProgramConfig]) -> None:
-        self._fresh += (each for each in programs if not added_conditions(self.original, each))
+        for each in programs:
+            (self._unusual if added_conditions(self.original, each) else self._fresh).append(each)
 
     def has_cure(self, condition: Condition) -> bool:
         return any(condition not in conditions_of(each) for each in self._cures)
@@ -162,9 +164,13 @@ class _Search:
         wanted = [
             each for each in stated if each != condition and (not cure or meets(cure, [each]))
         ]
-        lacking = [
-            each for each in self._fresh if meets(each, wanted) and not meets(each, [condition])
-        ]
+
+        def lacks(program: ProgramConfig) -> bool:
+            return meets(program, wanted) and not meets(program, [condition])
+
+        lacking = list(filter(lacks, self._fresh))
+        if not lacking and not cure and rate > 0:
+            return self._exchange(condition, list(filter(lacks, self._unusual)))
         # The nearest show whether it is needed beside the rest, and the others try new ground.
         nearest = sorted(lacking, key=lambda each: len(self._lacking(each)))
         lacking = list(dict.fromkeys(chain(*zip(nearest, nearest[::-1], strict=True))))
@@ -185,6 +191,17 @@ class _Search:
         elif cure and condition.op != PROGRAM:  # Taking such a one away changes no op.
             if not (convincing if condition.kind in SHAPE_KINDS else lacking):
                 self._unproven.add(condition)
+
+    def _exchange(self, condition: Condition, lacking: list[ProgramConfig]) -> None:
+        """Some conditions only give way to another: a size is a tensor, or else an attribute.
+
+        If such a program fails, the other may be why. So these can prove, but not refute.
+        """
+        nearest = sorted(lacking, key=lambda each: len(self._lacking(each)))[:MOST_CHALLENGES]
+        alone = [each for each in nearest if self._lacking(each)[0] == condition]
+        passing = list(filter(self._is_fair_test, alone))
+        if len(passing) >= LEAST_CHALLENGES // 2 and len(passing) > len(alone) / 2:
+            self._cures.append(passing[0])
 
     def _judge_symptom(self, seen: Fault, program: ProgramConfig, stated: list[Condition]) -> None:
         """Another symptom is this fault's too, if the same changes cure it."""

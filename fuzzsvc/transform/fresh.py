@@ -5,8 +5,11 @@ from dataclasses import replace
 from itertools import cycle, islice
 from random import Random
 
+import numpy as np
+
 from fuzzsvc.ir.errors import InvalidProgram
 from fuzzsvc.ir.program import OpConfig, ProgramConfig, RunConfig
+from fuzzsvc.ir.tensor import TensorConfig
 from fuzzsvc.ops.builder import Builder, Value
 from fuzzsvc.ops.catalog import DECLARATIONS
 from fuzzsvc.ops.draws import Draws
@@ -19,6 +22,7 @@ from fuzzsvc.transform.reshaping import (
     with_shapes,
     with_size,
     with_size_replaced,
+    with_tensors,
 )
 
 Draw = Callable[[ProgramConfig, Random], ProgramConfig | None]
@@ -60,7 +64,7 @@ def resized(program: ProgramConfig, random: Random) -> ProgramConfig | None:
         else:
             changed = with_other_size(program, draws, draws.pick(SIZES))
         program = (changed and repaired(changed, program)) or program
-    return program
+    return (draws.chance() and _with_larger_values(program)) or program
 
 
 def with_other_size(program: ProgramConfig, draws: Draws, size: int) -> ProgramConfig | None:
@@ -77,6 +81,19 @@ def with_other_size(program: ProgramConfig, draws: Draws, size: int) -> ProgramC
     if old and draws.chance():
         return with_size_replaced(program, old, size, [name] if old == 1 else None)
     return with_size(program, name, axis, size)
+
+
+def _with_larger_values(program: ProgramConfig) -> ProgramConfig | None:
+    """A threshold that small values never reach would make whatever enlarges them seem needed."""
+    declarations = [DECLARATIONS.get(op.type) for op in program.ops]
+    if not all(each and not (each.domain or each.quantizes) for each in declarations):
+        return None
+    floats = [name for name, each in program.inputs.items() if each.dtype == "float32"][:1]
+    return with_tensors(
+        program,
+        floats,
+        lambda name, old: TensorConfig.of(np.asarray(old.values(name) * 3), old.lod),
+    )
 
 
 def _with_other_rank(program: ProgramConfig, draws: Draws) -> ProgramConfig:

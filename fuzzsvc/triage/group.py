@@ -21,7 +21,8 @@ class Profile:
     """What grouping looks at, worked out once."""
 
     side: tuple[bool, bool]  # Whether oneDNN is innocent, and whether the plain run is wrong.
-    sites: frozenset[str]
+    sites: frozenset[str]  # Files, which may hold several kernels or passes.
+    site_names: frozenset[str]
     checks: frozenset[str]
     shared_code: frozenset[Hashable]  # What it may have in common with a fault at another site.
     signatures: frozenset[Signature]
@@ -64,6 +65,7 @@ def profile(cause: Cause) -> Profile:
     return Profile(
         side=(cause.onednn_innocent, "reference" in cause.culprits),
         sites=frozenset(sites),
+        site_names=frozenset(each.site.name for each in culprits),
         checks=checks,
         shared_code=frozenset(shared_code),
         signatures=signatures,
@@ -94,7 +96,7 @@ def same_cause(first: Profile, second: Profile) -> bool:
     if not (first.needs <= second.cures and second.needs <= first.cures):
         return False
     if first.is_specific and second.is_specific:
-        return same_site or _fail_alike(first, second)
+        return _fail_alike(first, second) or not first.site_names.isdisjoint(second.site_names)
     # With nothing on its ops to take away, a trigger has only its form and symptom to show.
     same_form = first.form == second.form or not same_site
     return same_form and not first.signatures.isdisjoint(second.signatures)

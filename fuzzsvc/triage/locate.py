@@ -2,15 +2,17 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import chain, islice
 from random import Random
 
 from fuzzsvc.ir.pipelines import REFERENCE
 from fuzzsvc.ir.program import ProgramConfig
+from fuzzsvc.ops.catalog import DECLARATIONS
 from fuzzsvc.oracles.values import Verdict
 from fuzzsvc.runner import logs, sources
 from fuzzsvc.runner.backtraces import failed_check
 from fuzzsvc.transform import cutting, edits, fresh, probes
+from fuzzsvc.transform.reshaping import valid
 from fuzzsvc.transform.variations import shorter
 from fuzzsvc.triage.cause import Site
 from fuzzsvc.triage.conditions import Condition, added_conditions
@@ -97,7 +99,14 @@ def _without_exposing_pass(fault: Fault, program: ProgramConfig) -> ProgramConfi
     if not fault.passes or verdict.outcome.failed_loading:
         return None
     kernel_fault = replace(fault, passes=())
-    for shorter_program in cutting.bypasses(program):
+    # A pass may also just put one op in the place of another.
+    renamed = (
+        edits.with_sibling(program, index, sibling)
+        for index, op in enumerate(program.ops)
+        for sibling in (edits.siblings_of(op.type) if op.type in DECLARATIONS else ())
+        if sources.kernel_name(sibling, legacy=True) == last_kernel(verdict)
+    )
+    for shorter_program in chain(cutting.bypasses(program), valid(program, renamed)):
         if shorter_program.ops[-1].outputs != program.ops[-1].outputs:
             continue
         others = fresh.resizings(shorter_program, Random(0))
@@ -108,6 +117,19 @@ def _without_exposing_pass(fault: Fault, program: ProgramConfig) -> ProgramConfi
             if kernel_fault.shows_in(candidate, alike=True):
                 return candidate
     return None
+
+
+def fails_under_another_pass(fault: Fault, program: ProgramConfig) -> bool:
+    """No program can name a fused kernel, but other passes bring it in too."""
+    verdict, last = fault.run(program), len(program.ops) - 1
+    if not fault.passes or verdict.outcome.failed_loading or not edits.producers_of(program)[last]:
+        return False
+    for probe in probes.in_place_of(program, last):
+        other = fault.run(probe.connected, fault.pipeline.without(fault.passes))
+        alike = other.wrong and signature_of(other) == signature_of(verdict)
+        if alike and last_kernel(other) == last_kernel(verdict):
+            return True
+    return False
 
 
 def find_place(fault: Fault, program: ProgramConfig) -> Place:

@@ -33,5 +33,5 @@ def bfloat16(builder: Builder) -> Value:
             results.append(builder.pick(builder.patterns)(builder, value))
         else:
             op_types = KEPT_IN_FLOAT32 if builder.chance(0.12) else CONVERTED
-            results.append(builder.grow(builder.pick(op_types), value))
+            results.append(builder.grow(builder.pick(builder.choices(op_types)), value))
     return results[-1]

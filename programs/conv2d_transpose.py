@@ -34,7 +34,9 @@ def conv2d_transpose(builder: Builder) -> Value:
     if builder.chance(0.08):
         builder.make_dynamic(x, (0, 1, 2) if last else (0, 2, 3))
     weights = builder.operand((channels, 1 if depthwise else builder.integer(1, 4), *kernel))
-    op_type = "depthwise_conv2d_transpose" if depthwise and builder.chance() else "conv2d_transpose"
+    # The public call always takes the depthwise op where it can.
+    single = groups == channels > 1 and weights.shape[1] == 1 and not builder.legacy
+    op_type = "depthwise_conv2d_transpose" if single else "conv2d_transpose"
     if builder.chance(0.3):
         extra = [builder.integer(0, stride - 1) for stride in attrs["strides"]]
         attrs["output_padding"] = extra

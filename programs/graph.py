@@ -21,7 +21,7 @@ def graph(builder: Builder) -> None:
         # Mostly the chain goes on; else a branch starts from an earlier value.
         value = tips[-1] if builder.chance(0.75) else builder.pick(tips)
         builder.appetite = 0.4
-        if grown := builder.attempt(step, builder, value, tips):
+        if grown := builder.attempt(builder.natively, step, builder, value, tips):
             tips.append(grown)
             if builder.chance(0.04):
                 builder.fetch(grown)

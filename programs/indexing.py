@@ -55,7 +55,9 @@ def weighted(builder: Builder, rows: Value) -> Value:
     """Now and then each looked-up row has a weight of its own."""
     if builder.chance(0.6):
         return rows
-    return builder.add("elementwise_mul", {"axis": 0}, X=rows, Y=builder.input(rows.shape[:-1]))
+    if builder.legacy:
+        return builder.add("elementwise_mul", {"axis": 0}, X=rows, Y=builder.input(rows.shape[:-1]))
+    return builder.add("elementwise_mul", X=rows, Y=builder.input((*rows.shape[:-1], 1)))
 
 
 def packed_sum(builder: Builder, weights: Value, bags: int) -> Value:

@@ -3,7 +3,15 @@
 from fuzzsvc.ops.builder import Builder, Value
 from fuzzsvc.ops.declaration import require
 from fuzzsvc.search.patterns.near_misses import pattern
-from fuzzsvc.search.patterns.pieces import activation, begin, reshape, shaped, transpose
+from fuzzsvc.search.patterns.pieces import (
+    activation,
+    begin,
+    bias,
+    reshape,
+    shaped,
+    transpose,
+    weigh,
+)
 
 
 def unsqueeze(builder: Builder, value: Value) -> Value:
@@ -46,7 +54,12 @@ def operator_unsqueeze(builder: Builder, value: Value | None) -> Value:
 def operator_reshape(builder: Builder, value: Value | None) -> Value:
     """transpose2 or fc, and reshape2."""
     value = begin(builder, value, (2, 5))
-    value = transpose(builder, value) if builder.chance() else builder.grow("fc", value)
+    if builder.chance():
+        value = transpose(builder, value)
+    else:  # A pass makes fc of Paddle 3's linear layer.
+        value = (
+            builder.grow("fc", value) if builder.legacy else bias(builder, weigh(builder, value))
+        )
     value = reshape(builder, value)
     return builder.pick((reshape, unsqueeze))(builder, value) if builder.unusual() else value
 

@@ -122,7 +122,7 @@ def repeated_linear(builder: Builder, value: Value | None) -> Value:
 )
 def classifier_head(builder: Builder, value: Value | None) -> Value:
     """Images made into rows in any of three ways, and a linear layer."""
-    way = builder.pick(("squeeze2", "reshape2", "flatten2"))
+    way = builder.pick(builder.choices(("squeeze2", "reshape2", "flatten2")))
     if way == "flatten2":
         axis = builder.integer(0, 3) if builder.unusual() else 1
         rows = builder.add(way, {"axis": axis}, X=begin(builder, value, 4))

@@ -55,12 +55,15 @@ class TensorConfig:
         """The data, or a draw that depends on the name and the seed alone."""
         if self.data is not None:
             return self.data
-        generator = np.random.default_rng(self.seed << 32 | zlib.crc32(name.encode()))
+        generator = np.random.default_rng(self.draw_seed(name))
         low, high = self.range
         if is_float(self.dtype):
             return np.asarray(generator.uniform(low, high, self.shape), self.dtype)
         low, high = self.whole_range()
         return np.asarray(generator.integers(low, high, self.shape, endpoint=True), self.dtype)
+
+    def draw_seed(self, name: str) -> int:
+        return self.seed << 32 | zlib.crc32(name.encode())
 
     def whole_range(self) -> tuple[int, int]:
         """The whole numbers within the range that an integer or boolean type can hold."""

@@ -3,18 +3,21 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cache
 from random import Random
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fuzzsvc.ir.errors import InvalidProgram
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.ir.tensor import DEFAULT_RANGE, TYPE_CODES, Lod, TensorConfig, is_float
 from fuzzsvc.ops import intervals
 from fuzzsvc.ops.declaration import DECLARATIONS, Interval, require
 from fuzzsvc.ops.draft import Draft, Operand, Value
 from fuzzsvc.ops.draws import Draws
+from fuzzsvc.ops.forms import form_of
 from fuzzsvc.ops.inference import declaration_of
 from fuzzsvc.ops.known import leaf_interval
 
@@ -22,6 +25,8 @@ __all__ = ["Builder", "Operand", "Step", "Value"]
 
 # Beyond these, thresholds such as relu6's and softplus's never come into play.
 WIDE_RANGES = ((-8.0, 8.0), (-30.0, 30.0), (-100.0, 100.0))
+LEGACY_SHARE = 0.25
+REDRAWS = 6  # Some values leave an op no Paddle 3 form, whatever else is drawn.
 
 Step = Callable[["Builder", Value | None], Value]
 
@@ -33,6 +38,9 @@ class Builder(Draws, Draft):
         Draws.__init__(self, random)
         Draft.__init__(self)
         self.patterns = patterns  # The targets that can serve as steps of a larger graph.
+        # Whether it may draw what only a legacy model can hold. It is chosen for the whole program,
+        # since one such op is enough to keep a program from Paddle 3's users.
+        self.legacy = self.chance(LEGACY_SHARE)
         self._seed = random.randrange(2**24)
 
     def input(
@@ -138,6 +146,30 @@ class Builder(Draws, Draft):
 
     def grow(self, op_type: str, value: Value | None = None) -> Value:
         """Add the op on top of the value, or of a new input, and draw all else that it needs."""
+        for _ in range(0 if self.legacy or not declaration_of(op_type).forms else REDRAWS):
+            appetite = self.appetite
+            try:
+                with self.tentatively():
+                    return self.natively(self._grow, op_type, value)
+            except InvalidProgram as error:
+                if error.rule != "paddle-3":
+                    raise
+                self.appetite = appetite
+        return self._grow(op_type, value)
+
+    def choices(self, op_types: Sequence[str]) -> Sequence[str]:
+        """Those of these ops that Paddle 3 has; or all, in a legacy program or if it has none."""
+        return op_types if self.legacy else _with_forms(tuple(op_types)) or op_types
+
+    def natively(self, step: Callable[..., Value], *arguments: Any) -> Value:
+        """Call `step`. Unless the program is legacy, each op that it adds must have a form."""
+        first = len(self.ops)
+        result = step(*arguments)
+        nodes = (self._node(op.type, op.inputs, op.attrs) for op in self.ops[first:])
+        require(self.legacy or all(map(form_of, nodes)), "paddle-3", "no public call makes it")
+        return result
+
+    def _grow(self, op_type: str, value: Value | None) -> Value:
         declaration = declaration_of(op_type)
         if declaration.discontinuous and value:
             require(value.exact, "well-defined", "rounding could change its result by a step")
@@ -188,3 +220,8 @@ class Builder(Draws, Draft):
         self._signatures[value.name] = self._signatures[value.name]._replace(source=tensor)
         value.interval = leaf_interval(tensor)
         return True
+
+
+@cache
+def _with_forms(op_types: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(name for name in op_types if declaration_of(name).forms)

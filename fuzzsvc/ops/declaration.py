@@ -11,6 +11,7 @@ from fuzzsvc.ir.tensor import Array, Lod, Shape, TensorConfig
 
 if TYPE_CHECKING:
     from fuzzsvc.ops.builder import Builder, Value
+    from fuzzsvc.ops.forms import Form
 
 FLOATS = ("float32", "float64")
 INDICES = ("int32", "int64")
@@ -126,6 +127,10 @@ class Declaration:
     reads_values: bool = True  # False if it only looks at the shapes of its operands.
     # By-products that must be named like an operand, because Paddle updates it in place.
     aliases: Mapping[str, str] = field(default_factory=dict)
+    # Its values decide how many rows its result has. The shape rule gives the most.
+    selects_rows: bool = False
+    # How Paddle 3 says it. `forms.form` adds them, and a node takes the first that fits it.
+    forms: "list[Form]" = field(default_factory=list)
     defaults: Mapping[str, Any] = field(init=False)
     input_slots: Mapping[str, str] = field(init=False)
     output_slots: Mapping[str, str] = field(init=False)

@@ -1,7 +1,8 @@
 """A program under construction. Each op is checked as it is added."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
@@ -117,14 +118,21 @@ class Draft:
 
     def attempt(self, step: Callable[..., Result], *arguments: Any) -> Result | None:
         """Call `step(*arguments)`; if it breaks a rule, take back all it added and give None."""
+        with suppress(InvalidProgram), self.tentatively():
+            return step(*arguments)
+        return None
+
+    @contextmanager
+    def tentatively(self) -> Iterator[None]:
+        """Takes back all that was added within, if a rule is broken."""
         lengths = len(self.ops), len(self.values), len(self.fetched)
         precision = self.precision
         try:
-            return step(*arguments)
+            yield
         except InvalidProgram:
             del self.ops[lengths[0] :], self.values[lengths[1] :], self.fetched[lengths[2] :]
             self.precision = precision
-            return None
+            raise
 
     def unread(self) -> set[str]:
         return {value.name for value in self.values} - self._read()

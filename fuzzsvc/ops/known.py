@@ -93,6 +93,8 @@ def _values(tensor: Signature, steps: Iterator[int]) -> Array | None:
     if not node or node.result is not None:
         return node.result if node else None
     declaration = DECLARATIONS[node.type]
+    if declaration.selects_rows:
+        return None
     if not declaration.reference or (is_float(tensor.dtype) and not declaration.exact):
         return None
     operands: dict[str, list[Array]] = {}

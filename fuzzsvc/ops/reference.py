@@ -8,11 +8,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from fuzzsvc.ir.errors import InvalidProgram
 from fuzzsvc.ir.program import OpConfig, ProgramConfig
 from fuzzsvc.ir.tensor import Array, is_float
 from fuzzsvc.ops.catalog import DECLARATIONS
 from fuzzsvc.ops.declaration import Signature
-from fuzzsvc.ops.validity import node_of, validate
+from fuzzsvc.ops.validity import infer_op, node_of, validate
 
 
 def evaluate(program: ProgramConfig) -> list[list[Array]] | None:
@@ -56,6 +57,13 @@ def evaluate_op(
     ]
     if not all(name in signatures for name in (*op.reads(), *names)):
         return None
+    if any(np.shape(values[name]) != signatures[name].shape for name in op.reads()):
+        # An earlier op selected fewer rows than it might have.
+        actual = {name: signatures[name]._replace(shape=values[name].shape) for name in op.reads()}
+        try:
+            signatures = actual | infer_op(op, actual)
+        except InvalidProgram:
+            return None
     node = node_of(op, signatures)
     with np.errstate(all="ignore"):
         operands = {
@@ -68,6 +76,8 @@ def evaluate_op(
             for name, value in node.attrs.items()
         }
         result = declaration.reference(operands, replace(node, attrs=stored))
+        if declaration.selects_rows:
+            return {names[0]: np.asarray(result)}
         return {
             name: _widened(each, signatures[name].dtype).reshape(signatures[name].shape)
             for name, each in zip(

@@ -104,3 +104,12 @@ def split_image(shape: Shape, last: bool) -> tuple[int, int, Shape]:
 
 def join_image(batch: int, channels: int, spatial: Sequence[int], last: bool) -> Shape:
     return (batch, *spatial, channels) if last else (batch, channels, *spatial)
+
+
+def spatial_axes(node: Node) -> range:
+    return range(1, node["X"].rank - 1) if channels_last(node) else range(2, node["X"].rank)
+
+
+def public_layout(node: Node, rank: int) -> str | None:
+    """`data_format` as public calls spell it for this rank; None for their default."""
+    return f"N{'DHW'[5 - rank :]}C" if channels_last(node) else None

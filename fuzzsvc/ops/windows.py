@@ -90,6 +90,19 @@ def window_traits(axes: Sequence[Sweep]) -> Traits:
     }
 
 
+def public_window(node: Node) -> dict[str, Any]:
+    """`stride` and `padding` for a public call, and the `paddings` that it makes of them."""
+    strides, paddings = list(node.attrs["strides"]), list(node.attrs["paddings"])
+    algorithm = node.attrs["padding_algorithm"]
+    if algorithm != "EXPLICIT":
+        paddings = [0] * len(strides)
+    elif len(paddings) > len(strides) and paddings[::2] == paddings[1::2]:
+        paddings = paddings[::2]
+    stride, padding = (each[0] if len(set(each)) == 1 else each for each in (strides, paddings))
+    padding = padding if algorithm == "EXPLICIT" else algorithm
+    return {"stride": stride, "padding": padding, "paddings": paddings}
+
+
 def draw_window(draws: Draws, count: int, most_padding: int = 2) -> dict[str, Any]:
     """Strides and paddings, in each form that Paddle takes."""
     attrs: dict[str, Any] = {}

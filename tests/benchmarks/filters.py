@@ -258,9 +258,11 @@ def difference(program, results):
     op, (signatures,) = program.ops[0], validate(program)
     inferred = [signatures[name][:2] for name in program.outputs]
     actual = [(each.shape, each.dtype.name) for each in results]
+    declaration, (expected,) = DECLARATIONS[op.type], evaluate(program)
+    if declaration.selects_rows:
+        inferred = [(expected[0].shape, inferred[0][1])]
     if inferred != actual:
         return f"we infer {inferred}, and Paddle gives {actual}"
-    declaration, (expected,) = DECLARATIONS[op.type], evaluate(program)
     if declaration.domain and not is_float(actual[0][1]):
         return None  # Outside the domain, a whole number cannot say that it is not finite.
     if declaration.family == "ranking":

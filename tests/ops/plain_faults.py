@@ -184,6 +184,24 @@ PLAIN_FAULTS = {
         alone("slice", {"axes": [-1], "starts": [1], "ends": [2]}, Input=[[1, 2]]),
         [[2]],
     ),
+    "repeat_interleave mishandles a negative axis": PlainFault(
+        "repeat_interleave",
+        lambda node: node.attrs["dim"] < 0,
+        alone("repeat_interleave", {"Repeats": 2, "dim": -1}, X=[[1, 2]]),
+        [[1, 1, 2, 2]],
+    ),
+    "fc adds its bias to stale memory when its inner dimension is 0": PlainFault(
+        "fc",
+        lambda node: not node["W"].shape[0],
+        alone("fc", {}, Input=np.ones((64, 0)), W=np.ones((0, 64)), Bias=np.ones(64)),
+        np.ones((64, 64)),
+    ),
+    "lrn crashes without channels": PlainFault(
+        "lrn",
+        lambda node: 0 in node["X"].shape,
+        alone("lrn", {"n": 1}, X=np.ones((256, 0, 2, 2))),
+        np.ones((256, 0, 2, 2)),
+    ),
     "scale cuts its factor to a whole number": PlainFault(
         "scale",
         lambda node: (

@@ -32,11 +32,16 @@ def assert_agrees(program, outcome):
         return
     assert outcome.completed, (outcome.output, to_json(program))
     calls = outcome.calls
+    selects = any(DECLARATIONS[op.type].selects_rows for op in program.ops)
     for signatures, outputs in zip(validate(program), calls, strict=True):
-        inferred = [signatures[name][:2] for name in program.outputs]
-        assert [(each.shape, each.dtype.name) for each in outputs] == inferred, to_json(program)
+        for name, actual in zip(program.outputs, outputs, strict=True):
+            shape, dtype, *_ = signatures[name]
+            if selects and actual.shape[:1] < shape[:1]:
+                shape = (len(actual), *shape[1:])
+            assert (actual.shape, actual.dtype.name) == (shape, dtype), to_json(program)
     for expected, outputs in zip(evaluate(program), calls, strict=True):
         for right, actual in zip(expected, outputs, strict=True):
+            assert actual.shape == right.shape, to_json(program)
             size = np.abs(right.astype(float)).max(initial=1)
             share = 4e-3 if actual.dtype == "float16" else 2e-4
             assert np.allclose(actual, right, rtol=0, atol=share * size), to_json(program)
@@ -48,7 +53,7 @@ def test_shape_type_and_values_are_paddles(sandbox, op_type):
     checked = 0
     for round_ in range(40):
         builder = Builder(random)
-        builder.appetite = 1 + round_ % 3
+        builder.appetite, builder.legacy = 1 + round_ % 3, True
         if builder.attempt(builder.grow, op_type):
             program = builder.finish()
             assert_agrees(program, sandbox.run(program, REFERENCE))

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fuzzsvc.ops.catalog.elementwise import binary, infer
+from fuzzsvc.ops.catalog.elementwise import binary, binary_form, infer
 from fuzzsvc.ops.declaration import (
     BYTES,
     FLOATS,
@@ -16,8 +16,11 @@ from fuzzsvc.ops.declaration import (
     Signature,
     declare,
 )
+from fuzzsvc.ops.forms import form
 from fuzzsvc.ops.intervals import around_zero, between, hull, magnitude
-from fuzzsvc.ops.shapes import same_shape
+from fuzzsvc.ops.shapes import (
+    same_shape,
+)
 
 
 def infer_truth(node: Node) -> Signature:
@@ -43,6 +46,8 @@ for name, comparison in (
         discontinuous=True,
         **TRUTH,
     )
+for name in ("less_than", "less_equal", "greater_than", "greater_equal", "equal", "not_equal"):
+    binary_form(name, name)
 for name in ("and", "or", "xor"):
     binary(
         f"logical_{name}",
@@ -62,6 +67,15 @@ for name in ("and", "or", "xor"):
         rare_dtypes=BYTES,
         interval=lambda node, bounds: around_zero(2 * magnitude(hull(bounds.values()))),
     )
+for name in (
+    "logical_and",
+    "logical_or",
+    "logical_xor",
+    "bitwise_and",
+    "bitwise_or",
+    "bitwise_xor",
+):
+    binary_form(name, name)
 
 
 def predicate(
@@ -80,6 +94,9 @@ def predicate(
 
 
 predicate("logical_not", np.logical_not, ("bool", *INDICES), (*FLOATS, "int8"))
+form("logical_not", "paddle.logical_not(X)", "logical_not(X)")
 predicate("isnan_v2", np.isnan, NUMBERS, HALF)
 predicate("isinf_v2", np.isinf, NUMBERS, (*HALF, *BYTES))
 predicate("isfinite_v2", np.isfinite, NUMBERS, HALF)
+for name in ("isnan", "isinf", "isfinite"):
+    form(f"{name}_v2", f"paddle.{name}(X)", f"{name}(X)")

@@ -17,12 +17,15 @@ from fuzzsvc.ops.declaration import (
     require,
     require_same,
 )
+from fuzzsvc.ops.dynamic import is_dynamic
+from fuzzsvc.ops.forms import Values, form
 from fuzzsvc.ops.intervals import Bounds, sum_of_products
 from fuzzsvc.ops.shapes import (
     LAYOUT,
     channels_last,
     join_image,
     numbers,
+    public_layout,
     require_one_type,
     require_rank,
     split_image,
@@ -31,6 +34,7 @@ from fuzzsvc.ops.windows import (
     Sweep,
     draw_layout,
     draw_window,
+    public_window,
     sweeps,
     taps,
     window_attributes,
@@ -210,6 +214,47 @@ def convolution(types: str, dimensions: int) -> None:
 
 
 convolution("conv2d depthwise_conv2d", 2)
+
+
+def is_depthwise(node: Node) -> bool:
+    """Whether the public call would choose the depthwise op."""
+    _, channels, _ = split_image(node["Input"].shape, channels_last(node))
+    chosen = node["Input"].rank == 4 and node.attrs["groups"] == channels > 1
+    single = "transpose" not in node.type or node["Filter"].shape[1] == 1
+    return chosen and single and not is_dynamic(channels)
+
+
+def convolution_values(node: Node) -> Values:
+    values = {"layout": public_layout(node, node["Input"].rank), **public_window(node)}
+    return values | ({"output_padding": []} if node.attrs.get("output_size") else {})
+
+
+def convolution_form(types: str, function: str, pir: str) -> None:
+    transposed = "output_padding=output_padding, output_size=output_size, " * ("transpose" in types)
+    form(
+        types,
+        f"F.{function}(Input, Filter, stride=stride|1, padding=padding|0, {transposed}"
+        "dilation=dilations, groups=groups, data_format=layout)",
+        f"{pir} strides paddings padding_algorithm dilations groups data_format",
+        # An export computes with the sizes of the filter, even where they are -1.
+        when=lambda node: (
+            is_depthwise(node) == node.type.startswith("depthwise")
+            and not is_dynamic(*node["Filter"].shape)
+        ),
+        derive=convolution_values,
+    )
+
+
+convolution_form("conv2d depthwise_conv2d", "conv2d", "{}(Input, Filter)")
 convolution("conv3d", 3)
+convolution_form("conv3d", "conv3d", "conv3d(Input, Filter)")
 convolution("conv2d_transpose depthwise_conv2d_transpose", 2)
+convolution_form(
+    "conv2d_transpose depthwise_conv2d_transpose",
+    "conv2d_transpose",
+    "{}(Input, Filter, output_size:ints) output_padding",
+)
 convolution("conv3d_transpose", 3)
+convolution_form(
+    "conv3d_transpose", "conv3d_transpose", "{}(Input, Filter) output_padding output_size"
+)

@@ -22,8 +22,14 @@ from fuzzsvc.ops.declaration import (
     declare,
     require,
 )
+from fuzzsvc.ops.dynamic import agreed, as_saved
+from fuzzsvc.ops.forms import form
 from fuzzsvc.ops.intervals import Bounds, around_zero, hull, magnitude
-from fuzzsvc.ops.shapes import broadcast, require_one_type, require_shape
+from fuzzsvc.ops.shapes import (
+    broadcast,
+    require_one_type,
+    require_shape,
+)
 
 Function = Callable[[Array, Array], Any]
 
@@ -151,6 +157,31 @@ binary(
 )
 
 
+def binary_form(op_type: str, function: str, pir: str = "", **fields: Any) -> None:
+    """No public call sets `axis`."""
+    form(
+        op_type,
+        f"paddle.{function}(X, Y)",
+        f"{pir or function}(X, Y)",
+        saved_shape=lambda node, shape: agreed(shape, node["X"].shape, node["Y"].shape),
+        **fields,
+    )
+
+
+binary_form("elementwise_add", "add")
+binary_form("elementwise_sub", "subtract")
+binary_form("elementwise_mul", "multiply")
+# The public call casts whole numbers to floats first.
+binary_form("elementwise_div", "divide", when=lambda node: is_float(node["X"].dtype))
+binary_form("elementwise_max", "maximum")
+binary_form("elementwise_min", "minimum")
+binary_form("elementwise_fmax", "fmax")
+binary_form("elementwise_fmin", "fmin")
+binary_form("elementwise_pow", "pow", "elementwise_pow")
+binary_form("elementwise_mod", "remainder")
+binary_form("elementwise_floordiv", "floor_divide")
+
+
 def infer_where(node: Node) -> Shape:
     require_one_type(node, "X", "Y")
     require(node["Condition"].dtype == "bool", "data-type", "Condition must be bool")
@@ -178,6 +209,13 @@ declare(
     interval=lambda node, bounds: hull([bounds["X"], bounds["Y"]]),
     exact=True,
 )
+# With a dynamic dimension, the public call adds ops that broadcast its operands.
+form(
+    "where",
+    "paddle.where(Condition, X, Y)",
+    "where(Condition, X, Y)",
+    when=lambda node: len({tuple(as_saved(node[slot].shape)) for slot in node.operands}) == 1,
+)
 
 
 def infer_sum(node: Node) -> Shape:
@@ -201,3 +239,4 @@ declare(
     reference=lambda operands, node: reduce(np.add, operands["X"]),
     interval=lambda node, bounds: around_zero(magnitude(bounds["X"]) * len(node.operands["X"])),
 )
+form("sum", "paddle.add_n(X)", "add_n(X)")

@@ -6,10 +6,26 @@ import numpy as np
 
 from fuzzsvc.ir.tensor import Shape
 from fuzzsvc.ops.builder import Builder, Value
-from fuzzsvc.ops.declaration import FLOATS, NUMBERS, Attribute, Node, Operands, declare, require
+from fuzzsvc.ops.declaration import (
+    FLOATS,
+    NUMBERS,
+    Attribute,
+    Node,
+    Operands,
+    declare,
+    require,
+)
+from fuzzsvc.ops.dynamic import opened
+from fuzzsvc.ops.forms import form
 from fuzzsvc.ops.intervals import hull
 from fuzzsvc.ops.known import sizes
-from fuzzsvc.ops.shapes import LAYOUT, channels_last, join_image, split_image
+from fuzzsvc.ops.shapes import (
+    LAYOUT,
+    channels_last,
+    join_image,
+    spatial_axes,
+    split_image,
+)
 from fuzzsvc.ops.windows import draw_layout
 
 PADDINGS = Attribute([], element=int, required=True)
@@ -83,6 +99,8 @@ PAD: dict[str, Any] = {
 declare(
     "pad", inputs="X", attributes={"paddings": PADDINGS, "pad_value": FILLING}, ranks=(1, 6), **PAD
 )
+# The public call takes six paddings for those of pad3d.
+form("pad", "F.pad(X, paddings, value=pad_value)", "pad(X, pad_value:float32) paddings")
 declare(
     "pad3d",
     inputs="X Paddings?",
@@ -94,6 +112,19 @@ declare(
     },
     ranks=(5, 5),
     **PAD,
+)
+
+
+def padded_shape(node: Node, shape: Shape) -> Shape:
+    return opened(shape, spatial_axes(node)) if "Paddings" in node else shape
+
+
+form(
+    "pad3d",
+    "F.pad(X, Paddings or paddings, mode=mode, value=value, data_format=data_format)",
+    "pad3d(X, Paddings|paddings:ints) mode pad_value=value:f64@4 data_format",
+    restore=lambda node: {"paddings": node.attrs.get("paddings", [])},
+    saved_shape=padded_shape,
 )
 
 FACTORS = {
@@ -162,4 +193,11 @@ for op_type, name in FACTORS.items():
         grow=grow_shuffle,
         reference=shuffle,
         exact=True,
+    )
+for op_type in ("pixel_shuffle", "pixel_unshuffle", "channel_shuffle"):
+    name = FACTORS[op_type]
+    form(
+        op_type,
+        f"F.{op_type}(X, {name}, data_format=data_format)",
+        f"{op_type}(X) {name} data_format",
     )

@@ -20,6 +20,8 @@ from fuzzsvc.ops.declaration import (
     require,
     require_same,
 )
+from fuzzsvc.ops.dynamic import is_dynamic
+from fuzzsvc.ops.forms import form
 from fuzzsvc.ops.intervals import between, hull
 from fuzzsvc.ops.known import require_indices
 from fuzzsvc.ops.shapes import (
@@ -79,6 +81,12 @@ declare(
     interval=lambda node, bounds: hull([bounds["W"], (0, 0)]),
     exact=True,
 )
+form(
+    "lookup_table_v2",
+    "F.embedding(Ids, W, padding_idx=padding_idx)",
+    "embedding(Ids, W) padding_idx:i64 sparse=False",
+    when=lambda node: not is_dynamic(node["W"].shape[0]),
+)
 
 
 def taken_axis(node: Node) -> int:
@@ -118,6 +126,8 @@ for op_type, name in (("gather", "axis"), ("index_select", "dim")):
         ),
         **SELECT,
     )
+form("gather", "paddle.gather(X, Index, axis=axis)", "gather(X, Index, axis:int32)")
+form("index_select", "paddle.index_select(X, Index, axis=dim)", "index_select(X, Index) axis=dim")
 
 
 def addressed(node: Node) -> Shape:
@@ -153,6 +163,12 @@ declare(
     ),
     **SELECT,
 )
+form(
+    "gather_nd",
+    "paddle.gather_nd(X, Index)",
+    "gather_nd(X, Index)",
+    when=lambda node: not is_dynamic(node["Index"].shape[-1]),
+)
 
 
 def infer_along_axis(node: Node) -> Shape:
@@ -187,6 +203,11 @@ declare(
     reference=take_along_axis,
     **SELECT | {"inputs": "Input Index", "outputs": "Result"},
 )
+form(
+    "take_along_axis",
+    "paddle.take_along_axis(Input, Index, Axis, broadcast=False)",
+    "take_along_axis(Input, Index) axis=Axis",
+)
 
 
 def infer_one_hot(node: Node) -> Signature:
@@ -213,3 +234,4 @@ declare(
     interval=between(0, 1),
     exact=True,
 )
+form("one_hot_v2", "F.one_hot(X, depth)", "one_hot(X, depth:int32)")

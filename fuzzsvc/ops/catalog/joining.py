@@ -19,6 +19,8 @@ from fuzzsvc.ops.declaration import (
     require,
     require_same,
 )
+from fuzzsvc.ops.dynamic import is_dynamic, opened, settled
+from fuzzsvc.ops.forms import form
 from fuzzsvc.ops.known import sizes
 from fuzzsvc.ops.shapes import (
     axis_within,
@@ -87,6 +89,26 @@ declare(
 )
 
 
+def joined_shape(node: Node, shape: Shape) -> Shape:
+    """Off the axis, any operand can settle a dimension."""
+    if "AxisTensor" in node:
+        return opened(shape)
+    parts = [part.shape for part in node.operands["X"]]
+    return tuple(
+        size if axis == axis_of(node) else settled([part[axis] for part in parts])
+        for axis, size in enumerate(shape)
+    )
+
+
+form(
+    "concat",
+    "paddle.concat(X, axis=AxisTensor or axis)",
+    "concat(X, AxisTensor|axis:int32)",
+    when=lambda node: node["X"].dtype != "uint8",  # The call refuses it in an export.
+    saved_shape=joined_shape,
+)
+
+
 def infer_stack(node: Node) -> Shape:
     require_one_type(node, "X")
     shape, parts = node["X"].shape, node.operands["X"]
@@ -115,6 +137,15 @@ declare(
     reference=lambda operands, node: np.stack(operands["X"], node.attrs["axis"]),
     exact=True,
 )
+
+
+def stacked_shape(node: Node, shape: Shape) -> Shape:
+    sizes = list(map(settled, zip(*(part.shape for part in node.operands["X"]), strict=True)))
+    sizes.insert(node.attrs["axis"] % len(shape), len(node.operands["X"]))
+    return tuple(sizes)
+
+
+form("stack", "paddle.stack(X, axis=axis)", "stack(X) axis", saved_shape=stacked_shape)
 
 
 def sections(node: Node) -> list[int]:
@@ -184,6 +215,32 @@ declare(
 )
 
 
+def part_shape(node: Node, shape: Shape) -> Shape:
+    if "AxisTensor" in node:
+        return opened(shape)
+    return shape if has_fixed_length(node) else opened(shape, [axis_of(node)])
+
+
+def has_fixed_length(node: Node) -> bool:
+    return not is_dynamic(node["X"].shape[axis_of(node)])
+
+
+# The public call counts the axis from the front.
+SPLIT: dict[str, Any] = {"when": lambda node: node.attrs["axis"] >= 0, "saved_shape": part_shape}
+form(
+    "split",
+    "paddle.split(X, num, axis=AxisTensor or axis)",
+    "split_with_num(X, AxisTensor|axis:int32) num",
+    **SPLIT,
+)
+form(
+    "split",
+    "paddle.split(X, sections, axis=AxisTensor or axis)",
+    "split(X, sections:ints, AxisTensor|axis:int32)",
+    **SPLIT,
+)
+
+
 def infer_unstack(node: Node) -> dict[str, list[Signature]]:
     x, axis = node["X"], axis_of(node)
     require(0 < x.shape[axis] <= MAX_PARTS, "split", f"it must make 1 to {MAX_PARTS} parts")
@@ -216,3 +273,5 @@ for op_type, outputs, attributes in (
         reference=lambda operands, node: list(np.moveaxis(operands["X"][0], axis_of(node), 0)),
         exact=True,
     )
+form("unstack", "paddle.unstack(X, axis=axis)", "unstack(X) axis num", when=has_fixed_length)
+form("unbind", "paddle.unbind(X, axis=axis)", "unbind(X) axis", when=has_fixed_length)

@@ -19,6 +19,8 @@ from fuzzsvc.ops.declaration import (
     require,
     require_same,
 )
+from fuzzsvc.ops.dynamic import agreed, is_dynamic
+from fuzzsvc.ops.forms import form
 from fuzzsvc.ops.intervals import Bounds, around_zero, magnitude, sum_of_products
 from fuzzsvc.ops.shapes import (
     FLAG,
@@ -142,7 +144,24 @@ declare(
     },
     **PRODUCT,
 )
+
+
+def product_shape(node: Node, shape: Shape) -> Shape:
+    """Paddle states the batch of the operand of higher rank, even where the other widens it."""
+    x, y = node["X"].shape[:-2], node["Y"].shape[:-2]
+    batch = agreed(shape[: len(x)], x, y) if len(x) == len(y) else max(x, y, key=len)
+    return (*batch, *shape[len(batch) :])
+
+
+for op_type, (flip_x, flip_y) in TRANSPOSES.items():
+    form(
+        op_type,
+        f"paddle.matmul(X, Y, transpose_x={flip_x}, transpose_y={flip_y})",
+        f"matmul(X, Y) transpose_x={flip_x} transpose_y={flip_y}",
+        saved_shape=product_shape,
+    )
 declare("bmm", infer=infer_with_equal_batches, **PRODUCT | {"ranks": (3, 3)})
+form("bmm", "paddle.bmm(X, Y)", "bmm(X, Y)", saved_shape=product_shape)
 
 
 def flattened(node: Node) -> tuple[Shape, Shape]:
@@ -215,6 +234,7 @@ declare(
     reference=lambda operands, node: (operands["X"][0] * operands["Y"][0]).sum(-1),
     interval=lambda node, bounds: sum_of_products(bounds["X"], bounds["Y"], node["X"].shape[-1]),
 )
+form("dot", "paddle.dot(X, Y)", "dot(X, Y)")
 
 
 def infer_addmm(node: Node) -> Shape:
@@ -246,4 +266,10 @@ declare(
     interval=lambda node, bounds: around_zero(
         interval(node, bounds)[1] + magnitude(bounds["Input"])
     ),
+)
+form(
+    "addmm",
+    "paddle.addmm(Input, X, Y, beta=Beta, alpha=Alpha)",
+    "addmm(Input, X, Y) beta=Beta alpha=Alpha",
+    when=lambda node: not is_dynamic(*node["Y"].shape, *node["Input"].shape, node["X"].shape[0]),
 )

@@ -1,13 +1,25 @@
 """Normalisations over channels or trailing axes."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from fuzzsvc.ir.tensor import Array, Shape
 from fuzzsvc.ops.builder import Builder, Value
-from fuzzsvc.ops.declaration import Attribute, Interval, Node, Operands, Traits, declare, require
+from fuzzsvc.ops.declaration import (
+    Attribute,
+    Interval,
+    Node,
+    Operands,
+    Signature,
+    Traits,
+    declare,
+    require,
+)
+from fuzzsvc.ops.dynamic import as_saved, is_dynamic
+from fuzzsvc.ops.forms import form
 from fuzzsvc.ops.intervals import POSITIVE, Bounds, around_zero, magnitude
 from fuzzsvc.ops.shapes import (
     FLAG,
@@ -147,6 +159,27 @@ declare(
     domain={"Variance": POSITIVE},
     **NORM | {"inputs": "X Scale Bias Mean Variance"},
 )
+
+
+def statistics(shape: Callable[[Node], Shape]) -> Callable[[Node, Shape], list[Signature]]:
+    """The mean and the variance that PIR's op also gives."""
+    return lambda node, _: [Signature(shape(node), node["X"].dtype)] * 2
+
+
+def batch_norm_by_products(node: Node, shape: Shape) -> list[Signature]:
+    return [*[Signature(node["Mean"].shape, node["X"].dtype)] * 4, Signature((-1,), "uint8")]
+
+
+form(
+    "batch_norm",
+    "F.batch_norm(X, Mean, Variance, Scale, Bias, epsilon=epsilon, momentum=momentum, "
+    "data_format=data_layout)",
+    "batch_norm_(X, Mean, Variance, Scale, Bias) is_test momentum epsilon "
+    "data_format=data_layout use_global_stats trainable_statistics",
+    given={"trainable_statistics": False},
+    derive=lambda node: {"use_global_stats": True},
+    by_products=batch_norm_by_products,
+)
 declare(
     "layer_norm",
     outputs="Y Mean? Variance?",
@@ -157,14 +190,34 @@ declare(
     },
     **NORM | {"ranks": (2, 9)},
 )
+form(
+    "layer_norm",
+    "F.layer_norm(X, normalized, weight=Scale, bias=Bias, epsilon=epsilon)",
+    "layer_norm(X, Scale, Bias) epsilon begin_norm_axis",
+    when=lambda node: not is_dynamic(*parameter_shape(node)),
+    derive=lambda node: {"normalized": list(parameter_shape(node))},
+    by_products=statistics(lambda node: node["X"].shape[: node.attrs["begin_norm_axis"]]),
+)
 declare(
     "group_norm",
     outputs="Y Mean? Variance?",
     attributes={"epsilon": EPSILON, "groups": Attribute(1, required=True), "data_layout": LAYOUT},
     **NORM,
 )
+form(
+    "group_norm",
+    "F.group_norm(X, groups, epsilon=epsilon, weight=Scale, bias=Bias, data_format=data_layout)",
+    "group_norm(X, Scale, Bias) epsilon:f64@4 groups data_format=data_layout",
+    by_products=statistics(lambda node: (node["X"].shape[0], node.attrs["groups"])),
+)
 declare(
     "instance_norm", outputs="Y SavedMean? SavedVariance?", attributes={"epsilon": EPSILON}, **NORM
+)
+form(
+    "instance_norm",
+    "F.instance_norm(X, weight=Scale, bias=Bias, eps=epsilon)",
+    "instance_norm(X, Scale, Bias) epsilon",
+    by_products=statistics(lambda node: (math.prod(as_saved(node["X"].shape[:2])),)),
 )
 declare(
     "affine_channel",

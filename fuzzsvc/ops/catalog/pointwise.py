@@ -20,6 +20,8 @@ from fuzzsvc.ops.declaration import (
     require,
     require_same,
 )
+from fuzzsvc.ops.dynamic import is_dynamic
+from fuzzsvc.ops.forms import Values, form
 from fuzzsvc.ops.intervals import Bounds, around_zero, hull, magnitude
 from fuzzsvc.ops.shapes import (
     LAYOUT,
@@ -84,6 +86,11 @@ declare(
         for bias in scalar_bounds(node, bounds, "BiasTensor", "bias")
     ),
 )
+form(
+    "scale",
+    "paddle.scale(X, ScaleTensor or scale, bias=bias, bias_after_scale=bias_after_scale)",
+    "scale(X, ScaleTensor|scale:float32) bias bias_after_scale",
+)
 
 
 def infer_clip(node: Node) -> Shape:
@@ -125,6 +132,21 @@ declare(
 )
 
 
+def clip_values(node: Node) -> Values:
+    """With a float among its bounds, the call would cast whole numbers to floats."""
+    kind = float if is_float(node["X"].dtype) else int
+    return {name: kind(node.attrs[name]) for name in ("min", "max")}
+
+
+form(
+    "clip",
+    "paddle.clip(X, Min or min, Max or max)",
+    "clip(X, Min|min:float32, Max|max:float32)",
+    derive=clip_values,
+    restore=lambda node: {"min": 0, "max": 0, **node.attrs},
+)
+
+
 def infer_pow(node: Node) -> Shape:
     whole = is_float(node["X"].dtype) or node.attrs["factor"] in range(64)
     require(whole, "attribute", "on whole numbers, factor must be a whole number from 0 to 63")
@@ -145,7 +167,9 @@ unary(
     infer=infer_pow,
     grow=grow_pow,
 )
+form("pow", "paddle.pow(X, factor)", "pow(X) y=factor")
 unary("assign", lambda x, _: x, dtypes=ANY_TYPE, rare_dtypes=HALF, interval=None, exact=True)
+form("assign", "paddle.assign(X)", "assign(X)")
 
 
 def infer_dropout(node: Node) -> Shape:
@@ -175,6 +199,14 @@ unary(
     dropout_prob=Attribute(0.5, (0.0, 0.1)),
     dropout_implementation=Attribute("downgrade_in_infer", ("upscale_in_train",)),
     is_test=Attribute(True, fixed=True),
+)
+form(
+    "dropout",
+    "F.dropout(X, dropout_prob, training=False, mode=mode|'upscale_in_train')",
+    "dropout(X, -, dropout_prob:float32) is_test mode=dropout_implementation seed=0 fix_seed=False",
+    when=lambda node: node.attrs["dropout_prob"],  # At 0 the call returns its operand.
+    derive=lambda node: {"mode": node.attrs["dropout_implementation"].replace("grade", "scale")},
+    by_products=lambda node, shape: [Signature(shape, "uint8")],
 )
 
 
@@ -214,6 +246,13 @@ declare(
     reference=lambda operands, node: operands["X"][0].astype(infer_cast(node).dtype),
     interval=cast_interval,
     exact=True,
+)
+form(
+    "cast",
+    "paddle.cast(X, out_dtype)",
+    "cast(X) dtype=out_dtype:dtype",
+    covers="in_dtype",
+    restore=lambda node: {"in_dtype": TYPE_CODES[node["X"].dtype]},
 )
 
 
@@ -270,4 +309,23 @@ declare(
     interval=lambda node, bounds: around_zero(
         magnitude(bounds["X"]) * max(1, magnitude(bounds["Alpha"]))
     ),
+)
+
+
+def has_listed_slopes(node: Node) -> bool:
+    """The public call takes a list of slopes, and tells the mode by its length."""
+    alpha = node["Alpha"].shape
+    mode = "channel" if alpha not in ((), (1,)) else "all"
+    return (
+        len(alpha) <= 1
+        and node.attrs["mode"] == mode
+        and not is_dynamic(*alpha, *slope_shape(node))
+    )
+
+
+form(
+    "prelu",
+    "F.prelu(X, Alpha, data_format=data_format)",
+    "prelu(X, Alpha) data_format mode",
+    when=has_listed_slopes,
 )

@@ -7,13 +7,31 @@ import numpy as np
 
 from fuzzsvc.ir.tensor import Shape
 from fuzzsvc.ops.builder import Builder, Value
-from fuzzsvc.ops.declaration import HALF, Attribute, Node, Operands, Traits, declare, require
+from fuzzsvc.ops.declaration import (
+    DECLARATIONS,
+    HALF,
+    Attribute,
+    Node,
+    Operands,
+    Traits,
+    declare,
+    require,
+)
+from fuzzsvc.ops.forms import Values, form
 from fuzzsvc.ops.intervals import hull
-from fuzzsvc.ops.shapes import FLAG, channels_last, join_image, numbers, split_image
+from fuzzsvc.ops.shapes import (
+    FLAG,
+    channels_last,
+    join_image,
+    numbers,
+    public_layout,
+    split_image,
+)
 from fuzzsvc.ops.windows import (
     Sweep,
     draw_layout,
     draw_window,
+    public_window,
     sweeps,
     window_attributes,
     window_traits,
@@ -33,11 +51,11 @@ def output_size(axis: Sweep, node: Node) -> int:
         require(not node.attrs["global_pooling"], "window", "it is both adaptive and global")
         return axis.kernel
     require(axis.slack >= 0, "window", "the kernel exceeds the padded image")
-    steps = (axis.slack + (axis.stride - 1) * node.attrs["ceil_mode"]) // axis.stride
+    steps: int = (axis.slack + (axis.stride - 1) * node.attrs["ceil_mode"]) // axis.stride
     # The maximum or mean of no element is whatever a kernel happens to start from.
     filled = axis.before < axis.kernel and steps * axis.stride - axis.before < axis.size
     require(filled, "window", "a window lies wholly in the padding")
-    return int(steps) + 1
+    return steps + 1
 
 
 def infer(node: Node) -> Shape:
@@ -121,3 +139,44 @@ for dimensions in (2, 3):
         reference=pool,
         interval=lambda node, bounds: hull([bounds["X"], (0, 0)]),
     )
+
+
+def pool_values(node: Node) -> Values:
+    values = {"layout": public_layout(node, node["X"].rank), **public_window(node)}
+    if node.attrs["strides"] == node.attrs["ksize"]:
+        values["stride"] = None
+    return values | ({"exclusive": True} if node.attrs["pooling_type"] == "max" else {})
+
+
+def pool_forms(op_type: str, kernel: str) -> None:
+    """No public call sets `global_pooling`."""
+    pir = (
+        f"{op_type}{kernel} strides:i64@2 paddings:i64@2 padding_algorithm ceil_mode exclusive "
+        "data_format pooling_type global_pooling adaptive"
+    )
+    for kind, counting in (("max", ""), ("avg", "exclusive=exclusive, ")):
+        form(
+            op_type,
+            f"F.{kind}_{op_type}(X, ksize, stride=stride, padding=padding|0, ceil_mode=ceil_mode, "
+            f"{counting}data_format=layout)",
+            pir,
+            given={"pooling_type": kind, "adaptive": False, "global_pooling": False},
+            when=lambda node: (
+                not node.attrs["ceil_mode"] or node.attrs["padding_algorithm"] != "VALID"
+            ),
+            derive=pool_values,
+        )
+    # An adaptive pool has no use for these.
+    unused = ("strides", "paddings", "padding_algorithm", "ceil_mode", "exclusive")
+    defaults = {name: DECLARATIONS[op_type].defaults[name] for name in unused}
+    form(
+        op_type,
+        f"F.adaptive_avg_{op_type}(X, ksize, data_format=layout)",
+        pir,
+        given={"pooling_type": "avg", "adaptive": True, "global_pooling": False},
+        derive=lambda node: {"layout": public_layout(node, node["X"].rank), **defaults},
+    )
+
+
+pool_forms("pool2d", "(X, ksize:ints)")
+pool_forms("pool3d", "(X) kernel_size=ksize:i64@2")

@@ -17,8 +17,13 @@ from fuzzsvc.ops.declaration import (
     declare,
     require,
 )
+from fuzzsvc.ops.forms import Values, form
 from fuzzsvc.ops.intervals import around_zero, magnitude
-from fuzzsvc.ops.shapes import FLAG, axis_within, type_named
+from fuzzsvc.ops.shapes import (
+    FLAG,
+    axis_within,
+    type_named,
+)
 
 
 def infer_position(node: Node) -> Signature:
@@ -54,6 +59,24 @@ declare(
     exact=True,
     discontinuous=True,
 )
+
+
+def position_values(node: Node) -> Values:
+    flatten = node.attrs["flatten"]
+    return {
+        "axis": 0 if flatten else node.attrs["axis"],
+        "along": None if flatten else node.attrs["axis"],
+        "dtype": TYPE_CODES[infer_position(node).dtype],
+    }
+
+
+for op_type, name in (("arg_max", "argmax"), ("arg_min", "argmin")):
+    form(
+        op_type,
+        f"paddle.{name}(X, axis=along, keepdim=keepdims, dtype=dtype|'int64')",
+        f"{name}(X, axis:int64) keepdims flatten dtype:dtype",
+        derive=position_values,
+    )
 
 
 def axis_length(node: Node) -> int:
@@ -116,3 +139,27 @@ for op_type, attributes in {
         exact=True,
         discontinuous=True,
     )
+
+
+def is_filled(node: Node) -> bool:
+    """In eager mode the call gives an empty tensor a negative size."""
+    return 0 not in node["X"].shape
+
+
+form(
+    "top_k_v2",
+    "paddle.topk(X, k, axis=axis, largest=largest, sorted=sorted)",
+    "topk(X, k:int32) axis largest sorted",
+    when=is_filled,
+)
+form(
+    "top_k",
+    "paddle.topk(X, k)",
+    "topk(X, k:int32) axis=-1 largest=True sorted=True",
+    when=is_filled,
+)
+form(
+    "argsort",
+    "paddle.compat.sort(X, axis, descending, stable)",
+    "argsort(X) axis descending stable",
+)

@@ -22,8 +22,15 @@ from fuzzsvc.ops.declaration import (
     declare,
     require,
 )
+from fuzzsvc.ops.dynamic import is_dynamic
+from fuzzsvc.ops.forms import Values, form
 from fuzzsvc.ops.intervals import Bounds, magnitude, sum_of_products
-from fuzzsvc.ops.shapes import FLAG, axes_within, axis_within, type_named
+from fuzzsvc.ops.shapes import (
+    FLAG,
+    axes_within,
+    axis_within,
+    type_named,
+)
 
 NAMING_ALL = ("reduce_amax", "reduce_amin")  # Their kernels read reduce_all; their shapes do not.
 # These have a neutral element, which is the result over an empty axis.
@@ -145,6 +152,27 @@ reduction(
     reference=sum_in_type,
     interval=total,
 )
+
+
+def names_all(node: Node) -> bool:
+    """The public calls set `reduce_all` by this."""
+    return len(node.attrs.get("dim", node.attrs.get("axis", ()))) in (0, node["X"].rank)
+
+
+def reduction_form(op_type: str, call: str, pir: str, **fields: Any) -> None:
+    usual = {
+        "when": lambda node: names_all(node) or not node.attrs["reduce_all"],
+        "derive": lambda node: {"reduce_all": names_all(node)},
+        "covers": "reduce_all in_dtype",
+    }
+    form(op_type, call, pir, **usual | fields)
+
+
+reduction_form(
+    "reduce_sum",
+    "paddle.sum(X, axis=dim|[], dtype=out_dtype, keepdim=keep_dim)",
+    "sum(X, dim:ints) dtype=out_dtype:dtype keepdim=keep_dim",
+)
 reduction("reduce_mean", np.mean, rare_dtypes=(*INDICES, "bool"), interval=unchanged)
 reduction("reduce_max reduce_amax", np.max, dtypes=NUMBERS, exact=True)
 reduction("reduce_min reduce_amin", np.min, dtypes=NUMBERS, exact=True)
@@ -167,6 +195,24 @@ reduction(
 )
 reduction("frobenius_norm", lambda x, axis: np.sqrt((x * x).sum(axis)), interval=length_bounds)
 reduction("mean", np.mean, family="mean", attributes={}, grow=None, interval=unchanged)
+for name, pir in {
+    **dict.fromkeys(("mean", "max", "min"), "(X, dim:ints)"),
+    **dict.fromkeys(("amax", "amin", "all", "any"), "(X) axis=dim:i64"),
+    "prod": "(X, dim:ints) reduce_all",
+}.items():
+    reduction_form(
+        f"reduce_{name}",
+        f"paddle.{name}(X, axis=dim|[], keepdim=keep_dim)",
+        f"{name}{pir} keepdim=keep_dim",
+    )
+reduction_form(
+    "frobenius_norm",
+    "paddle.linalg.norm(X, 'fro', dim, keepdim=keep_dim)",
+    "frobenius_norm(X, dim:ints) keep_dim reduce_all",
+    when=lambda node: len(node.attrs["dim"]) == 2 and not node.attrs["reduce_all"],
+    derive=None,
+)
+form("mean", "paddle.mean(X)", "mean(X, dim:ints) keepdim=False", derive=lambda node: {"dim": []})
 reduction(
     "logsumexp",
     np.logaddexp.reduce,
@@ -175,6 +221,11 @@ reduction(
     ranks=(0, 4),
     interval=lambda node, bounds: (bounds["X"][0], bounds["X"][1] + 12),
     approximation_error=1,
+)
+reduction_form(
+    "logsumexp",
+    "paddle.logsumexp(X, axis=axis, keepdim=keepdim)",
+    "logsumexp(X) axis keepdim reduce_all",
 )
 
 
@@ -202,6 +253,19 @@ reduction(
     grow=grow_on_axis,
     reference=p_norm,
     interval=length_bounds,
+)
+
+
+def norm_values(node: Node) -> Values:
+    return {"along": None, "axis": -1} if node.attrs["asvector"] else {"along": node.attrs["axis"]}
+
+
+form(
+    "p_norm",
+    "paddle.linalg.vector_norm(X, p=porder, axis=along, keepdim=keepdim)",
+    "p_norm(X) porder axis epsilon keepdim asvector",
+    given={"epsilon": 1e-12},
+    derive=norm_values,
 )
 
 
@@ -235,5 +299,17 @@ declare(
     reference=cumsum,
     interval=lambda node, bounds: sum_of_products(
         bounds["X"], (1, 1), (infer_cumsum(node) or (1,))[node.attrs["axis"]]
+    ),
+)
+form(
+    "cumsum",
+    "paddle.cumsum(X, axis=along)",
+    "cumsum(X, axis:int32) flatten exclusive=False reverse=False",
+    # The call widens int32, and would state a negative length for a dynamic tensor made flat.
+    when=lambda node: (
+        node["X"].dtype != "int32" and not (node.attrs["flatten"] and is_dynamic(*node["X"].shape))
+    ),
+    derive=lambda node: (
+        {"along": None, "axis": -1} if node.attrs["flatten"] else {"along": node.attrs["axis"]}
     ),
 )

@@ -17,6 +17,8 @@ from fuzzsvc.ops.declaration import (
     require,
     require_same,
 )
+from fuzzsvc.ops.dynamic import as_saved, sized_by
+from fuzzsvc.ops.forms import form, lists_sizes
 from fuzzsvc.ops.known import sizes
 
 
@@ -26,6 +28,11 @@ def infer_expand(node: Node) -> Shape:
         wanted = sizes(node, "shape", "Shape", "expand_shapes_tensor")
     else:
         wanted = list(node["Y"].shape if "Y" in node else node.attrs["target_shape"])
+        stated = node.attrs["target_shape"]
+        same = len(stated) == len(wanted) and all(
+            each in (-1, size) for each, size in zip(stated, wanted, strict=True)
+        )
+        require(same, "same-shape", "target_shape is not the shape of Y")
     spare = len(wanted) - len(old)
     require(spare >= 0 and len(wanted) <= 8, "rank", f"the new rank must be {len(old)} to 8")
     for axis, size in enumerate(old, start=spare):
@@ -47,7 +54,8 @@ def grow_expand(builder: Builder, op_type: str, x: Value) -> Value:
     leading = [builder.integer(1, 3)] if x.rank < 6 and builder.chance(0.6) else []
     shape = leading + [builder.integer(1, 4) if size == 1 else size for size in x.shape]
     if op_type == "expand_as_v2":
-        return builder.add(op_type, {"target_shape": shape}, X=x)
+        other = builder.input(shape, x.dtype) if builder.chance(0.7) else None
+        return builder.add(op_type, {"target_shape": shape}, X=x, Y=other)
     for axis, size in enumerate(x.shape, start=len(leading)):
         if shape[axis] == size and builder.chance(0.3):
             shape[axis] = -1
@@ -72,6 +80,21 @@ for op_type, inputs, attribute, dtypes in (
         reference=lambda operands, node: np.broadcast_to(operands["X"][0], infer_expand(node)),
         **MOVE | {"inputs": inputs, "dtypes": dtypes},
     )
+form(
+    "expand_v2",
+    "paddle.expand(X, Shape or shape)",
+    "expand(X, Shape|shape:ints)",
+    # With no dimension, the call returns its operand.
+    when=lambda node: infer_expand(node) and lists_sizes(node),
+    saved_shape=sized_by("Shape"),
+)
+form(
+    "expand_as_v2",
+    "paddle.expand_as(X, Y)",
+    "expand_as(X, Y) target_shape:i64@2",
+    when=lambda node: "Y" in node,
+    derive=lambda node: {"target_shape": as_saved(node["Y"].shape)},
+)
 
 
 def repeats(node: Node) -> list[int]:
@@ -112,3 +135,6 @@ for op_type, inputs, attribute in (
         reference=lambda operands, node: np.tile(operands["X"][0], repeats(node)),
         **MOVE | {"inputs": inputs, "dtypes": (*NUMBERS, "bool"), "rare_dtypes": (*HALF, *BYTES)},
     )
+form(
+    "tile", "paddle.tile(X, RepeatTimes or repeat_times)", "tile(X, RepeatTimes|repeat_times:ints)"
+)

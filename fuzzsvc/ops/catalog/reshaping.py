@@ -18,8 +18,14 @@ from fuzzsvc.ops.declaration import (
     require,
     require_same,
 )
+from fuzzsvc.ops.dynamic import is_dynamic, sized_by
+from fuzzsvc.ops.forms import Values, form, lists_sizes
 from fuzzsvc.ops.known import sizes
-from fuzzsvc.ops.shapes import FLAG, axes_within, axis_within
+from fuzzsvc.ops.shapes import (
+    FLAG,
+    axes_within,
+    axis_within,
+)
 
 MOVE: dict[str, Any] = {
     "inputs": "X",
@@ -82,6 +88,13 @@ for op_type, outputs in (("reshape2", "Out XShape?"), ("reshape", "Out")):
         grow=grow_reshape,
         **VIEW | {"inputs": "X Shape? ShapeTensor*?", "outputs": outputs},
     )
+form(
+    "reshape2 reshape",
+    "paddle.reshape(X, Shape or shape)",
+    "reshape(X, Shape|shape:ints)",
+    when=lists_sizes,
+    saved_shape=sized_by("Shape"),
+)
 
 
 def infer_squeeze(node: Node) -> Shape:
@@ -108,6 +121,20 @@ def grow_squeeze(builder: Builder, op_type: str, x: Value) -> Value:
 declare("squeeze2", infer=infer_squeeze, attributes={"axes": AXES}, grow=grow_squeeze, **VIEW)
 
 
+def squeezes_as_saved(node: Node) -> bool:
+    """Of the dynamic dimensions, an export drops those that are named and no others."""
+    shape = node["X"].shape
+    named = [axis_within(axis, len(shape)) for axis in node.attrs["axes"]]
+    return all(
+        (size == 1) == bool(named)
+        for axis, size in enumerate(shape)
+        if is_dynamic(size) and (axis in named or not named)
+    )
+
+
+form("squeeze2", "paddle.squeeze(X, axis=axes)", "squeeze(X, axes:ints)", when=squeezes_as_saved)
+
+
 def infer_unsqueeze(node: Node) -> Shape:
     shape = list(node["X"].shape)
     axes = sizes(node, "axes", "AxesTensorList", "AxesTensor")
@@ -131,6 +158,7 @@ declare(
     grow=grow_unsqueeze,
     **VIEW | {"inputs": "X AxesTensor? AxesTensorList*?"},
 )
+form("unsqueeze2", "paddle.unsqueeze(X, AxesTensor or axes)", "unsqueeze(X, AxesTensor|axes:ints)")
 
 
 def infer_flatten_range(node: Node) -> Shape:
@@ -152,6 +180,20 @@ declare(
     attributes=dict.fromkeys(RANGE, Attribute(1, required=True)),
     grow=grow_flatten_range,
     **VIEW,
+)
+
+
+def flatten_values(node: Node) -> Values:
+    rank = node["X"].rank
+    start, stop = (node.attrs[end] % rank for end in RANGE) if rank else (0, -1)
+    return {"start_axis": start, "stop_axis": stop, "stop": -1 if stop == rank - 1 else stop}
+
+
+form(
+    "flatten_contiguous_range",
+    "paddle.flatten(X, start_axis=start_axis|0, stop_axis=stop|-1)",
+    "flatten(X) start_axis stop_axis",
+    derive=flatten_values,
 )
 
 
@@ -194,6 +236,7 @@ declare(
     grow=grow_transpose,
     **VIEW | {"reference": lambda operands, node: operands["X"][0].transpose(node.attrs["axis"])},
 )
+form("transpose2", "paddle.transpose(X, axis)", "transpose(X) perm=axis")
 
 
 def infer_reordered(node: Node) -> Shape:
@@ -221,6 +264,7 @@ declare(
     reference=lambda operands, node: np.flip(operands["X"][0], node.attrs["axis"]),
     **REORDER,
 )
+form("flip", "paddle.flip(X, axis)", "flip(X) axis")
 declare(
     "roll",
     attributes={"shifts": AXES, "axis": AXES},
@@ -229,6 +273,7 @@ declare(
     ),
     **REORDER,
 )
+form("roll", "paddle.roll(X, shifts, axis=axis)", "roll(X, shifts:ints) axis:i64")
 
 
 def triangle(operands: Operands, node: Node) -> Any:
@@ -244,3 +289,10 @@ declare(
     interval=lambda node, bounds: (min(bounds["X"][0], 0), max(bounds["X"][1], 0)),
     **MOVE | {"dtypes": (*NUMBERS, "bool")},
 )
+for name in ("tril", "triu"):
+    form(
+        "tril_triu",
+        f"paddle.{name}(X, diagonal=diagonal)",
+        f"{name}(X) diagonal",
+        given={"lower": name == "tril"},
+    )

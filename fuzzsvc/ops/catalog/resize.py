@@ -16,8 +16,17 @@ from fuzzsvc.ops.declaration import (
     declare,
     require,
 )
+from fuzzsvc.ops.dynamic import is_dynamic, opened
+from fuzzsvc.ops.forms import Values, form
 from fuzzsvc.ops.known import known_values, sizes
-from fuzzsvc.ops.shapes import LAYOUT, channels_last, join_image, split_image
+from fuzzsvc.ops.shapes import (
+    LAYOUT,
+    channels_last,
+    join_image,
+    public_layout,
+    spatial_axes,
+    split_image,
+)
 from fuzzsvc.ops.windows import draw_layout
 
 OUT = ("out_d", "out_h", "out_w")
@@ -89,7 +98,7 @@ def grow(builder: Builder, op_type: str, x: Value) -> Value:
         else:
             attrs["scale"] = [factor] * len(spatial) if op_type.endswith("_v2") else factor
     elif builder.chance(0.3):
-        slots["Scale"] = builder.operand(data=[factor])
+        slots["Scale"] = builder.operand(data=[factor] * builder.pick((len(spatial), 1)))
     elif builder.chance():
         slots["OutSize"] = builder.sizes(wanted)
     else:
@@ -172,4 +181,49 @@ for op_type, ranks in {
         reference=interpolate,
         interval=None if method == "bicubic" else lambda node, bounds: bounds["X"],
         exact=method == "nearest",
+    )
+
+
+def resize_values(node: Node) -> Values:
+    """The public call takes a size or factors, and sets the attributes of the other to -1."""
+    count = node["X"].rank - 2
+    by_size = len(node.operands) == 1 and not node.attrs["scale"]
+    size = output_sizes(node) if by_size else []
+    factors = list(node.attrs["scale"]) if len(node.operands) == 1 else []
+    return {
+        **dict(zip(OUT, [-1] * (3 - len(size)) + size, strict=True)),
+        "size": size or None,
+        "scale": factors,
+        "factor": factors[0] if factors == factors[:1] * count and factors else factors or None,
+        "layout": public_layout(node, count + 2),
+    }
+
+
+def is_public_resize(node: Node) -> bool:
+    cornered = node.attrs["align_corners"] and node.attrs["interp_method"] == "nearest"
+    shared = "Scale" in node and node["Scale"].shape not in ((), (node["X"].rank - 2,))
+    return (
+        len(node.operands) <= 2 and node.attrs["align_mode"] in (0, 1) and not (cornered or shared)
+    )
+
+
+def resized_shape(node: Node, shape: Shape) -> Shape:
+    axes = spatial_axes(node)
+    if len(node.operands) > 1:
+        return opened(shape, axes)
+    scaled = [axis for axis in axes if node.attrs["scale"] and is_dynamic(node["X"].shape[axis])]
+    return opened(shape, scaled)
+
+
+for method in ("nearest", "bilinear", "bicubic", "linear", "trilinear"):
+    form(
+        f"{method}_interp_v2",
+        "F.interpolate(X, size=SizeTensor or OutSize or size, scale_factor=Scale or factor, "
+        "mode=interp_method|'nearest', align_corners=align_corners|False, "
+        "align_mode=align_mode|0, data_format=layout)",
+        f"{method}_interp(X, OutSize:cast, SizeTensor, Scale) data_format=data_layout "
+        "out_d out_h out_w scale:f64@4 interp_method align_corners align_mode",
+        when=is_public_resize,
+        derive=resize_values,
+        saved_shape=resized_shape,
     )

@@ -21,10 +21,13 @@ from fuzzsvc.ops.declaration import (
     Interval,
     Node,
     Operands,
+    Signature,
     declare,
     require,
     require_same,
 )
+from fuzzsvc.ops.dynamic import opened
+from fuzzsvc.ops.forms import form
 from fuzzsvc.ops.intervals import Bounds, around_zero, magnitude
 from fuzzsvc.ops.known import known_values, require_indices
 from fuzzsvc.ops.shapes import (
@@ -96,6 +99,11 @@ declare(
     reference=scatter,
     **SCATTER,
 )
+form(
+    "scatter",
+    "paddle.scatter(X, Ids, Updates, overwrite=overwrite)",
+    "scatter(X, Ids, Updates) overwrite",
+)
 declare(
     "scatter_nd_add",
     inputs="X Index Updates",
@@ -103,6 +111,7 @@ declare(
     reference=scatter_add,
     **SCATTER,
 )
+form("scatter_nd_add", "paddle.{}(X, Index, Updates)", "{}(X, Index, Updates)")
 
 
 def infer_segments(node: Node) -> Shape:
@@ -142,3 +151,16 @@ declare(
     reference=pool_segments,
     interval=lambda node, bounds: around_zero(magnitude(bounds["X"]) * node["X"].shape[0]),
 )
+for kind in ("SUM", "MEAN", "MAX", "MIN"):
+    form(
+        "segment_pool",
+        f"paddle.geometric.segment_{kind.lower()}(X, SegmentIds)",
+        "segment_pool(X, SegmentIds) pooltype",
+        given={"pooltype": kind},
+        by_products=lambda node, shape: [
+            Signature((-1, 1), node["X"].dtype)
+            if node.attrs["pooltype"] == "MEAN"
+            else Signature(())
+        ],
+        saved_shape=lambda node, shape: opened(shape, [0]),
+    )

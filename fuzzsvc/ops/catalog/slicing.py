@@ -1,5 +1,6 @@
 """Ops that cut a range out of some axes."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from fuzzsvc.ir.tensor import Shape
@@ -15,6 +16,8 @@ from fuzzsvc.ops.declaration import (
     require,
     require_same,
 )
+from fuzzsvc.ops.dynamic import is_dynamic, opened
+from fuzzsvc.ops.forms import Code, Values, form, lists_sizes
 from fuzzsvc.ops.known import sizes
 from fuzzsvc.ops.shapes import (
     axis_from_front,
@@ -22,6 +25,7 @@ from fuzzsvc.ops.shapes import (
 )
 
 INTEGERS = Attribute([], element=int)
+END = 2**31 - 1  # What Paddle writes for a slice without an end.
 
 
 def slices(node: Node) -> tuple[slice, ...]:
@@ -116,3 +120,98 @@ for op_type, lists in (
         reference=sliced,
         exact=True,
     )
+
+
+def sliced_shape(node: Node, shape: Shape) -> Shape:
+    x, attrs = node["Input"], node.attrs
+    kept = [axis for axis in range(x.rank) if axis not in attrs["decrease_axis"]]
+    unknown = [
+        axis for axis in attrs["axes"] if len(node.operands) > 1 or is_dynamic(x.shape[axis])
+    ]
+    return opened(
+        shape,
+        [place for place, axis in enumerate(kept) if axis in unknown or is_dynamic(x.shape[axis])],
+    )
+
+
+def subscript(shape: Shape, cuts: Sequence[slice], dropped: Sequence[int]) -> tuple[Code, Values]:
+    """The index in Python's notation, and what Paddle makes of it."""
+    parts, named = [], []
+    for axis, (size, cut) in enumerate(zip(shape, cuts, strict=True)):
+        start, step = cut.start or 0, cut.step or 1
+        end = END if cut.stop is None or (cut.stop >= size and not is_dynamic(size)) else cut.stop
+        if axis in dropped:
+            parts.append(str(start))
+            named.append((axis, start, END if start == -1 else start + 1, 1))
+            continue
+        parts.append(f"{start or ''}:{'' if end == END else end}{f':{step}' * (step != 1)}")
+        if parts[-1] != ":":
+            named.append((axis, start, end, step))
+    columns = zip(
+        ("axes", "starts", "ends", "steps"), map(list, zip(*named, strict=True)), strict=False
+    )
+    return Code(", ".join(parts[: named[-1][0] + 1] if named else ":")), dict(columns)
+
+
+def indexed_values(node: Node) -> Values:
+    dropped = sorted(set(node.attrs["decrease_axis"]))
+    index, values = subscript(node["Input"].shape, slices(node), dropped)
+    return {
+        "index": index,
+        **values,
+        "decrease_axis": dropped,
+        "infer_flags": [1] * len(values["axes"]),
+    }
+
+
+def is_index(node: Node) -> bool:
+    """Only a subscript drops an axis, and one within the tensor."""
+    shape, cuts = node["Input"].shape, slices(node)
+    dropped = node.attrs["decrease_axis"]
+    return bool(dropped) and all(
+        axis in node.attrs["axes"] and cuts[axis].start >= -shape[axis] for axis in dropped
+    )
+
+
+def infer_flags(node: Node) -> Values:
+    return {"infer_flags": [1 if len(node.operands) == 1 else -1] * len(node.attrs["axes"])}
+
+
+def counts_from_front(node: Node) -> bool:
+    return bool(min(node.attrs["axes"]) >= 0)
+
+
+SLICE = (
+    "slice(Input, StartsTensor|starts:ints, EndsTensor|ends:ints) "
+    "axes:i64 infer_flags:i64 decrease_axis:i64"
+)
+form(
+    "slice",
+    "paddle.slice(Input, axes, StartsTensor or starts, EndsTensor or ends)",
+    SLICE,
+    given={"decrease_axis": []},
+    when=counts_from_front,
+    derive=infer_flags,
+    saved_shape=sliced_shape,
+)
+form(
+    "slice",
+    "Input[index]",
+    SLICE,
+    when=lambda node: len(node.operands) == 1 and counts_from_front(node) and is_index(node),
+    derive=indexed_values,
+    saved_shape=sliced_shape,
+)
+form(
+    "strided_slice",
+    "paddle.strided_slice(Input, axes, StartsTensor or starts, EndsTensor or ends, "
+    "StridesTensor or strides)",
+    "strided_slice(Input, StartsTensor|starts:ints, EndsTensor|ends:ints, "
+    "StridesTensor|strides:ints) axes",
+    when=lambda node: counts_from_front(node) and lists_sizes(node),
+    covers="infer_flags",
+    restore=infer_flags,
+    saved_shape=lambda node, shape: (
+        opened(shape) if len(node.operands) > 1 else sliced_shape(node, shape)
+    ),
+)

@@ -6,7 +6,14 @@ import numpy as np
 
 from fuzzsvc.ir.tensor import Shape
 from fuzzsvc.ops.builder import Builder, Value
-from fuzzsvc.ops.declaration import Attribute, Node, Operands, Traits, declare
+from fuzzsvc.ops.declaration import (
+    Attribute,
+    Node,
+    Operands,
+    Traits,
+    declare,
+)
+from fuzzsvc.ops.forms import form
 from fuzzsvc.ops.intervals import between
 from fuzzsvc.ops.shapes import (
     axis_within,
@@ -61,6 +68,7 @@ declare(
     interval=lambda node, bounds: (bounds["X"][0] - bounds["X"][1] - 12, 0),
     **ALONG_AXIS,
 )
+form("softmax log_softmax", "F.{}(X, axis=axis)", "{}(X) axis")
 
 
 def unit_length(operands: Operands, node: Node) -> Any:

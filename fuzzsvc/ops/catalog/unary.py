@@ -19,8 +19,12 @@ from fuzzsvc.ops.declaration import (
     declare,
     require,
 )
+from fuzzsvc.ops.forms import form
 from fuzzsvc.ops.intervals import MODERATE, POSITIVE, Bounds, between
-from fuzzsvc.ops.shapes import FLAG, same_shape
+from fuzzsvc.ops.shapes import (
+    FLAG,
+    same_shape,
+)
 
 Function = Callable[[Array, Mapping[str, Any]], Any]
 
@@ -103,11 +107,13 @@ unary(
     t_max=Attribute(24.0, (0.5, 6.0)),
     infer=provided(lambda attrs: attrs["t_min"] <= attrs["t_max"], "t_min is above t_max"),
 )
+form("brelu", "F.hardtanh(X, t_min, t_max)", "hardtanh(X) t_min t_max")
 unary(
     "leaky_relu",
     lambda x, attrs: np.where(x > 0, x, attrs["alpha"] * x),
     alpha=Attribute(0.02, (0.1, 0.5, 0.0, 1.0, 2.0, -0.5)),
 )
+form("leaky_relu", "F.leaky_relu(X, alpha)", "leaky_relu(X) negative_slope=alpha:f64@4")
 unary(
     "elu",
     lambda x, attrs: np.where(x > 0, x, attrs["alpha"] * np.expm1(x)),
@@ -121,6 +127,7 @@ unary(
     infer=provided(lambda attrs: attrs["alpha"], "alpha cannot be 0"),
     approximation_error=1,
 )
+form("elu celu", "F.{}(X, alpha=alpha)", "{}(X) alpha")
 unary(
     "selu",
     lambda x, attrs: attrs["scale"] * np.where(x > 0, x, attrs["alpha"] * np.expm1(x)),
@@ -128,9 +135,17 @@ unary(
     alpha=Attribute(1.6732632423543772, (1.0,)),
     approximation_error=1,
 )
+form(
+    "selu",
+    "F.selu(X, scale=scale, alpha=alpha)",
+    "selu(X) scale alpha",
+    when=lambda node: node.attrs["scale"] > 1 and node.attrs["alpha"] >= 0,
+)
 unary("gelu", gelu, approximate=FLAG, approximation_error=1)
+form("gelu", "F.gelu(X, approximate=approximate)", "gelu(X) approximate")
 unary("sigmoid", lambda x, _: sigmoid(x), approximation_error=1)
 unary("logsigmoid", lambda x, _: -np.logaddexp(0, -x), approximation_error=1)
+form("logsigmoid", "F.log_sigmoid(X)", "logsigmoid(X)")
 unary("silu", lambda x, _: x * sigmoid(x), approximation_error=1)
 unary("swish", lambda x, _: x * sigmoid(x), beta=fixed(1.0), approximation_error=1)
 unary(
@@ -140,6 +155,11 @@ unary(
     offset=Attribute(0.5, (0.0, 0.25, 1.0)),
     approximation_error=1,
 )
+form(
+    "hard_sigmoid",
+    "F.hardsigmoid(X, slope=slope|0.1666667, offset=offset)",
+    "hardsigmoid(X) slope offset",
+)
 unary(
     "hard_swish",
     lambda x, _: x * np.clip(x + 3, 0, 6) / 6,
@@ -148,12 +168,14 @@ unary(
     offset=fixed(3.0),
     approximation_error=1,
 )
+form("hard_swish", "F.hardswish(X)", "hardswish(X)")
 unary(
     "mish",
     lambda x, attrs: x * np.tanh(softplus(x, 1, attrs["threshold"])),
     threshold=Attribute(20.0, (10.0, 1.0)),
     approximation_error=1,
 )
+form("mish", "F.mish(X)", "mish(X) lambda=20.0")
 unary(
     "softplus",
     lambda x, attrs: softplus(x, attrs["beta"], attrs["threshold"]),
@@ -162,7 +184,13 @@ unary(
     infer=provided(lambda attrs: attrs["beta"], "beta cannot be 0"),
     approximation_error=1,
 )
+form(
+    "softplus",
+    "F.softplus(X, beta=beta, threshold=threshold)",
+    "softplus(X) beta:f64@4 threshold:f64@4",
+)
 unary("softsign", lambda x, _: x / (1 + abs(x)))
+form("relu relu6 sigmoid silu swish softsign", "F.{}(X)", "{}(X)")
 unary("tanh", np.tanh, approximation_error=1)
 unary(
     "stanh",
@@ -171,12 +199,20 @@ unary(
     scale_b=Attribute(1.7159, (1.0,)),
     approximation_error=1,
 )
+form("stanh", "paddle.stanh(X, scale_a=scale_a, scale_b=scale_b)", "stanh(X) scale_a scale_b")
 unary("tanh_shrink", lambda x, _: x - np.tanh(x), approximation_error=1)
+form("tanh_shrink", "F.tanhshrink(X)", "tanh_shrink(X)")
 unary(
     "softshrink",
     lambda x, attrs: x - np.clip(x, -attrs["lambda"], attrs["lambda"]),
     infer=provided(lambda attrs: attrs["lambda"] >= 0, "lambda cannot be negative"),
     **{"lambda": Attribute(0.5, (0.1,))},
+)
+form(
+    "softshrink",
+    "F.softshrink(X, threshold)",
+    "softshrink(X) threshold=lambda",
+    derive=lambda node: {"threshold": node.attrs["lambda"]},
 )
 unary(
     "hard_shrink",
@@ -185,6 +221,7 @@ unary(
     exact=True,
     discontinuous=True,
 )
+form("hard_shrink", "F.hardshrink(X, threshold=threshold)", "hardshrink(X) threshold")
 unary(
     "thresholded_relu",
     lambda x, attrs: np.where(x > attrs["threshold"], x, attrs["value"]),
@@ -193,6 +230,7 @@ unary(
     exact=True,
     discontinuous=True,
 )
+form("thresholded_relu", "F.{}(X, threshold=threshold, value=value)", "{}(X) threshold value")
 
 WIDENING: dict[str, Any] = {"rare_dtypes": (*HALF, *INDICES), "infer": in_floats}
 unary("abs", np.abs, dtypes=NUMBERS, exact=True)
@@ -207,6 +245,11 @@ unary("log", np.log, domain={"X": POSITIVE}, approximation_error=1, **WIDENING)
 unary("log2", np.log2, domain={"X": POSITIVE}, approximation_error=1, **WIDENING)
 unary("log10", np.log10, domain={"X": POSITIVE}, approximation_error=1, **WIDENING)
 unary("log1p", np.log1p, domain={"X": (-0.95, 1e6)}, approximation_error=1, **WIDENING)
+form(
+    "tanh abs square sqrt rsqrt reciprocal exp expm1 erf log log2 log10 log1p",
+    "paddle.{}(X)",
+    "{}(X)",
+)
 unary(
     "logit",
     logit,
@@ -214,6 +257,7 @@ unary(
     domain={"X": (0.05, 0.95)},
     approximation_error=1,
 )
+form("logit", "paddle.logit(X, eps)", "logit(X) eps:f64@4")
 unary("sin", np.sin, domain={"X": MODERATE}, interval=between(-1, 1), approximation_error=1)
 unary("cos", np.cos, domain={"X": MODERATE}, interval=between(-1, 1), approximation_error=1)
 unary("tan", np.tan, domain={"X": (-1.0, 1.0)})
@@ -225,11 +269,13 @@ unary("atan", np.arctan)
 unary("asinh", np.arcsinh)
 unary("acosh", np.arccosh, domain={"X": (1.05, 1e6)})
 unary("atanh", np.arctanh, domain={"X": INSIDE_ONE})
+form("sin cos tan sinh cosh asin acos atan asinh acosh atanh", "paddle.{}(X)", "{}(X)")
 
 unary("floor", np.floor, rare_dtypes=(*HALF, *INDICES, *BYTES), exact=True, discontinuous=True)
 unary("ceil", np.ceil, rare_dtypes=(*HALF, *INDICES, *BYTES), exact=True, discontinuous=True)
 unary("trunc", np.trunc, dtypes=NUMBERS, exact=True, discontinuous=True)
 unary("sign", np.sign, dtypes=NUMBERS, rare_dtypes=BYTES, exact=True, discontinuous=True)
+form("floor ceil trunc sign", "paddle.{}(X)", "{}(X)")
 unary(
     "round",
     lambda x, attrs: np.round(x, attrs["decimals"]),
@@ -238,3 +284,4 @@ unary(
     infer=provided(lambda attrs: abs(attrs["decimals"]) < 10, "decimals must be -9 to 9"),
     discontinuous=True,
 )
+form("round", "paddle.round(X, decimals=decimals)", "round(X) decimals")

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from fuzzsvc.ir.tensor import Shape
+from fuzzsvc.ir.tensor import TYPE_CODES, Shape, is_float
+from fuzzsvc.ops.builder import Builder, Value
 from fuzzsvc.ops.catalog.indexing import draw_indices
 from fuzzsvc.ops.declaration import (
     BYTES,
@@ -20,8 +21,10 @@ from fuzzsvc.ops.declaration import (
     require,
     require_same,
 )
-from fuzzsvc.ops.intervals import between
-from fuzzsvc.ops.known import require_indices
+from fuzzsvc.ops.dynamic import agreed, sized_by
+from fuzzsvc.ops.forms import form
+from fuzzsvc.ops.intervals import between, hull
+from fuzzsvc.ops.known import require_indices, sizes
 from fuzzsvc.ops.shapes import (
     FLAG,
     axes_within,
@@ -31,6 +34,8 @@ from fuzzsvc.ops.shapes import (
     require_rank,
     require_shape,
     same_shape,
+    type_named,
+    with_size,
 )
 
 declare(
@@ -42,6 +47,7 @@ declare(
     rare_dtypes=BYTES,
     reference=lambda operands, node: ~operands["X"][0],
 )
+form("bitwise_not", "paddle.bitwise_not(X)", "bitwise_not(X)")
 
 
 def infer_atan2(node: Node) -> Shape | Signature:
@@ -62,6 +68,7 @@ declare(
     interval=between(-math.pi, math.pi),
     discontinuous=True,
 )
+form("atan2", "paddle.atan2(X1, X2)", "atan2(X1, X2)")
 
 
 def infer_lerp(node: Node) -> Shape:
@@ -81,6 +88,12 @@ declare(
     reference=lambda operands, node: (
         operands["X"][0] + operands["Weight"][0] * (operands["Y"][0] - operands["X"][0])
     ),
+)
+form(
+    "lerp",
+    "paddle.lerp(X, Y, Weight)",
+    "lerp(X, Y, Weight)",
+    saved_shape=lambda node, shape: agreed(shape, *(node[slot].shape for slot in node.operands)),
 )
 
 
@@ -102,6 +115,7 @@ declare(
     ),
     reference=lambda operands, node: operands["X"][0] @ operands["Vec"][0],
 )
+form("mv", "paddle.mv(X, Vec)", "mv(X, Vec)")
 
 
 def infer_cumprod(node: Node) -> Shape:
@@ -128,6 +142,7 @@ declare(
     domain={"X": (-1.0, 1.0)},
     reference=cumprod,
 )
+form("cumprod", "paddle.cumprod(X, dim)", "cumprod(X) dim exclusive=False reverse=False")
 
 
 def infer_trace(node: Node) -> Shape:
@@ -145,6 +160,11 @@ declare(
     attributes={"offset": Attribute(0, (1, -1)), "axis1": Attribute(0), "axis2": Attribute(1)},
     ranks=(2, 9),
     reference=lambda operands, node: np.trace(operands["Input"][0], **node.attrs),
+)
+form(
+    "trace",
+    "paddle.trace(Input, offset=offset, axis1=axis1, axis2=axis2)",
+    "trace(Input) offset axis1 axis2",
 )
 
 
@@ -169,3 +189,122 @@ declare(
     reference=lambda operands, node: np.take_along_axis(operands["X"][0], operands["Index"][0], 1),
     exact=True,
 )
+form("index_sample", "paddle.index_sample(X, Index)", "index_sample(X, Index)")
+
+
+def infer_linspace(node: Node) -> Signature:
+    for slot in node.operands:
+        require(node[slot].shape in ((), (1,)), "rank", f"{slot} must hold one number")
+    dtype = type_named(node.attrs["dtype"])
+    require(is_float(dtype), "data-type", "dtype must be a floating type")
+    (count,) = sizes(node, "", "Num")
+    require(count > 0, "attribute", "Num must be positive")
+    return Signature((count,), dtype)
+
+
+def has_usual_types(node: Node) -> bool:
+    types = {node["Start"].dtype, node["Stop"].dtype, type_named(node.attrs["dtype"])}
+    return len(types) == 1 and node["Num"].dtype == "int32"
+
+
+def grow_linspace(builder: Builder, op_type: str, x: Value) -> Value:
+    ends = {slot: builder.operand([1], x.dtype) for slot in ("Start", "Stop")}
+    count = builder.sizes([math.prod(x.shape[-1:])])
+    made = builder.add(op_type, {"dtype": TYPE_CODES[x.dtype]}, Num=count, **ends)
+    return builder.add("elementwise_add", X=x, Y=made)
+
+
+declare(
+    "linspace",
+    inputs="Start Stop Num",
+    outputs="Out",
+    infer=infer_linspace,
+    attributes={"dtype": Attribute(TYPE_CODES["float32"], required=True)},
+    rare_dtypes=(*HALF, *INDICES, *BYTES, "bool"),
+    grow=grow_linspace,
+    reference=lambda operands, node: np.linspace(
+        *(operands[slot][0].item() for slot in ("Start", "Stop", "Num"))
+    ),
+    interval=lambda node, bounds: hull([bounds["Start"], bounds["Stop"]]),
+)
+form(
+    "linspace",
+    "paddle.linspace(Start, Stop, Num, dtype=dtype|'float32')",
+    "linspace(Start, Stop, Num) dtype:dtype place=0:place",
+    when=has_usual_types,
+    saved_shape=sized_by("Num"),
+)
+
+
+def infer_meshgrid(node: Node) -> dict[str, list[Signature]]:
+    require_one_type(node, "X")
+    axes = node.operands["X"]
+    require(2 <= len(axes) <= 6, "slots", "X must hold 2 to 6 tensors")
+    require(all(axis.rank <= 1 for axis in axes), "rank", "an operand has a rank over 1")
+    return {
+        "Out": [Signature(tuple(math.prod(axis.shape) for axis in axes), node["X"].dtype)]
+        * len(axes)
+    }
+
+
+declare(
+    "meshgrid",
+    inputs="X*",
+    outputs="Out*",
+    infer=infer_meshgrid,
+    dtypes=NUMBERS,
+    ranks=(0, 1),
+    grow=lambda builder, op_type, x: builder.add(
+        op_type, X=[x, builder.partner([builder.dimension()], x.dtype)]
+    ),
+    reference=lambda operands, node: list(np.meshgrid(*operands["X"], indexing="ij")),
+    exact=True,
+)
+form("meshgrid", "paddle.meshgrid(*X)", "meshgrid(X)")
+
+
+def infer_interleaved(node: Node) -> Shape:
+    shape, axis = node["X"].shape, axis_within(node.attrs["dim"], node["X"].rank, "dim")
+    require(node.attrs["Repeats"] > 0, "attribute", "Repeats must be positive")
+    return with_size(shape, axis, shape[axis] * node.attrs["Repeats"])
+
+
+declare(
+    "repeat_interleave",
+    inputs="X",
+    outputs="Out",
+    infer=infer_interleaved,
+    grow=lambda builder, op_type, x: builder.add(
+        op_type, builder.attributes(op_type) | {"dim": builder.integer(0, x.rank - 1)}, X=x
+    ),
+    attributes={
+        "Repeats": Attribute(0, (2, 3, 1), required=True),
+        "dim": Attribute(0),
+        "output_size": Attribute(-1, fixed=True),
+    },
+    dtypes=NUMBERS,
+    ranks=(1, 9),
+    reference=lambda operands, node: operands["X"][0].repeat(
+        node.attrs["Repeats"], node.attrs["dim"]
+    ),
+    exact=True,
+)
+form(
+    "repeat_interleave",
+    "paddle.repeat_interleave(X, Repeats, dim)",
+    "repeat_interleave(X) repeats=Repeats axis=dim output_size:i64",
+    when=lambda node: node.attrs["dim"] >= 0,
+)
+
+
+declare(
+    "share_data",
+    inputs="X",
+    outputs="Out",
+    infer=same_shape,
+    dtypes=NUMBERS,
+    rare_dtypes=(*HALF, *BYTES, "bool"),
+    reference=lambda operands, node: operands["X"][0],
+    exact=True,
+)
+form("share_data", "X.detach()", "share_data_(X)")

@@ -12,9 +12,11 @@ from fuzzsvc.ops.declaration import (
     Attribute,
     Node,
     Operands,
+    Signature,
     declare,
     require,
 )
+from fuzzsvc.ops.forms import form
 from fuzzsvc.ops.shapes import (
     FLAG,
     LAYOUT,
@@ -52,6 +54,12 @@ declare(
     grow=lambda builder, op_type, x: builder.add(op_type, {"groups": x.shape[1]}, X=x),
     reference=maxout,
     exact=True,
+)
+form(
+    "maxout",
+    "F.maxout(X, groups, axis=axis)",
+    "maxout(X) groups axis",
+    derive=lambda node: {"axis": node.attrs["axis"] % 4},
 )
 
 
@@ -106,6 +114,23 @@ declare(
     ),
     exact=True,
 )
+INDEXED_POOL: dict[str, Any] = {
+    "pir": "{}(X) kernel_size=ksize strides paddings global_pooling=False adaptive ceil_mode",
+    "by_products": lambda node, shape: [Signature(shape, "int32")],
+}
+form(
+    "max_pool2d_with_index",
+    "F.max_pool2d(X, ksize, strides, padding=paddings, return_mask=True, ceil_mode=ceil_mode)[0]",
+    given={"adaptive": False},
+    **INDEXED_POOL,
+)
+form(
+    "max_pool2d_with_index",
+    "F.adaptive_max_pool2d(X, ksize)",
+    given={"adaptive": True},
+    derive=lambda node: {"strides": [1, 1], "paddings": [0, 0], "ceil_mode": False},
+    **INDEXED_POOL,
+)
 
 
 def unfold_sweeps(node: Node) -> list[Sweep]:
@@ -142,6 +167,12 @@ declare(
         {"kernel_sizes": [2, 3], "strides": [2, 1], "paddings": [0, 1, 1, 2], "dilations": [1, 1]},
         X=x,
     ),
+)
+form(
+    "unfold",
+    "F.unfold(X, kernel_sizes, strides=strides|[1, 1], paddings=paddings|[0, 0, 0, 0], "
+    "dilations=dilations|[1, 1])",
+    "unfold(X) kernel_sizes strides paddings dilations",
 )
 
 
@@ -199,6 +230,11 @@ declare(
         Grid=builder.input((x.shape[0], 3, 4, 2), x.dtype),
     ),
 )
+form(
+    "grid_sampler",
+    "F.grid_sample(X, Grid, mode=mode, padding_mode=padding_mode, align_corners=align_corners)",
+    "grid_sample(X, Grid) mode padding_mode align_corners",
+)
 
 
 def infer_temporal_shift(node: Node) -> Shape:
@@ -238,4 +274,9 @@ declare(
     grow=lambda builder, op_type, x: builder.add(
         op_type, {"seg_num": builder.divisor(x.shape[0])}, X=x
     ),
+)
+form(
+    "temporal_shift",
+    "F.temporal_shift(X, seg_num, shift_ratio=shift_ratio, data_format=data_format)",
+    "temporal_shift(X) seg_num shift_ratio data_format",
 )

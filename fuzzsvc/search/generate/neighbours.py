@@ -22,6 +22,7 @@ PLAIN = """
     sin square silu hard_sigmoid erf assign dropout elementwise_max elementwise_pow where
     unsqueeze2 unsqueeze2 tile flip roll cumsum gather index_select unstack strided_slice
     reduce_prod p_norm group_norm instance_norm affine_channel pixel_shuffle pool3d bmm
+    set_value einsum rnn roi_align unfold
 """.split()  # noqa: SIM905
 
 
@@ -33,7 +34,7 @@ def fits(op_type: str, value: Value) -> bool:
 
 def neighbour(builder: Builder, value: Value, op_types: Sequence[str] = ()) -> Value:
     """One more op that takes the value as it is; or the value, if none does."""
-    op_types = op_types or (PLAIN if builder.chance(0.25) else ONEDNN)
+    op_types = builder.choices(op_types or (PLAIN if builder.chance(0.25) else ONEDNN))
     for _ in range(8):
         op_type = builder.pick(op_types)
         if fits(op_type, value) and (grown := builder.attempt(builder.grow, op_type, value)):
@@ -43,7 +44,7 @@ def neighbour(builder: Builder, value: Value, op_types: Sequence[str] = ()) -> V
 
 def among_neighbours(builder: Builder, op_types: str) -> Value:
     """One of these ops: alone, or with an op before it, after it or both."""
-    op_type = builder.pick(op_types.split())
+    op_type = builder.pick(builder.choices(op_types.split()))
     declaration = DECLARATIONS[op_type]
     value = builder.start(None, declaration.ranks, declaration.dtypes)
     if builder.chance(0.3):

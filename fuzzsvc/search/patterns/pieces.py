@@ -62,14 +62,15 @@ def bias(builder: Builder, value: Value, channel_axis: int = -1) -> Value:
         return combine(builder, value, builder.operand(shape, value.dtype))
     axis = (builder.axis(value.rank) if builder.unusual(0.12) else channel_axis) % value.rank
     trailing = (value.shape[axis], *[1] * (value.rank - axis - 1))
-    forms = [
-        (trailing[:1], axis),
-        (trailing[:1], axis),
-        (trailing, -1),
-        ((1,) * axis + trailing, -1),
-    ]
-    shape, alignment = builder.pick(forms)
-    return combine(builder, value, builder.operand(shape, value.dtype), alignment)
+    forms = [(trailing, -1), ((1,) * axis + trailing, -1)]
+    if builder.legacy:
+        forms += [(trailing[:1], axis)] * 4
+    elif len(trailing) > 1 and builder.chance():  # As nn.Conv2D does.
+        flat = builder.operand(trailing[:1], value.dtype)
+        attrs = {"shape": [1] * axis + [-1, *trailing[1:]]}
+        return combine(builder, value, builder.add("reshape2", attrs, X=flat))
+    sizes, alignment = builder.pick(forms)
+    return combine(builder, value, builder.operand(sizes, value.dtype), alignment)
 
 
 def residual(builder: Builder, value: Value) -> Value:
@@ -115,11 +116,11 @@ def transpose(builder: Builder, value: Value, order: Sequence[int] = ()) -> Valu
 
 def matmul(builder: Builder, left: Value, right: Value, *transposed: bool) -> Value:
     """Either generation of the op. Only the older has a factor, alpha."""
-    if builder.chance(0.6):
+    if not builder.legacy or builder.chance(0.3):
         flags = dict(zip(("trans_x", "trans_y"), transposed, strict=False))
         return builder.add("matmul_v2", flags, X=left, Y=right)
     attrs: dict[str, Any] = dict(zip(("transpose_X", "transpose_Y"), transposed, strict=False))
-    if builder.unusual():
+    if builder.unusual(0.3):
         attrs["alpha"] = builder.pick((0.5, 2.0, -1.0))
     return builder.add("matmul", attrs, X=left, Y=right)
 
@@ -149,7 +150,7 @@ def weigh(builder: Builder, value: Value, columns: int = 0) -> Value:
     if builder.unusual(0.06):
         return matmul(builder, value, builder.operand(shape[::-1], value.dtype), False, True)
     weight = builder.operand(shape, value.dtype)
-    if value.rank > 1 and builder.chance(0.25):
+    if value.rank > 1 and builder.legacy and builder.chance():
         return builder.add("mul", {"x_num_col_dims": value.rank - 1}, X=value, Y=weight)
     return matmul(builder, value, weight)
 

@@ -1,0 +1,251 @@
+"""A straight-line `.json` model as a program of declared ops: the forms, read backwards."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from fuzzsvc.formats.native import needed
+from fuzzsvc.formats.parameters import read_parameters
+from fuzzsvc.formats.pir_schema import VERSION, Json, read_attribute, read_type, shortest
+from fuzzsvc.ir.errors import InvalidProgram
+from fuzzsvc.ir.program import OpConfig, ProgramConfig, RunConfig
+from fuzzsvc.ir.tensor import TYPE_CODES, TensorConfig
+from fuzzsvc.ops.attributes import coerce
+from fuzzsvc.ops.declaration import Node, require
+from fuzzsvc.ops.forms import CONSTANTS, FORMS, Form, PirOperand
+
+# No value of these changes what an op computes on the CPU, in inference.
+IMMATERIAL = ("place", "seed", "fix_seed", "sparse")
+LARGEST = 2**31 - 1  # Attributes have 32 bits, and any larger end of a slice means the same.
+
+
+@dataclass(frozen=True, slots=True)
+class _Op:
+    name: str  # As Paddle prints it.
+    operands: list["_Value | None"]
+    attributes: dict[str, Any]
+
+
+@dataclass(slots=True)
+class _Value:
+    names: tuple[str, ...]  # Several for a list.
+    types: list[Json]
+    producer: _Op | None = None
+
+    def made_by(self, name: str) -> _Op | None:
+        return self.producer if self.producer and self.producer.name == f"pd_op.{name}" else None
+
+
+def from_model(
+    model: bytes, parameters: bytes = b"", runs: Sequence[Mapping[str, TensorConfig]] = ()
+) -> ProgramConfig:
+    """Inputs and weights keep their names. Raises InvalidProgram.
+
+    Only declared ops and attributes get through, but shapes and limits are left to `validate`,
+    for which `runs` must settle each dynamic input.
+    """
+    try:
+        content = json.loads(model)
+        version = content["base_code"]["version"]
+        require(version <= VERSION, "model-file", f"its format {version} is newer than {VERSION}")
+        reader = _Reader(content["program"]["regions"][0]["blocks"][0]["ops"])
+        weights = read_parameters(parameters, reader.parameters)
+    except InvalidProgram:
+        raise
+    except (
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        OverflowError,
+        RecursionError,
+    ) as error:
+        reason = f"it is no complete Paddle 3 model ({type(error).__name__}: {error})"
+        raise InvalidProgram("model-file", reason) from error
+    tensors = {name: TensorConfig.of(values) for name, values in weights.items()} | reader.constants
+    outputs = tuple(name for _, name in sorted(reader.outputs))
+    ops, read = needed(reader.ops, outputs)
+    return ProgramConfig(
+        tuple(ops),
+        reader.inputs,
+        {name: tensor for name, tensor in tensors.items() if name in read},
+        outputs,
+        tuple(map(RunConfig, runs)) or (RunConfig(),),
+    )
+
+
+class _Reader:
+    def __init__(self, ops: Sequence[Json]) -> None:
+        self.ops: list[OpConfig] = []
+        self.inputs: dict[str, TensorConfig] = {}
+        self.constants: dict[str, TensorConfig] = {}
+        self.parameters: dict[str, tuple[tuple[int, ...], str]] = {}
+        self.outputs: list[tuple[int, str]] = []
+        self._values: dict[int, _Value | None] = {0: None}
+        self._count = 0
+        self._taken = {
+            op["A"][3] if op["#"] == "p" else _attributes(op)["name"]
+            for op in ops
+            if op["#"] in ("p", "1.data", "1.feed")
+        }
+        for index, op in enumerate(ops):
+            try:
+                self._read(op)
+            except InvalidProgram as error:
+                raise error.about(f"op {index} ({_printed(op['#'])})") from None
+
+    def _read(self, spelled: Json) -> None:
+        if spelled["#"] == "p":
+            name, result = spelled["A"][3], spelled["O"]
+            self._values[result["%"]] = _Value((name,), [result["TT"]])
+            if spelled.get("OA", [True])[0]:  # It is persistable.
+                self.parameters[name] = read_type(result["TT"])[:2]
+            return
+        operands = [self._values[each["%"]] for each in spelled["I"]]
+        op = _Op(_printed(spelled["#"]), operands, _attributes(spelled))
+        given = [each for each in operands if each]
+        results = [self._result(each["TT"], op) for each in spelled["O"]]
+        if op.name in ("pd_op.data", "pd_op.feed"):
+            results[0].names = (op.attributes["name"],)
+            self.inputs[op.attributes["name"]] = TensorConfig(*read_type(results[0].types[0])[:2])
+        elif op.name == "pd_op.fetch":
+            self.outputs.append((op.attributes["col"], given[0].names[0]))
+        elif op.name == "builtin.combine":
+            results[0].names = tuple(each.names[0] for each in given)
+        elif op.name == "builtin.split":
+            for result, name in zip(results, given[0].names, strict=True):
+                result.names = (name,)
+        elif op.name == "pd_op.full_int_array":
+            values = np.array(op.attributes["value"], read_type(results[0].types[0]).dtype)
+            self.constants[results[0].names[0]] = TensorConfig.of(values)
+        else:
+            self.ops.append(self._declared(op, results))
+        self._values.update(zip((each["%"] for each in spelled["O"]), results, strict=True))
+
+    def _result(self, spelled: Json, op: _Op) -> _Value:
+        types = spelled["D"] if spelled["#"] == "0.t_vec" else [spelled]
+        return _Value(tuple(self._name() for _ in types), types, op)
+
+    def _name(self) -> str:
+        self._count += 1
+        return self._name() if f"t{self._count}" in self._taken else f"t{self._count}"
+
+    def _declared(self, op: _Op, results: Sequence[_Value]) -> OpConfig:
+        errors = []
+        for form in FORMS.get(op.name.removeprefix("pd_op.").rstrip("_"), ()):
+            try:
+                return self._bound(form, op, results)
+            except InvalidProgram as error:
+                errors.append(error)
+        raise errors[0] if errors else InvalidProgram("undeclared-op", "it has no declaration")
+
+    def _bound(self, form: Form, op: _Op, results: Sequence[_Value]) -> OpConfig:
+        declaration = form.declaration
+        values = _named_values(form, op)
+        slots: dict[str, _Value] = {}
+        wanted = [each for each in form.operands if each.kind != "blank" or op.operands]
+        require(len(wanted) == len(op.operands), "slots", f"it has {len(op.operands)} operands")
+        for operand, value in zip(wanted, op.operands, strict=True):
+            if not value or operand.kind in ("blank", "state"):
+                continue
+            if (constant := _folded(operand, value)) is not None:
+                values[operand.source] = constant
+                continue
+            require(
+                operand.slot,
+                "slots",
+                f"no declared form takes {operand.source or 'that operand'} as a tensor",
+            )
+            slots[operand.slot] = self._unwrapped(operand, value, results[0])
+        if form.restore:
+            operands = {slot: list(map(read_type, each.types)) for slot, each in slots.items()}
+            values |= form.restore(Node(declaration.type, operands, values))
+        for name, value in form.given.items():
+            require(
+                values.setdefault(name, value) == value,
+                "attribute",
+                _undeclared(name, values[name]),
+            )
+        inputs = {slot: each.names for slot, each in slots.items()}
+        outputs = {slot: each.names for slot, each in zip(form.results, results, strict=False)}
+        return OpConfig(
+            declaration.type,
+            inputs,
+            {
+                slot: outputs.get(slot)
+                or inputs.get(declaration.aliases.get(slot, ""))
+                or (self._name(),)
+                for slot in declaration.output_slots
+            },
+            _declared_attributes(form, values),
+        )
+
+    def _unwrapped(self, operand: PirOperand, value: _Value, result: _Value) -> _Value:
+        """Without what the public call put around it."""
+        if operand.kind == "copied" and (copy := value.made_by("assign")):
+            return copy.operands[0] or value
+        if operand.kind == "cast" and (cast := value.made_by("cast")) and cast.operands[0]:
+            return cast.operands[0] if cast.operands[0].types == value.types else value
+        if operand.kind == "typed" and (full := value.made_by("full")):
+            attributes = full.attributes | {"dtype": TYPE_CODES[read_type(result.types[0]).dtype]}
+            typed = replace(result, names=(self._name(),))
+            self.ops.append(self._declared(replace(full, attributes=attributes), [typed]))
+            return typed
+        return value
+
+
+def _named_values(form: Form, op: _Op) -> dict[str, Any]:
+    values = {}
+    for name, source, literal, _, _ in form.attributes:
+        if source and name in op.attributes:
+            values[source] = op.attributes[name]
+        elif not source and name not in IMMATERIAL:
+            value = op.attributes.get(name, literal)
+            require(value == literal, "attribute", _undeclared(name, value))
+    return values
+
+
+def _folded(operand: PirOperand, value: _Value) -> Any:
+    """The attribute that a constant operand stands for, or None."""
+    if operand.kind == "ints" and (sizes := value.made_by("full_int_array")):
+        return [min(max(size, -LARGEST), LARGEST) for size in sizes.attributes["value"]]
+    if operand.kind in CONSTANTS and (full := value.made_by("full")):
+        number = full.attributes["value"]
+        if operand.kind == "float32":
+            return shortest(number)
+        return (
+            [number] * int(np.prod(full.attributes["shape"])) if operand.kind == "ints" else number
+        )
+    return None
+
+
+def _declared_attributes(form: Form, values: Mapping[str, Any]) -> dict[str, Any]:
+    attrs = {}
+    for name, attribute in form.declaration.attributes.items():
+        if name in values:
+            value = coerce(name, values[name], attribute)
+            if attribute.required or value != attribute.default:
+                require(not attribute.fixed, "attribute", _undeclared(name, value))
+                attrs[name] = value
+    return attrs
+
+
+def _undeclared(name: str, value: Any) -> str:
+    return f"no declared form has {name} = {value!r:.40}"
+
+
+def _attributes(spelled: Json) -> dict[str, Any]:
+    return {each["N"]: read_attribute(each["AT"]) for each in spelled["A"]}
+
+
+def _printed(name: str) -> str:
+    dialect, _, rest = name.partition(".")
+    return {
+        "p": "builtin.parameter",
+        "0": f"builtin.{rest}",
+        "1": f"pd_op.{rest}",
+        "2": f"cf.{rest}",
+    }.get(dialect, name)

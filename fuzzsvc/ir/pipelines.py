@@ -8,11 +8,13 @@ from typing import Literal, get_args
 PipelineName = Literal["legacy", "pir", "legacy-cpu"]
 PIPELINES: tuple[PipelineName, ...] = get_args(PipelineName)
 DEFAULT_PIPELINES: tuple[PipelineName, ...] = ("legacy", "pir")
+# What a predictor is given: a `.pdmodel`, a Paddle 3 `.json`, or a `.pdmodel` to turn into PIR.
+ModelFormat = Literal["legacy", "native", "translated"]
 
 
 @dataclass(frozen=True, slots=True)
 class Pipeline:
-    """A program brings its own precision and settings. The last two fields are interventions."""
+    """A program brings its own precision and settings. The last three fields are interventions."""
 
     name: str  # For display and storage.
     pir: bool
@@ -20,6 +22,7 @@ class Pipeline:
     optimised: bool = True
     deleted_passes: frozenset[str] = frozenset()
     statement: str = ""  # Run on `config` last, just as a user would add it.
+    translated: bool = False  # PIR gets a `.pdmodel` even if the program has a Paddle 3 form.
 
     def without(self, passes: Iterable[str]) -> "Pipeline":
         return replace(self, deleted_passes=self.deleted_passes.union(passes))
@@ -28,7 +31,10 @@ class Pipeline:
         return replace(self, statement=statement)
 
     def without_onednn(self) -> "Pipeline":
-        return PIR_CPU if self.pir else LEGACY_CPU
+        return replace(PIR_CPU, translated=self.translated) if self.pir else LEGACY_CPU
+
+    def through_translator(self) -> "Pipeline":
+        return replace(self, translated=self.pir)
 
 
 REFERENCE = Pipeline("reference", pir=False, onednn=False, optimised=False)

@@ -5,8 +5,9 @@ from collections.abc import Callable, Collection
 from itertools import count
 from typing import Any
 
+from fuzzsvc.formats.pir_json import format_version, has_native_form, to_model
 from fuzzsvc.ir.names import renamed, tensor_names
-from fuzzsvc.ir.pipelines import Pipeline
+from fuzzsvc.ir.pipelines import ModelFormat, Pipeline
 from fuzzsvc.ir.program import OpConfig, ProgramConfig
 from fuzzsvc.ops.catalog import DECLARATIONS
 from fuzzsvc.runner.wire import pack
@@ -34,25 +35,21 @@ def attributes(op: OpConfig, onednn: bool = True) -> dict[str, Any]:
     return attrs if onednn else attrs | {name: False for name in ONEDNN_SWITCHES if name in attrs}
 
 
-def encode(program: ProgramConfig, pipeline: Pipeline) -> dict[str, Any]:
+def model_format(program: ProgramConfig, pipeline: Pipeline) -> ModelFormat:
+    if not pipeline.pir:
+        return "legacy"
+    return "native" if not pipeline.translated and has_native_form(program) else "translated"
+
+
+def encode(program: ProgramConfig, pipeline: Pipeline, release: str) -> dict[str, Any]:
+    """For the Paddle of this version, since releases differ in the native models that they read."""
+    version = model_format(program, pipeline) == "native" and format_version(release)
     program = with_plain_names(program)
     onednn, plain = pipeline.onednn, not pipeline.optimised
-    first = program.run_inputs(program.runs[0])
     settings = program.settings
     return {
-        "program": {
-            "inputs": {
-                name: (tensor.shape, tensor.dtype, len(first[name].lod))
-                for name, tensor in program.inputs.items()
-            },
-            "weights": {name: pack(each.values(name)) for name, each in program.weights.items()},
-            "ops": [
-                (op.type, dict(op.inputs), dict(op.outputs), attributes(op, onednn))
-                for op in program.ops
-            ],
-            "dtypes": {name: each for op in program.ops for name, each in op.output_dtypes.items()},
-            "outputs": program.outputs,
-        },
+        "native": tuple(to_model(program, version)) if version else None,
+        "program": None if version else _description(program, onednn),
         "runs": [
             (
                 {
@@ -77,6 +74,24 @@ def encode(program: ProgramConfig, pipeline: Pipeline) -> dict[str, Any]:
         "passes": settings.passes,
         "extra_passes": settings.extra_passes,
         "pir_passes": settings.pir_passes,
+    }
+
+
+def _description(program: ProgramConfig, onednn: bool) -> dict[str, Any]:
+    """What the child makes a `ProgramDesc` of."""
+    first = program.run_inputs(program.runs[0])
+    return {
+        "inputs": {
+            name: (tensor.shape, tensor.dtype, len(first[name].lod))
+            for name, tensor in program.inputs.items()
+        },
+        "weights": {name: pack(each.values(name)) for name, each in program.weights.items()},
+        "ops": [
+            (op.type, dict(op.inputs), dict(op.outputs), attributes(op, onednn))
+            for op in program.ops
+        ],
+        "dtypes": {name: each for op in program.ops for name, each in op.output_dtypes.items()},
+        "outputs": program.outputs,
     }
 
 

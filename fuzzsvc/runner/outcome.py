@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from fuzzsvc.ir.pipelines import ModelFormat
 from fuzzsvc.ir.tensor import Array
 from fuzzsvc.runner import logs
 from fuzzsvc.runner.errors import Exhausted
@@ -19,6 +20,7 @@ class Outcome:
     log: str = ""
     seconds: float = 0.0
     exhausted: Exhausted | None = None  # If so, its error, signal or hang is not Paddle's fault.
+    model_format: ModelFormat = "legacy"
 
     @property
     def completed(self) -> bool:

@@ -9,7 +9,7 @@ from typing import Any, Self
 from fuzzsvc.ir.pipelines import LEGACY, Pipeline
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.runner import logs
-from fuzzsvc.runner.encoding import encode, spellings
+from fuzzsvc.runner.encoding import encode, model_format, spellings
 from fuzzsvc.runner.errors import Exhausted, SandboxError
 from fuzzsvc.runner.exhaustion import (
     exhaustion_in,
@@ -73,10 +73,17 @@ class Sandbox:
     @cached_property
     def inventory(self) -> Inventory:
         try:
-            build = self._ask({"action": "describe"}, "inventory", TIME_LIMIT)[0]
-            return take_inventory(build, lambda *both: self.run(*both, lane="inventory"))
+            return take_inventory(self._build, lambda *both: self.run(*both, lane="inventory"))
         finally:
             self.retire("inventory")
+
+    @cached_property
+    def _build(self) -> dict[str, Any]:
+        try:
+            build: dict[str, Any] = self._ask({"action": "describe"}, "build", TIME_LIMIT)[0]
+            return build
+        finally:
+            self.retire("build")
 
     @property
     def environment(self) -> dict[str, Any]:
@@ -140,7 +147,8 @@ class Sandbox:
         started = time.monotonic()
         try:
             for each in (*(program.earlier if pipeline.optimised else ()), program):
-                reply, log = self._ask(encode(each, pipeline) | options, lane, time_limit, memory)
+                request = self._encode(each, pipeline) | options
+                reply, log = self._ask(request, lane, time_limit, memory)
         except ChildDied as death:
             outcome = Outcome(signal=death.signal, hung=not death.signal, log=death.output)
         except Exhausted as exhausted:
@@ -150,6 +158,7 @@ class Sandbox:
         else:
             calls = [list(map(unpack, call)) for call in reply.get("calls", ())]
             outcome = Outcome(calls, reply.get("error"), reply.get("stage"), log=log)
+        outcome.model_format = model_format(program, pipeline)
         outcome.seconds = time.monotonic() - started
         if not (outcome.completed or outcome.exhausted):
             outcome.exhausted = exhaustion_in(outcome.output, outcome.signal, self._memory)
@@ -174,17 +183,20 @@ class Sandbox:
             if outcome.exhausted and not found:
                 raise outcome.exhausted
             return found
-        request = encode(program, pipeline)
+        request = self._encode(program, pipeline)
         request |= {"action": "legacy_graph", "pass": at_pass, "before": before}
         with suppress(ChildDied):
             graph: dict[str, Any] | None = self._ask_with_files(request, "graphs", TIME_LIMIT)[0]
             return graph
         return None
 
-    def model(self, program: ProgramConfig) -> tuple[bytes, bytes]:
-        """The contents of the .pdmodel and .pdiparams files."""
-        request = encode(program, LEGACY) | {"action": "model"}
-        files: tuple[bytes, bytes] = self._ask(request, "reference", TIME_LIMIT)[0]
+    def model(self, program: ProgramConfig, pipeline: Pipeline = LEGACY) -> tuple[bytes, bytes]:
+        """The `.json` or `.pdmodel` that the pipeline loads, and the `.pdiparams`."""
+        request = self._encode(program, pipeline)
+        request["action"] = "model"
+        files: tuple[bytes, bytes] = (
+            request["native"] or self._ask(request, "reference", TIME_LIMIT)[0]
+        )
         return files
 
     def run_script(self, script: str, time_limit: float) -> tuple[int | None, str]:
@@ -208,6 +220,9 @@ class Sandbox:
         self._calls.pop(lane, None)
         if child := self._children.pop(lane, None):
             child.close()
+
+    def _encode(self, program: ProgramConfig, pipeline: Pipeline) -> dict[str, Any]:
+        return encode(program, pipeline, self._build["version"] if pipeline.pir else "")
 
     def _start(self) -> Template:
         return Template(self._python) if self._python else shared_template()

@@ -209,10 +209,11 @@ class Investigator:
 
 
 def _is_unsupported(fault: Fault, program: ProgramConfig) -> bool:
-    """PIR runs our programs through a translator, which old ops are not meant to pass."""
+    """Old ops are not meant to pass the translator. A native model has no such excuse."""
     if not fault.pipeline.pir or not fault.signature.while_loading:
         return False
-    return fault.run(program, fault.pipeline.without_onednn()).outcome.stage == "load"
+    plain = fault.run(program, fault.pipeline.without_onednn()).outcome
+    return plain.stage == "load" and plain.model_format == "translated"
 
 
 def _rest(fault: Fault, program: ProgramConfig, guilty: Sequence[int]) -> list[ProgramConfig]:

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from fuzzsvc.ir.names import renamed
-from fuzzsvc.ir.pipelines import BY_NAME, LEGACY, PIR, REFERENCE
+from fuzzsvc.ir.pipelines import BY_NAME, LEGACY, PIR, PIR_CPU, REFERENCE
 from fuzzsvc.ir.program import Settings
 from fuzzsvc.runner.inventory import take_inventory
 from fuzzsvc.runner.processes import ChildDied, shared_template
@@ -71,6 +71,24 @@ def test_a_lowered_graph_names_its_ops(sandbox):
     types = [op["type"] for op in sandbox.graph(case("conv-bias-relu"), BY_NAME["pir"])["ops"]]
     assert "onednn_op.fused_conv2d" in types
     assert not [name for name in types if "kernel" in name or "feed" in name or "fetch" in name]
+
+
+def test_pir_loads_the_native_model_if_there_is_one(sandbox):
+    program = case("broadcast-matmul")
+    formats = [
+        (program, LEGACY, "legacy"),
+        (program, PIR, "native"),
+        (program, PIR_CPU, "native"),
+        (program, PIR.through_translator(), "translated"),
+        (program, PIR.through_translator().without_onednn(), "translated"),
+        (case("translator-drops-reduce-all"), PIR, "translated"),
+    ]
+    for each, pipeline, expected in formats:
+        outcome = sandbox.run(each, pipeline)
+        assert outcome.model_format == expected
+        assert sandbox.model(each, pipeline)[0].startswith(b"{") == (expected == "native")
+        assert ('"pd_op.data"' in outcome.log) == (expected == "native")
+        assert outcome.completed
 
 
 def test_a_crash_costs_one_program(released_sandbox):

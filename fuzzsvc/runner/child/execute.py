@@ -10,7 +10,9 @@ import runpy
 import signal
 import tempfile
 import time
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from threading import get_native_id
 from typing import Any
@@ -51,12 +53,12 @@ def run(request: Request) -> dict[str, Any]:
         forget_primitives()
     stage = "build"
     try:
-        model = build(request["program"])
-        stage = "load"
-        predictors = [
-            inference.create_predictor(configure(request, *model))
-            for _ in range(request["predictors"])
-        ]
+        with saved_model(request) as new_config:
+            stage = "load"
+            predictors = [
+                inference.create_predictor(configure(new_config(), request))
+                for _ in range(request["predictors"])
+            ]
         stage = "run"
         os.write(2, f"{RUNNING}\n".encode())
         calls = []
@@ -88,12 +90,35 @@ def _onednn_library() -> ctypes.CDLL:
     return ctypes.CDLL(mapped[0])
 
 
-def configure(request: Request, model: bytes, parameters: bytes) -> Any:
-    """The older `mkldnn` spellings are the ones that every release has."""
+@contextmanager
+def saved_model(request: Request) -> Iterator[Callable[[], Any]]:
+    """Gives a maker of Configs that load it. Paddle knows a native model by its file's name."""
+    if not request["native"]:
+        yield functools.partial(legacy_config, *build(request["program"]), request["pir"])
+        return
+    with tempfile.TemporaryDirectory(dir=".") as folder:
+        paths = [Path(folder, name) for name in ("model.json", "model.pdiparams")]
+        for path, content in zip(paths, request["native"], strict=True):
+            if content:  # Paddle refuses an empty file of weights.
+                path.write_bytes(content)
+        yield functools.partial(inference.Config, *map(str, paths))
+
+
+def legacy_config(model: bytes, parameters: bytes, translated: bool = False) -> Any:
     config = inference.Config()
     config.set_model_buffer(model, len(model), parameters, len(parameters))
+    if translated:
+        config.enable_new_ir(True)
+        config.enable_new_executor(True)
+    return config
+
+
+def configure(config: Any, request: Request) -> Any:
+    """Changes only what the request needs. Every release has the older `mkldnn` spellings."""
     if request["onednn"]:
-        config.enable_mkldnn()
+        # Paddle 3 starts with it on, but lists the legacy passes for it only after this call.
+        if not (request["native"] and config.mkldnn_enabled()):
+            config.enable_mkldnn()
         if request["precision"] == "bf16":
             config.enable_mkldnn_bfloat16()
         if request["precision"] == "int8":
@@ -101,14 +126,12 @@ def configure(request: Request, model: bytes, parameters: bytes) -> Any:
         if request["cache_capacity"] is not None:
             config.set_mkldnn_cache_capacity(request["cache_capacity"])
     else:
-        config.disable_mkldnn()  # A new Config has it on.
+        config.disable_mkldnn()
     if not request["optimised"]:
         config.switch_ir_optim(False)
         return config
-    if request["pir"]:
-        config.enable_new_ir(True)
-        config.enable_new_executor(True)
-    config.set_cpu_math_library_num_threads(request["math_threads"])
+    if request["math_threads"] > 1:
+        config.set_cpu_math_library_num_threads(request["math_threads"])
     if request["memory_optimization"]:
         config.enable_memory_optim()
     if not request["pir"]:
@@ -151,7 +174,7 @@ def call(predictor: Any, feeds: dict[str, Any]) -> list[Any]:
 def legacy_graph(request: Request) -> dict[str, Any] | None:
     """The graph after the passes, or just before or after the last use of one of them."""
     try:
-        config = configure(request, *build(request["program"]))
+        config = configure(legacy_config(*build(request["program"])), request)
         passes = list(config.pass_builder().all_passes())
         if request["pass"]:
             passes = passes[: len(passes) - passes[::-1].index(request["pass"]) - request["before"]]
@@ -202,12 +225,9 @@ def warm_up() -> None:
         "dtypes": {},
         "outputs": ["y"],
     }
-    for new_ir in (False, True)[: 1 + (not paddle.__version__.startswith("2."))]:
-        config = configure({"onednn": False, "optimised": False}, *build(program))
-        if new_ir:
-            config.enable_new_ir(True)
-            config.enable_new_executor(True)
-        inference.create_predictor(config)
+    for translated in (False, True)[: 1 + (not paddle.__version__.startswith("2."))]:
+        config = legacy_config(*build(program), translated)
+        inference.create_predictor(configure(config, {"onednn": False, "optimised": False}))
 
 
 ACTIONS = {

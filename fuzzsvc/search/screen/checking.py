@@ -13,6 +13,7 @@ from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.ir.tensor import Array
 from fuzzsvc.oracles.values import Verdict, error_line
 from fuzzsvc.report.writeup import write_up
+from fuzzsvc.runner.encoding import model_format
 from fuzzsvc.runner.errors import OutOfTime
 from fuzzsvc.runner.sandbox import Sandbox
 from fuzzsvc.search import events
@@ -174,8 +175,8 @@ class Checker:
 
     def _obstacle(self, program: ProgramConfig, pipeline: Pipeline) -> Obstacle | None:
         """One that is known without a run."""
-        for op in program.ops if pipeline.pir else ():
-            if op.type in self._untranslatable:
+        for op in program.ops:
+            if op.type in self._untranslatable and model_format(program, pipeline) == "translated":
                 return _unloadable(pipeline, f"it has no form for {op.type}")
         reason = self._sandbox.inventory.obstacle(program, pipeline)
         return Obstacle("unsupported", reason) if reason else None

@@ -10,6 +10,7 @@ from fuzzsvc.ir.pipelines import REFERENCE, Pipeline
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.oracles.reference_run import ReferenceRun
 from fuzzsvc.oracles.values import Verdict
+from fuzzsvc.runner.encoding import model_format
 from fuzzsvc.runner.errors import OutOfTime
 from fuzzsvc.runner.outcome import Outcome
 from fuzzsvc.runner.sandbox import Sandbox, traces_of
@@ -155,9 +156,9 @@ class Screen:
         return []
 
     def _judge(self, reference: ReferenceRun, outcome: Outcome, pipeline: Pipeline) -> Verdict:
-        """PIR runs our programs through a translator, which old ops are not meant to pass."""
+        """Old ops are not meant to pass the translator. A native model has no such excuse."""
         verdict = reference.judge(outcome)
-        if verdict.wrong and pipeline.pir and outcome.stage == "load":
+        if verdict.wrong and outcome.model_format == "translated" and outcome.stage == "load":
             plain = self.sandbox.run(reference.program, pipeline.without_onednn(), fresh=True)
             if plain.stage == "load":
                 return Verdict("exhausted" if plain.exhausted else "unsupported", plain)
@@ -210,7 +211,7 @@ def _company(member: Member, pipeline: Pipeline) -> Hashable:
         return batch.can_share_reference(program) or member
     if not batch.can_share(program):
         return member
-    return program.precision, program.settings
+    return program.precision, program.settings, model_format(program, pipeline)
 
 
 def _batches(members: Sequence[Member], pipeline: Pipeline) -> Iterator[Sequence[Member]]:

@@ -1,5 +1,7 @@
 """Each oneDNN kernel, alone and beside other ops. Declarations draw attributes and operands."""
 
+from dataclasses import replace
+
 from fuzzsvc.ops.builder import Builder, Value
 from fuzzsvc.ops.declaration import DECLARATIONS
 from fuzzsvc.search.generate.neighbours import among_neighbours, neighbour
@@ -55,6 +57,23 @@ constants = kernels(
     "Ops that read only a shape: constants, and `shape` itself.",
     "fill_constant gaussian_random shape",
 )
+
+OPT_IN_RESIZES = "bilinear_interp_v2 bilinear_interp nearest_interp"
+
+
+@target(ops=OPT_IN_RESIZES)
+def opt_in_resize(builder: Builder) -> Value:
+    """The resize kernels that legacy runs only for an op marked by `interpolate_onednn_pass`."""
+    builder.legacy = True
+    value = among_neighbours(builder, OPT_IN_RESIZES)
+    builder.ops = [
+        replace(op, attrs={**op.attrs, "use_mkldnn": True})
+        if op.type in OPT_IN_RESIZES.split()
+        else op
+        for op in builder.ops
+    ]
+    return value
+
 
 # Quantisation ops mean something only in a calibrated program.
 READERS = [name for name, each in sorted(DECLARATIONS.items()) if not each.quantizes]

@@ -47,8 +47,13 @@ class Outcome:
 
     @cached_property
     def kernels(self) -> list[str]:
-        """oneDNN's, each once."""
+        """Those of oneDNN's that Paddle chose, each once."""
         return list(dict.fromkeys(each.name for each in self.executed if each.onednn))
+
+    @property
+    def finished_kernels(self) -> list[str]:
+        """Paddle names a kernel before it starts, so only a whole run shows that it has run."""
+        return self.kernels if self.completed else []
 
     @cached_property
     def primitives(self) -> list[str]:

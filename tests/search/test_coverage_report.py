@@ -3,10 +3,13 @@ from itertools import islice
 from types import SimpleNamespace
 
 from fuzzsvc.ir.case import Case
-from fuzzsvc.ir.pipelines import BY_NAME
+from fuzzsvc.ir.pipelines import BY_NAME, LEGACY, PIR
 from fuzzsvc.search.coverage import reasons as reasons
+from fuzzsvc.search.coverage.corpus import Corpus
 from fuzzsvc.search.coverage.report import coverage_report
+from fuzzsvc.search.screen.screening import Member, Screen
 from fuzzsvc.search.targets import load_targets
+from tests.fixtures.engine import case
 
 AIMING = [SimpleNamespace(name="ours", ops=["relu"], passes=["hit_pass", "aimed_pass"])]
 
@@ -18,11 +21,12 @@ def by_name(section):
 def test_each_pass_is_reached_or_has_its_reason():
     listed = ["hit_pass", "aimed_pass", "new_pass", "attention_lstm_fuse_pass", "hit_pass"]
     tally = {
-        ("coverage", "passes", "legacy", "hit_pass"): 3,
-        ("coverage", "passes", "legacy", "unlisted_pass"): 1,
+        ("coverage", "passes", "legacy-cpu", "hit_pass"): 3,
+        ("coverage", "passes", "legacy-cpu", "unlisted_pass"): 1,
         ("coverage", "passes", "pir", "aimed_pass"): 1,
     }
-    section = coverage_report({"legacy": listed}, [], tally, AIMING).pipelines["legacy"].passes
+    report = coverage_report({"legacy-cpu": listed}, [], tally, AIMING)
+    section = report.pipelines["legacy-cpu"].passes
     hit, aimed, new, excused = section.items
     assert (hit.status, hit.hits, hit.reason, hit.targets) == ("reached", 3, None, ["ours"])
     assert (aimed.status, aimed.reason) == ("gap", "not reached yet")
@@ -32,6 +36,39 @@ def test_each_pass_is_reached_or_has_its_reason():
     assert (section.listed, section.reachable, section.reached, section.percent) == (4, 3, 1, 33.3)
 
 
+def test_a_pass_that_this_cpu_does_not_list_stays_in_the_total(sandbox):
+    report = coverage_report(sandbox.inventory.passes, [], {}, [])
+    passes = {name: by_name(each.passes) for name, each in report.pipelines.items()}
+    named = {name for each in load_targets().targets.values() for name in each.passes}
+    assert named <= {*passes["legacy"], *passes["pir"]}
+    for pipeline in ("legacy", "pir"):
+        item = passes[pipeline]["cpu_bfloat16_pass"]
+        assert item.status == "gap"
+        assert ("AVX-512" in item.reason) != sandbox.environment["supports_bf16"]
+
+
+def kernels_reached(sandbox, *programs):
+    tally = Counter()
+    members = [Member(each, "ours", [LEGACY, PIR]) for each in programs]
+    Screen(sandbox, Corpus(), tally, lambda: False).screen(members)
+    report = coverage_report(sandbox.inventory.passes, sandbox.inventory.kernels, tally, [])
+    return {name: by_name(each.kernels) for name, each in report.pipelines.items()}
+
+
+def test_a_kernel_that_raises_first_has_not_run(released_sandbox):
+    kernels = kernels_reached(released_sandbox, case("nearest-interp-double-size"))
+    assert kernels["legacy"]["nearest_interp_v2"].status == "reached"
+    item = kernels["pir"]["nearest_interp_v2"]
+    assert (item.status, item.reason) == ("gap", "it is chosen, but raises an error at once")
+
+
+def test_the_resize_kernels_that_legacy_does_not_place_are_reached(sandbox):
+    target = load_targets().targets["opt_in_resize"]
+    programs = (each.program for each in target.cases(1) if isinstance(each, Case))
+    kernels = kernels_reached(sandbox, *islice(programs, 12))["legacy"]
+    assert [kernels[name].status for name in target.ops] == ["reached"] * 3
+
+
 def test_a_hit_overrides_a_stated_reason():
     tally = {("coverage", "kernels", "legacy", "sgd"): 1}
     kernels = coverage_report({"legacy": []}, ["sgd"], tally, []).pipelines["legacy"].kernels
@@ -39,7 +76,7 @@ def test_a_hit_overrides_a_stated_reason():
 
 
 def test_one_gap_never_rounds_to_all():
-    names = [str(number) for number in range(5000)]
+    names = [str(number) for number in range(50_000)]
     tally = {("coverage", "passes", "pir", name): 1 for name in names[1:]}
     assert coverage_report({"pir": names}, [], tally, []).pipelines["pir"].passes.percent == 99.9
 
@@ -86,6 +123,7 @@ def test_reasons_and_aliases_name_what_the_wheel_lists(sandbox):
     for pipeline, excused in reasons.UNREACHABLE_PASSES.items():
         assert set(excused) <= set(inventory.passes[pipeline])
     named = {name for excused in reasons.UNREACHABLE_KERNELS.values() for name in excused}
+    named.update(*reasons.BLOCKED_KERNELS.values())
     named.update(*reasons.KERNEL_ALIASES.items(), reasons.FROM_PIR_NAMES.values())
     assert named <= set(inventory.kernels)
 
@@ -95,7 +133,7 @@ def test_no_kernel_that_runs_is_lost_or_called_unreachable(sandbox):
     graph = load_targets().targets["graph"]
     for case in islice((each for each in graph.cases(1) if isinstance(each, Case)), 40):
         for pipeline in ("legacy", "pir"):
-            kernels = sandbox.run(case.program, BY_NAME[pipeline], time_limit=3).kernels
+            kernels = sandbox.run(case.program, BY_NAME[pipeline], time_limit=3).finished_kernels
             tally.update(("coverage", "kernels", pipeline, name) for name in kernels)
     report = coverage_report(inventory.passes, inventory.kernels, tally, [])
     reached = [

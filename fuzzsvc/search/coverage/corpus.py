@@ -27,7 +27,7 @@ ALGORITHM = re.compile(
 def behaviours_of(outcome: Outcome, pipeline: Pipeline) -> set[str]:
     return {
         *(f"pass {name} on {pipeline.name}" for name in outcome.passes),
-        *(f"kernel {name} on {pipeline.name}" for name in outcome.kernels),
+        *(f"kernel {name} on {pipeline.name}" for name in outcome.finished_kernels),
         *(_primitive(line.rpartition(",")[0]) for line in outcome.primitives),
     }
 

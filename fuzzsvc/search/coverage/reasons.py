@@ -17,6 +17,19 @@ UNREACHABLE_PASSES: dict[str, dict[str, str]] = {
     },
 }
 
+# The wheel has these, but lists them only on a CPU that can use them. They stay in the total.
+_NOT_LISTED = "this CPU does not list it: bf16 needs AVX-512"
+_BF16 = ("cpu_bfloat16_placement_pass", "cpu_bfloat16_pass")
+_PIR_BF16 = (
+    "cpu_bfloat16_type_placement_pass",
+    "cpu_special_ops_bf16_pass",
+    "cpu_bf16_quantize_squash_pass",
+)
+UNLISTED_PASSES: dict[str, dict[str, str]] = {
+    "legacy": dict.fromkeys(_BF16, _NOT_LISTED),
+    "pir": dict.fromkeys(_BF16 + _PIR_BF16, _NOT_LISTED),
+}
+
 _TRAINING = {"sgd": "it is an optimiser step, which no inference program holds"}
 _NOT_PLACED = "onednn_placement_pass leaves this op on the plain kernel"
 _FROM_INT8 = "only the legacy pipeline's int8 passes introduce it"
@@ -25,9 +38,6 @@ _UNTRANSLATED = "PIR has no such op, and refuses a program that holds it"
 UNREACHABLE_KERNELS: dict[str, dict[str, str]] = {
     "legacy": _TRAINING
     | {
-        "bilinear_interp": _NOT_PLACED,
-        "bilinear_interp_v2": _NOT_PLACED,
-        "nearest_interp": _NOT_PLACED,
         "pad3d": "the executor chooses the plain kernel, even for an op that is marked for oneDNN",
         "fused_conv3d": "the pass that introduces it is in none of this pipeline's lists",
     },
@@ -45,6 +55,13 @@ UNREACHABLE_KERNELS: dict[str, dict[str, str]] = {
         "multi_gru": _FROM_INT8,
         "requantize": _FROM_INT8,
     },
+}
+
+# A fault of Paddle's is in the way, so these count as gaps.
+BLOCKED_KERNELS: dict[str, dict[str, str]] = {
+    "pir": dict.fromkeys(
+        ("bilinear_interp_v2", "nearest_interp_v2"), "it is chosen, but raises an error at once"
+    )
 }
 
 # The wheel lists these apart, but each is another entry to the same code, and counts once.

@@ -8,8 +8,10 @@ from pydantic import BaseModel, Field
 
 from fuzzsvc.ops.catalog import DECLARATIONS
 from fuzzsvc.search.coverage.reasons import (
+    BLOCKED_KERNELS,
     FROM_PIR_NAMES,
     KERNEL_ALIASES,
+    UNLISTED_PASSES,
     UNREACHABLE_KERNELS,
     UNREACHABLE_PASSES,
 )
@@ -68,24 +70,30 @@ def coverage_report(
     return CoverageReport(
         pipelines={
             pipeline: PipelineCoverage(
-                passes=_section(
-                    names,
-                    _hits(tally, "passes", pipeline),
-                    by_pass,
-                    UNREACHABLE_PASSES.get(pipeline, {}),
-                ),
+                passes=_passes(pipeline, names, tally, by_pass),
                 kernels=_section(
                     # With oneDNN off, its kernels are not there to be reached.
                     () if pipeline == "legacy-cpu" else sorted(distinct),
                     _kernel_hits(tally, pipeline),
                     by_op,
                     UNREACHABLE_KERNELS.get(pipeline, {}),
+                    BLOCKED_KERNELS.get(pipeline, {}),
                 ),
             )
             for pipeline, names in passes.items()
         },
-        ops=_section(sorted(DECLARATIONS), _hits(tally, "ops"), by_op, {}),
+        ops=_section(sorted(DECLARATIONS), _hits(tally, "ops"), by_op, {}, {}),
     )
+
+
+def _passes(
+    pipeline: str, listed: Sequence[str], tally: Tally, aims: Mapping[str, set[str]]
+) -> CoverageSection:
+    optional = UNLISTED_PASSES.get(pipeline, {})
+    # A CPU lists all of them or none. If only some are missing, the release lacks those.
+    unlisted = {} if optional.keys() & listed else optional
+    hits, unreachable = _hits(tally, "passes", pipeline), UNREACHABLE_PASSES.get(pipeline, {})
+    return _section([*listed, *unlisted], hits, aims, unreachable, unlisted)
 
 
 def _hits(tally: Tally, *path: str) -> Counter[str]:
@@ -106,6 +114,7 @@ def _section(
     hits: Counter[str],
     aims: Mapping[str, set[str]],
     unreachable: Mapping[str, str],
+    blocked: Mapping[str, str],
 ) -> CoverageSection:
     items = [
         _item(
@@ -113,6 +122,7 @@ def _section(
             hits[name],
             sorted(target for target, aimed in aims.items() if name in aimed),
             unreachable.get(name),
+            blocked.get(name),
         )
         for name in dict.fromkeys(names)
     ]
@@ -128,10 +138,12 @@ def _section(
     )
 
 
-def _item(name: str, hits: int, targets: list[str], excuse: str | None) -> CoverageItem:
+def _item(
+    name: str, hits: int, targets: list[str], excuse: str | None, obstacle: str | None
+) -> CoverageItem:
     if hits:
         return CoverageItem(name=name, hits=hits, status="reached", reason=None, targets=targets)
     if excuse:
         return CoverageItem(name=name, hits=0, status="unreachable", reason=excuse, targets=targets)
     reason = "not reached yet" if targets else "unexplained: not reached, and no target names it"
-    return CoverageItem(name=name, hits=0, status="gap", reason=reason, targets=targets)
+    return CoverageItem(name=name, hits=0, status="gap", reason=obstacle or reason, targets=targets)

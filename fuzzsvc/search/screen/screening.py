@@ -192,7 +192,7 @@ class Screen:
         self._history[lane].append(program)
         limit = max(each.reference.time_limit(program.predictors) for each in members)
         outcome = self.sandbox.run(program, pipeline, lane=lane, time_limit=limit)
-        for kind, names in (("passes", outcome.passes), ("kernels", outcome.kernels)):
+        for kind, names in (("passes", outcome.passes), ("kernels", outcome.finished_kernels)):
             self.tally.update(("coverage", kind, pipeline.name, name) for name in names)
         for member in members:
             member.used_onednn |= bool(outcome.kernels)

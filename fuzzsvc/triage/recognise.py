@@ -58,7 +58,10 @@ def _explains(fault: Fault, part: ProgramConfig, match: Match, known: KnownCause
         return False
     # What a spoilt result does to its reader depends on the reader.
     passed_on = cause.ops[-1].incidental and cause.focus < len(cause.ops) - 1
-    alike = (each.kind == signature.kind if specific else each == signature for each in culprit.signatures)
+    alike = (
+        each.kind == signature.kind if specific else each == signature
+        for each in culprit.signatures
+    )
     if not (any(alike) or (passed_on and specific)):
         return False
     suspect = replace(fault, signature=signature, passes=tuple(culprit.passes))

@@ -14,6 +14,7 @@ from fuzzsvc.ops.declaration import (
     Attribute,
     Node,
     Operands,
+    Traits,
     declare,
     require,
     require_same,
@@ -118,7 +119,19 @@ def grow_squeeze(builder: Builder, op_type: str, x: Value) -> Value:
     return builder.add(op_type, {"axes": axes}, X=x)
 
 
-declare("squeeze2", infer=infer_squeeze, attributes={"axes": AXES}, grow=grow_squeeze, **VIEW)
+def squeeze_traits(node: Node) -> Traits:
+    shape = node["X"].shape or (1,)
+    return {"an axis to squeeze is not 1": any(shape[axis] != 1 for axis in node.attrs["axes"])}
+
+
+declare(
+    "squeeze2",
+    infer=infer_squeeze,
+    attributes={"axes": AXES},
+    grow=grow_squeeze,
+    traits=squeeze_traits,
+    **VIEW,
+)
 
 
 def squeezes_as_saved(node: Node) -> bool:

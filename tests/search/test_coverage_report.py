@@ -131,9 +131,9 @@ def test_reasons_and_aliases_name_what_the_wheel_lists(sandbox):
 def test_no_kernel_that_runs_is_lost_or_called_unreachable(sandbox):
     inventory, tally = sandbox.inventory, Counter()
     graph = load_targets().targets["graph"]
-    for case in islice((each for each in graph.cases(1) if isinstance(each, Case)), 40):
+    for drawn in islice((each for each in graph.cases(1) if isinstance(each, Case)), 40):
         for pipeline in ("legacy", "pir"):
-            kernels = sandbox.run(case.program, BY_NAME[pipeline], time_limit=3).finished_kernels
+            kernels = sandbox.run(drawn.program, BY_NAME[pipeline], time_limit=3).finished_kernels
             tally.update(("coverage", "kernels", pipeline, name) for name in kernels)
     report = coverage_report(inventory.passes, inventory.kernels, tally, [])
     reached = [

@@ -18,6 +18,8 @@ OUTPUT_SHOWN = 300  # Characters of a dead process's last words.
 
 # Matched as text, so that a file with a syntax error is reported instead of passed over.
 _IMPORTS_HARNESS = re.compile(r"^[ \t]*(from|import)[ \t]+[\w.]*auto_scan_test\b", re.MULTILINE)
+# Another harness of Paddle's is also called pass_test. Its tests have no `sample_program`.
+_IMPORTS_PASS_TEST = re.compile(r"^[ \t]*(from|import)[ \t]+pass_test\b", re.MULTILINE)
 _DEFINES_CLASS = re.compile(r"^[ \t]*class\b", re.MULTILINE)
 
 
@@ -41,6 +43,10 @@ class AutoScanFile:
     @property
     def passes(self) -> tuple[str, ...]:
         return self._outline.passes
+
+    @cached_property
+    def is_pass_test(self) -> bool:
+        return _is_pass_test(_source(self.path))
 
     def cases(self, seed: int, signed_data: bool = False) -> Generator[Case | Pruned]:
         """Draw until closed, or until the file has no new program. One seed, one sequence."""
@@ -69,14 +75,21 @@ class AutoScanFile:
 
 
 def is_auto_scan_file(path: Path) -> bool:
-    """Whether it imports the harness and defines a class. Nothing in it runs."""
-    if path.suffix.lower() != ".py" or not path.is_file():
-        return False
+    """Whether it imports a harness and defines a class. Nothing in it runs."""
+    source = _source(path) if path.suffix.lower() == ".py" and path.is_file() else ""
+    has_harness = _IMPORTS_HARNESS.search(source) or _is_pass_test(source)
+    return bool(has_harness and _DEFINES_CLASS.search(source))
+
+
+def _is_pass_test(source: str) -> bool:
+    return bool(_IMPORTS_PASS_TEST.search(source)) and "sample_program" in source
+
+
+def _source(path: Path) -> str:
     try:
-        source = path.read_text(encoding="utf-8-sig", errors="replace")
+        return path.read_text(encoding="utf-8-sig", errors="replace")
     except OSError:
-        return False
-    return bool(_IMPORTS_HARNESS.search(source) and _DEFINES_CLASS.search(source))
+        return ""
 
 
 def auto_scan_files(path: Path) -> list[AutoScanFile]:
@@ -91,8 +104,11 @@ def auto_scan_files(path: Path) -> list[AutoScanFile]:
         if is_auto_scan_file(each)
     ]
     if not files:
-        what = "holds no auto-scan test file" if path.is_dir() else "is no auto-scan test file"
+        what = (
+            "holds no auto-scan or pass test" if path.is_dir() else "is no auto-scan or pass test"
+        )
         raise AutoScanError(
-            f"{path} {what} (a readable .py file that imports auto_scan_test and defines a class)"
+            f"{path} {what} (a readable .py file that defines a class, and imports "
+            "auto_scan_test, or pass_test for its sample_program)"
         )
     return files

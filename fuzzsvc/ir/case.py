@@ -1,5 +1,6 @@
 """What a target hands to the fuzz loop."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from fuzzsvc.ir.pipelines import PipelineName
@@ -14,6 +15,9 @@ class OwnConfiguration:
     program: ProgramConfig  # The case's program, with the file's passes and settings.
     expected_ops: tuple[str, ...] | None = None  # Op types after the passes, in order.
     expected_after: str | None = None  # The pass after which they are expected; else the last.
+    expected_counts: Mapping[str, int] | None = None  # Or how many of some PIR ops, by full name.
+    expected_by: str = ""  # The test, where a file has one for each program.
+    judged: bool = True  # False where the file expects ops, but no right values.
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +29,7 @@ class Case:
     own_configurations: tuple[OwnConfiguration, ...] = ()
     ignore_reason: str | None = None  # A mismatch is counted under this, not triaged.
     skipped_configurations: tuple[str, ...] = ()  # Such as "GPU" or "TensorRT".
+    is_seed: bool = False  # Its near misses follow once its file has no more programs.
 
 
 @dataclass(frozen=True, slots=True)

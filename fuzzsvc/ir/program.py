@@ -46,7 +46,7 @@ class Settings:
     # Only imported test files choose passes: a list in place of the default one, or more after it.
     passes: tuple[str, ...] | None = None
     extra_passes: tuple[str, ...] = ()
-    pir_passes: tuple[str, ...] | None = None  # Those two are legacy's; this replaces PIR's list.
+    pir_passes: tuple[str, ...] | None = None  # The same for PIR with oneDNN: the whole list.
 
 
 @dataclass(frozen=True, slots=True)

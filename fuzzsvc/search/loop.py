@@ -19,6 +19,7 @@ from fuzzsvc.runner.errors import OutOfTime
 from fuzzsvc.runner.sandbox import Sandbox
 from fuzzsvc.search import events
 from fuzzsvc.search.generate.mutants import mutants
+from fuzzsvc.search.generate.seeds import with_near_misses
 from fuzzsvc.search.knowledge import Knowledge
 from fuzzsvc.search.plan import Plan
 from fuzzsvc.search.schedule import Arm, Draws, Schedule
@@ -134,7 +135,7 @@ class Loop:
             Arm(each.name, partial(self._draws, each), passes=tuple(each.passes))
             for each in targets
         ]
-        ours = {each.name for each in targets if isinstance(each, Target)}
+        ours = {each.name for each in targets if isinstance(each, Target) or each.is_pass_test}
         if ours:
             arms.append(
                 Arm(
@@ -240,8 +241,9 @@ class Loop:
                 elements += size_of(case.program)
 
     def _draws(self, target: AnyTarget, seed: int) -> Draws:
+        default_passes = self.sandbox.inventory.passes.get("pir", ())
         with closing(target.cases(seed, self.plan.signed_data)) as cases:
-            for case in cases:
+            for case in with_near_misses(cases, seed, default_passes):
                 yield target.name, case
 
     def _report_if_due(self) -> Iterator[events.Event]:

@@ -24,7 +24,7 @@ AnyTarget = Target | AutoScanFile
 
 # Beside Paddle's test files lie their helpers. Paddle must stay out of this process.
 TEST_CODE = re.compile(
-    rb"^\s*(import|from) +(paddle|unittest|auto_scan_test|onnxbase)\b", re.MULTILINE
+    rb"^\s*(import|from) +(paddle|unittest|auto_scan_test|onnxbase|pass_test)\b", re.MULTILINE
 )
 
 _loading = threading.RLock()  # Loading changes sys.modules, and the server has many threads.

@@ -152,3 +152,17 @@ def test_a_crashing_file_is_an_error_and_the_others_still_run(command, tmp_path)
     assert ending.status == 2
     assert "crash.py: its process ended with SIGABRT" in ending.err
     assert ending.json["targets"]["softmax_op"]["checked"] == 16
+
+
+def test_a_pass_test_is_held_to_its_op_counts_and_then_gives_near_misses(command, tmp_path):
+    """It has one program, and the first of its two counts is right."""
+    source = (SAMPLES.with_name("pass_tests") / "norm_pass.py").read_text()
+    path = tmp_path / "test_norm.py"
+    path.write_text(source.replace('batch_norm_": 0', 'batch_norm_": 1'))
+
+    report = command("run", path, "--max-programs", 2, *QUICK).json
+
+    assert report["targets"]["test_norm"]["checked"] == 2
+    assert report["missed_fusions"]["test_norm"] == {
+        "TestFolded expected 1 pd_op.batch_norm_, but the passes left 0": 1
+    }

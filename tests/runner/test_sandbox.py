@@ -56,7 +56,7 @@ def test_the_graph_is_shown_before_and_after_a_pass(sandbox, pipeline):
 
 
 def test_pir_runs_a_programs_own_passes_alone_and_can_delete_them(sandbox):
-    own = ("conv2d_bias_fuse_pass",)
+    own = ("conv2d_bias_fuse_pass", "a_pass_of_another_build")
     program = replace(case("conv-bias-relu"), settings=Settings(pir_passes=own))
 
     def left(pipeline):
@@ -64,6 +64,7 @@ def test_pir_runs_a_programs_own_passes_alone_and_can_delete_them(sandbox):
 
     assert {"onednn_op.fused_conv2d", "relu_"} <= left(PIR)
     assert {"conv2d", "relu_"} <= left(PIR.without(own))
+    assert sandbox.run(program, PIR.without_onednn()).primitives == []
     assert sandbox.run(program, LEGACY).kernels == ["fused_conv2d"]
 
 

@@ -9,7 +9,13 @@ from pathlib import Path
 
 import paddle
 
-from fuzzsvc.autoscan.child.dialect import auto_scan_test, onnxbase, op_test, program_config
+from fuzzsvc.autoscan.child.dialect import (
+    auto_scan_test,
+    onnxbase,
+    op_test,
+    pass_test,
+    program_config,
+)
 from fuzzsvc.autoscan.child.failures import FILE_MODULE
 from fuzzsvc.autoscan.child.legacy_calls import restore_legacy_calls
 
@@ -27,6 +33,7 @@ def load_tests(path: Path) -> list[Test]:
         trt_layer_auto_scan_test=auto_scan_test,
         program_config=program_config,
         onnxbase=onnxbase,
+        pass_test=pass_test,
     )
     if not importlib.util.find_spec("op_test"):
         sys.modules["op_test"] = op_test
@@ -36,7 +43,11 @@ def load_tests(path: Path) -> list[Test]:
     module = sys.modules[loader.name] = importlib.util.module_from_spec(spec)
     with contextlib.chdir(path.parent):  # Paddle's files add relative paths to sys.path.
         loader.exec_module(module)
-    harness_classes = (auto_scan_test.AutoScanTest, auto_scan_test.OPConvertAutoScanTest)
+    harness_classes = (
+        auto_scan_test.AutoScanTest,
+        auto_scan_test.OPConvertAutoScanTest,
+        pass_test.PassTest,
+    )
     return [
         (member, method)
         for member in vars(module).values()

@@ -11,6 +11,7 @@ from dataclasses import replace
 import hypothesis
 import numpy as np
 
+from fuzzsvc.autoscan.child.dialect.pass_test import PassTest
 from fuzzsvc.autoscan.child.failures import describe, needs_xpu_build
 from fuzzsvc.autoscan.child.loading import load_tests
 from fuzzsvc.autoscan.child.signs import with_signed_data
@@ -57,30 +58,33 @@ class _GivenUp(Exception):
 @functools.cache
 def _file_draws(request: Request) -> Iterator[Case | Pruned | None]:
     """None stands for a draw that gave nothing, so that the caller keeps an eye on the time."""
-    tests = deque((test.name, _test_draws(test)) for test in _start_tests(request))
+    tests = deque((test, _test_draws(test)) for test in _start_tests(request))
     signs = np.random.default_rng(request.seed % 2**64)
     given_up: list[_GivenUp] = []
     untold: list[str] = []
-    has_case = False
+    last_case: Case | None = None
     while tests:
-        name, draws = tests.popleft()
+        test, draws = tests.popleft()
         try:
             draw = next(draws)
         except StopIteration:
             continue
         except _GivenUp as reason:
             given_up.append(reason)
-            untold.append(f"{name}: {reason}")
+            untold.append(f"{test.name}: {reason}")
             continue
-        tests.append((name, draws))
+        # Such a test may pause within a guard of Paddle's, which is global, so it keeps its turn.
+        tests.insert(0 if test.runs_once else len(tests), (test, draws))
         if isinstance(draw, Case):
-            has_case = True
+            last_case = draw
             draw = replace(draw, skipped_configurations=(*draw.skipped_configurations, *untold))
             untold.clear()
             if request.signed_data:
                 draw = with_signed_data(draw, signs)
         yield draw
-    if not has_case:
+    if last_case and untold:  # Only a case can carry this news.
+        yield Case(last_case.program, skipped_configurations=tuple(untold))
+    if not last_case:
         if broken := [reason for reason in given_up if reason.broken]:
             raise AutoScanError(str(broken[0]))
         reasons = "; ".join(dict.fromkeys(map(str, given_up)))
@@ -99,7 +103,7 @@ def _start_tests(request: Request) -> list[RunningTest]:
         raise AutoScanError(f"loading it raised {describe(error)}") from None
     if not tests:
         raise AutoScanError("it has no test method in a class derived from the harness's")
-    enter_static_mode()
+    enter_static_mode(old_ir=not any(issubclass(each, PassTest) for each, _ in tests))
     return [RunningTest(test_class, method, request.seed) for test_class, method in tests]
 
 
@@ -107,16 +111,23 @@ def _test_draws(test: RunningTest) -> Iterator[Case | Pruned | None]:
     seen: set[int] = set()
     pruned: list[Pruned] = []
     without_news = unusable = repeats = 0
+    last_unusable: Unusable | None = None
     start = time.process_time()
     while without_news < MOST_DRAWS_WITHOUT_NEWS and repeats < MOST_REPEATS_IN_A_ROW:
         without_news += 1
         match draw := test.next():
+            case None:
+                if last_unusable and not seen:
+                    raise _GivenUp(last_unusable.reason, last_unusable.broken)
+                return
             case unittest.SkipTest():
                 raise _GivenUp(f"skipped ({draw})")
+            case Exception() if test.runs_once:  # It holds one of the file's many programs.
+                raise _GivenUp(f"it raised {describe(draw)}", broken=True)
             case BaseException():
                 raise AutoScanError(f"{test.name} raised {describe(draw)}")
             case Unusable():
-                unusable += 1
+                unusable, last_unusable = unusable + 1, draw
                 slow = time.process_time() - start > MOST_SECONDS_WITHOUT_DEVICE
                 hopeless = unusable >= MOST_UNUSABLE_AT_START or (slow and draw.rule == NO_CPU)
                 if hopeless and not seen:

@@ -105,7 +105,8 @@ def tracing(seed: int) -> Iterator[Tracer]:
         yield tracer
 
 
-def enter_static_mode() -> None:
+def enter_static_mode(old_ir: bool) -> None:
     """Call this in the main thread: the mode is per thread, and new ones inherit it."""
     paddle.enable_static()
-    paddle.pir_utils.OldIrGuard().__enter__()  # For good, as the process serves only one file.
+    if old_ir:
+        paddle.pir_utils.OldIrGuard().__enter__()  # For good, as the process serves only one file.

@@ -48,24 +48,25 @@ Example = TypeVar("Example")
 
 
 class RunningTest(threading.Thread):
-    """Runs one test method again and again, each time with another seed."""
+    """Runs one test method again and again, each time with another seed, unless `runs_once`."""
 
     def __init__(self, test_class: type[unittest.TestCase], method: str, seed: int) -> None:
         super().__init__(name=f"{test_class.__name__}.{method}", daemon=True)
         self._test_class = test_class
         self._method = method
+        self.runs_once: bool = getattr(test_class, "runs_once", False)
         self._function = inspect.unwrap(getattr(test_class, method))
         if hypothesis.is_hypothesis_test(self._function):
             handle = self._function.hypothesis
             handle.inner_test = _with_fresh_data(handle.inner_test)
         self._seeds = random.Random(f"{seed} {self.name}")
         self._turns: SimpleQueue[None] = SimpleQueue()
-        self._results: SimpleQueue[Draw | BaseException] = SimpleQueue()
+        self._results: SimpleQueue[Draw | BaseException | None] = SimpleQueue()
         self._has_drawn = False
         self.start()
 
-    def next(self) -> Draw | BaseException:
-        """Its next draw, or the exception that ended it."""
+    def next(self) -> Draw | BaseException | None:
+        """Its next draw, the exception that ended it, or None once it has finished."""
         self._turns.put(None)
         return self._results.get()
 
@@ -78,6 +79,8 @@ class RunningTest(threading.Thread):
                 self._run_round()
                 if not self._has_drawn:
                     raise unittest.SkipTest("it hands no program to the harness")
+                if self.runs_once:
+                    return self._results.put(None)
         except BaseException as error:
             self._results.put(error)
 

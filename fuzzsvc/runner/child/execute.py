@@ -23,6 +23,7 @@ from paddle.base import core
 
 from fuzzsvc.runner.child import backtraces
 from fuzzsvc.runner.child.model import build, read_graph
+from fuzzsvc.runner.child.pir_passes import registered_name
 from fuzzsvc.runner.logs import RUNNING
 from fuzzsvc.runner.wire import pack, unpack
 
@@ -139,9 +140,10 @@ def configure(config: Any, request: Request) -> Any:
             restrict(config, request["passes"])
         for name in request["extra_passes"]:
             config.pass_builder().append_pass(name)
-    elif request["pir_passes"] is not None:  # `delete_pass` does not reach these.
-        kept = [name for name in request["pir_passes"] if name not in request["deleted"]]
-        config.enable_custom_passes(kept, True)
+    elif request["onednn"] and request["pir_passes"] is not None:
+        # `delete_pass` does not reach these. A pass that another build lacks is no fault of it.
+        kept = (name for name in request["pir_passes"] if name not in request["deleted"])
+        config.enable_custom_passes(list(filter(None, map(registered_name, kept))), True)
         config.set_optimization_level(4)  # As a PassTest does: no pass is above it.
     for name in request["deleted"]:
         config.delete_pass(name)

@@ -1,10 +1,10 @@
 """What the passes did to a graph, where a target or a test file says what they should do."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from fuzzsvc.ir.case import Case
+from fuzzsvc.ir.case import Case, OwnConfiguration
 from fuzzsvc.ir.pipelines import BY_NAME, Pipeline
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.runner.errors import Exhausted
@@ -24,6 +24,9 @@ class Expectations:
         self._fired: set[tuple[str, ...]] = set()
 
     def check_fusions(self, target: str, case: Case) -> None:
+        for own in case.own_configurations:  # A pass test has few programs, each of its own kind.
+            if own.expected_counts:
+                self._check_counts(target, own, own.expected_counts)
         self._cases[target] += 1
         seen = self._cases[target]
         if seen > FREE_LOOKS and seen % FREE_LOOKS and target not in self._missing:
@@ -37,6 +40,17 @@ class Expectations:
                 self._missing.add(target)
                 wanted, left = ", ".join(own.expected_ops), ", ".join(found or ())
                 text = f"expected {wanted}, but the passes left {left}"
+                self._tally["missed_fusions", target, text] += 1
+
+    def _check_counts(self, target: str, own: OwnConfiguration, counts: Mapping[str, int]) -> None:
+        if not (graph := self._graph(own.program, BY_NAME[own.pipeline], own.expected_after)):
+            reason = f"the expected ops of {own.expected_by}: {own.expected_after} did not run"
+            self._tally["skipped", target, reason] += 1
+            return
+        found = Counter(op["type"] for op in graph["ops"])
+        for name, wanted in counts.items():
+            if (left := found[name.removeprefix("pd_op.")]) != wanted:
+                text = f"{own.expected_by} expected {wanted} {name}, but the passes left {left}"
                 self._tally["missed_fusions", target, text] += 1
 
     def look_for_silent_passes(

@@ -192,7 +192,10 @@ class Checker:
         for own in case.own_configurations:
             pipeline = BY_NAME[own.pipeline]
             covered = own.program is case.program and pipeline in self._pipelines
-            if covered or self._obstacle(own.program, pipeline):
+            if covered or not own.judged:
+                continue
+            if obstacle := self._obstacle(own.program, pipeline):
+                self.tally["skipped", member.target, obstacle.reason] += 1
                 continue
             if own.program is route.program:
                 member.pipelines = list(dict.fromkeys((*member.pipelines, pipeline)))

@@ -75,10 +75,19 @@ def with_shapes(
 
 
 def _resized(name: str, tensor: TensorConfig, shape: Shape) -> TensorConfig:
-    """New values come from among the old ones, so they stay in their op's domain."""
+    """New values come from the old range or from among the old ones, to stay in an op's domain."""
     if shape == tensor.shape:
         return tensor
-    old = tensor.values(name).ravel()
+    lod = tensor.lod
+    if lod and shape[:1] != tensor.shape[:1]:
+        lod = (
+            ((*(offset for offset in lod[-1][:-1] if offset < shape[0]), shape[0]),)
+            if shape
+            else ()
+        )
+    if tensor.data is None:
+        return replace(tensor, shape=shape, lod=lod)
+    old = tensor.data.ravel()
     count = math.prod(shape)
     if not old.size:
         old = TensorConfig((count,), tensor.dtype, range=(0, 1)).values(name)
@@ -88,13 +97,6 @@ def _resized(name: str, tensor: TensorConfig, shape: Shape) -> TensorConfig:
         # Repeats could hide a misplaced element, so floats are also nudged towards zero.
         nudge = np.linspace(0.97, 0.6, more.size) if old.dtype.kind == "f" else 1
         values = np.concatenate([old, more * nudge]).astype(old.dtype)
-    lod = tensor.lod
-    if lod and shape[:1] != tensor.shape[:1]:
-        lod = (
-            ((*(offset for offset in lod[-1][:-1] if offset < shape[0]), shape[0]),)
-            if shape
-            else ()
-        )
     return TensorConfig.of(values.reshape(shape), lod)
 
 

@@ -53,6 +53,13 @@ def test_mutants_differ_and_keep_values_in_their_domains(mutants):
         assert all(np.isfinite(output).all() for run in evaluate(mutant) for output in run)
 
 
+def test_drawn_tensors_stay_drawn(mutants):
+    for mutant in mutants:
+        runs = (mutant.run_inputs(run) for run in mutant.runs)
+        assert all(each[name].data is None for each in runs for name in each.keys() & {"x1"})
+        assert {**mutant.inputs, **mutant.weights}["w2"].data is None
+
+
 def test_mutants_of_every_target_are_admitted():
     random = Random(0)
     admitted = 0

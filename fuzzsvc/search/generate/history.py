@@ -1,7 +1,7 @@
 """Gives a program a history and settings: more runs, predictors, threads, caps and precision."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from random import Random
 from typing import get_args
@@ -13,9 +13,13 @@ from fuzzsvc.ops.draft import MAX_ELEMENTS
 from fuzzsvc.ops.draws import Draws
 from fuzzsvc.ops.hazards import has_steps
 from fuzzsvc.ops.validity import validate
+from fuzzsvc.transform.fresh import with_other_size
 
 Change = Callable[[ProgramConfig, Draws], ProgramConfig]
 Shapes = Mapping[str, Shape]
+
+EMPTY_SHARE = 0.04
+RESIZE_ATTEMPTS = 10
 
 
 def vary(program: ProgramConfig, random: Random) -> ProgramConfig:
@@ -95,45 +99,29 @@ def _dynamic_dimensions(program: ProgramConfig, draws: Draws) -> ProgramConfig:
     return _with_dynamic(program, axes)
 
 
-def resized(shapes: Shapes, draws: Draws) -> Iterator[Shapes]:
-    """Shapes with one size changed: in one input, or in all that may have to agree with it."""
-    name = draws.pick(list(shapes))
-    axis = draws.integer(0, len(shapes[name]) - 1)
-    old = shapes[name][axis]
-    new = draws.pick((old * 2, old + 1, max(old // 2, 1), max(old - 1, 1), draws.dimension()))
-    new = 0 if draws.chance(0.04) else new
-    if new == old:
-        return
-    from_end = axis - len(shapes[name])
-    scopes: list[Callable[[str, int], bool]] = [
-        lambda other, place: other == name and place == axis,
-        lambda other, place: place - len(shapes[other]) == from_end,
-        lambda other, place: True,
-    ]
-    for in_scope in scopes:
-        yield {
-            other: tuple(
-                new if size == old and in_scope(other, place) else size
-                for place, size in enumerate(shape)
-            )
-            for other, shape in shapes.items()
-        }
+def resized(program: ProgramConfig, draws: Draws) -> ProgramConfig | None:
+    """It may need repair."""
+    return with_other_size(program, draws, 0 if draws.chance(EMPTY_SHARE) else draws.dimension())
 
 
 def _new_shapes(program: ProgramConfig, draws: Draws) -> ProgramConfig:
     first = shapes = _resizable(program)
     wanted = len(program.runs) + draws.integer(1, 3)
-    for _ in range(4 if first else 0):
-        for candidate in resized(shapes, draws):
-            axes = {
-                name: {axis for axis, size in enumerate(shape) if size != first[name][axis]}
-                for name, shape in candidate.items()
-            }
-            changed = _with_dynamic(program, axes)
-            run = _redrawn(program, draws, candidate)
-            if is_generable(replace(changed, runs=(run,))):
-                program, shapes = replace(changed, runs=(*changed.runs, run)), candidate
-                break
+    for _ in range(RESIZE_ATTEMPTS if first else 0):
+        # Runs share their weights and attributes, so only the inputs can change.
+        inputs = {name: TensorConfig(shape) for name, shape in shapes.items()}
+        other = resized(ProgramConfig((), inputs, {}, ()), draws)
+        candidate = _resizable(other) if other else shapes
+        if candidate == shapes:
+            continue
+        axes = {
+            name: {axis for axis, size in enumerate(shape) if size != first[name][axis]}
+            for name, shape in candidate.items()
+        }
+        changed = _with_dynamic(program, axes)
+        run = _redrawn(program, draws, candidate)
+        if is_generable(replace(changed, runs=(run,))):
+            program, shapes = replace(changed, runs=(*changed.runs, run)), candidate
         if len(program.runs) == wanted:
             break
     # Coming back to the first shape finds what a cache kept of it.

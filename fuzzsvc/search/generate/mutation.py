@@ -1,6 +1,6 @@
 """Small changes to a program of the corpus, to search near what showed a new behaviour."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from random import Random
 
@@ -13,7 +13,9 @@ from fuzzsvc.ops.hazards import count_hazards
 from fuzzsvc.ops.validity import validate
 from fuzzsvc.search.generate.history import is_generable, resized, vary
 from fuzzsvc.search.generate.neighbours import ONEDNN, neighbour
-from fuzzsvc.transform.edits import with_attribute, with_sibling
+from fuzzsvc.transform.edits import outline, siblings_of, with_sibling
+from fuzzsvc.transform.reshaping import repaired
+from fuzzsvc.transform.variations import other_choices, other_roles
 
 # The builder holds the program, as its first run sees it.
 Mutation = Callable[[ProgramConfig, Builder], ProgramConfig | None]
@@ -49,53 +51,30 @@ def _float_op(builder: Builder) -> OpConfig | None:
     return builder.pick(ops) if ops else None
 
 
+def _any_of(programs: Iterable[ProgramConfig], builder: Builder) -> ProgramConfig | None:
+    choices = list(programs)
+    return builder.pick(choices) if choices else None
+
+
 def redraw_attribute(program: ProgramConfig, builder: Builder) -> ProgramConfig | None:
     if not (op := _float_op(builder)):
         return None
-    changes = [
-        (name, choice)
-        for name, attribute in DECLARATIONS[op.type].attributes.items()
-        if attribute.choices and not attribute.fixed
-        for choice in (*attribute.choices, *[attribute.default] * (not attribute.required))
-        if choice != op.attrs.get(name, attribute.default)
-    ]
-    if not changes:
-        return None
-    return with_attribute(program, program.ops.index(op), *builder.pick(changes))
+    return _any_of(other_choices(program, program.ops.index(op)), builder)
 
 
 def swap_sibling(program: ProgramConfig, builder: Builder) -> ProgramConfig | None:
-    if not (op := _float_op(builder)):
+    if not (op := _float_op(builder)) or not (siblings := siblings_of(op.type)):
         return None
-    old = DECLARATIONS[op.type]
-    siblings = [
-        each for each in DECLARATIONS.values() if each.family == old.family and each is not old
-    ]
-    common = [each for each in siblings if each.type in ONEDNN]
-    if not siblings:
-        return None
-    new = builder.pick(common if common and builder.chance() else siblings)
-    return with_sibling(program, program.ops.index(op), new.type)
+    common = [each for each in siblings if each in ONEDNN]
+    new = builder.pick(builder.choices(common if common and builder.chance() else siblings))
+    return with_sibling(program, program.ops.index(op), new)
 
 
 def change_dimension(program: ProgramConfig, builder: Builder) -> ProgramConfig | None:
     program = builder.finish()
-    tensors = {**program.inputs, **program.weights}
-    shapes = {
-        name: tensor.shape
-        for name, tensor in tensors.items()
-        if tensor.shape and tensor.data is None and not tensor.lod
-    }
-    for candidate in resized(shapes, builder) if shapes else ():
-        tensors |= {name: replace(tensors[name], shape=shape) for name, shape in candidate.items()}
-        changed = replace(
-            program,
-            inputs={name: tensors[name] for name in program.inputs},
-            weights={name: tensors[name] for name in program.weights},
-        )
-        if is_generable(changed):
-            return changed
-    return None
+    changed = resized(program, builder)
+    changed = changed and repaired(changed, program)
+    return changed if changed and outline(changed) != outline(program) else None
 
 
 def append_op(program: ProgramConfig, builder: Builder) -> ProgramConfig | None:
@@ -140,12 +119,9 @@ def fetch_intermediate(program: ProgramConfig, builder: Builder) -> ProgramConfi
     return replace(program, outputs=(*program.outputs, builder.pick(names))) if names else None
 
 
-def feed_weight(program: ProgramConfig, builder: Builder) -> ProgramConfig | None:
-    if not program.weights:
-        return None
-    weights = dict(program.weights)
-    name = builder.pick(list(weights))
-    return replace(program, inputs={**program.inputs, name: weights.pop(name)}, weights=weights)
+def change_role(program: ProgramConfig, builder: Builder) -> ProgramConfig | None:
+    changed = other_roles(program, builder.integer(0, len(program.ops) - 1))
+    return _any_of((each for each in changed if each.inputs), builder)
 
 
 def add_history(program: ProgramConfig, builder: Builder) -> ProgramConfig | None:
@@ -162,5 +138,5 @@ MUTATIONS: Mapping[Mutation, float] = {
     swap_sibling: 10,
     add_history: 8,
     fetch_intermediate: 5,
-    feed_weight: 5,
+    change_role: 5,
 }

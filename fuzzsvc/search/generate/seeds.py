@@ -12,14 +12,15 @@ from fuzzsvc.ops.builder import Builder
 from fuzzsvc.ops.draws import Draws
 from fuzzsvc.ops.hazards import count_hazards
 from fuzzsvc.ops.validity import validate
-from fuzzsvc.search.generate.history import is_generable, resized
+from fuzzsvc.search.generate.history import is_generable
 from fuzzsvc.search.generate.mutation import mutate
 from fuzzsvc.search.patterns.near_misses import NEAR_MISSES
-from fuzzsvc.transform.reshaping import size_of
+from fuzzsvc.transform.fresh import with_other_size
+from fuzzsvc.transform.reshaping import repaired, size_of
 
 PLACEMENT = "onednn_placement_pass"
 POSITIVE = 0.25, 1.0
-SHRINKING_ATTEMPTS = 500
+SHRINKING_ATTEMPTS = 100
 CHANGES = (1, 1, 1, 2, 2, 3)  # How far a near miss is from its seed.
 SURROUNDED_SHARE = 0.25
 MAX_FAILURES_IN_A_ROW = 200
@@ -89,18 +90,14 @@ def _with_signs(program: ProgramConfig) -> ProgramConfig:
 
 def _shrunk(program: ProgramConfig, random: Random) -> ProgramConfig:
     """A test may be larger than any program that we would generate."""
+    draws = Draws(random)
     for _ in range(SHRINKING_ATTEMPTS):
-        drawn = {name: each for name, each in _floats(program).items() if each.data is None}
-        shapes = {name: tensor.shape for name, tensor in drawn.items() if tensor.shape}
-        if is_generable(program) or not shapes:
+        if is_generable(program):
             break
-        for candidate in resized(shapes, Draws(random)):
-            tensors = {name: replace(drawn[name], shape=shape) for name, shape in candidate.items()}
-            changed = _with_tensors(program, tensors)
-            is_empty = any(0 in shape for shape in candidate.values())
-            if not is_empty and size_of(changed) < size_of(program) and _is_valid(changed):
-                program = changed
-                break
+        changed = with_other_size(program, draws, draws.dimension())
+        changed = changed and repaired(changed, program)
+        if changed and size_of(changed) < size_of(program):
+            program = changed
     return program
 
 

@@ -80,10 +80,8 @@ def judge(
             return Verdict("wrong", outcome, "wrong-shape")
         for output, (expected, actual) in enumerate(zip(right[run], actuals, strict=True)):
             place = Place(call, run, output)
-            if actual.shape != expected.shape:
-                return Verdict("wrong", outcome, "wrong-shape", place)
-            if actual.dtype != expected.dtype:
-                return Verdict("wrong", outcome, "wrong-dtype", place)
+            if symptom_of_form := wrong_form(actual, expected):
+                return Verdict("wrong", outcome, symptom_of_form, place)
             if np.array_equal(actual, expected):
                 continue
             error = distance(actual, expected)
@@ -103,17 +101,22 @@ def judge(
     return Verdict(status, outcome)
 
 
+def wrong_form(actual: Array, expected: Array) -> Symptom | None:
+    return (
+        "wrong-shape"
+        if actual.shape != expected.shape
+        else "wrong-dtype"
+        if actual.dtype != expected.dtype
+        else None
+    )
+
+
 @np.errstate(all="ignore")
 def distance(actual: Array, expected: Array) -> Array:
     """Infinite where only one side is finite, and zero where neither is."""
-    if expected.dtype.kind != "f":
-        # Two large int64 values may differ and still round to one float64.
-        return np.asarray(np.maximum(np.abs(actual.astype(float) - expected), actual != expected))
-    error = np.asarray(np.abs(actual - expected))
-    if not np.isfinite(error).all():
-        finite, also_finite = np.isfinite(actual), np.isfinite(expected)
-        error = np.where(finite & also_finite, error, np.where(finite | also_finite, np.inf, 0))
-    return error
+    error = np.fmin(np.abs(actual.astype(float) - expected), np.inf)
+    least = expected.dtype.kind != "f" and actual != expected  # Large int64 values round alike.
+    return np.where(np.isfinite(actual) | np.isfinite(expected), np.maximum(error, least), 0)
 
 
 @np.errstate(all="ignore")

@@ -10,35 +10,21 @@ import numpy as np
 
 from fuzzsvc.ir.reading import from_json
 from fuzzsvc.report import wording
+from fuzzsvc.report.reproduction.tests import unit_test
 from fuzzsvc.runner.encoding import with_plain_names
 from fuzzsvc.triage.cause import Site
 from fuzzsvc.triage.diagnosis import Diagnosis
 
-MAIN_GUARD = 'if __name__ == "__main__":\n'
-TEST = '''def test_the_fault_is_gone():
-    """Runs this file as a script, so that nothing pytest has done to Paddle matters."""
-    import subprocess
-
-    import pytest
-
-    finished = subprocess.run([sys.executable, __file__], capture_output=True, text=True)
-    if finished.returncode == 2:
-        pytest.skip(finished.stdout)
-    assert finished.returncode == 0, finished.stdout + finished.stderr
-
-
-'''
-
 
 def regression_test(diagnosis: Diagnosis) -> str:
-    """A pytest file that fails while the fault shows."""
-    before, guard, after = diagnosis.script.rpartition(MAIN_GUARD)
-    return before + TEST + guard + after
+    """A `unittest` case that fails while the fault shows."""
+    return unit_test(diagnosis.script)
 
 
 def saved_model(diagnosis: Diagnosis) -> bytes:
     """A zip of the model's two files, and the inputs of each run as .npy files."""
-    program = with_plain_names(from_json(diagnosis.program))
+    document = diagnosis.nearby_program or diagnosis.program
+    program = with_plain_names(from_json(document))
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
         for name, encoded in diagnosis.saved_model.items():
@@ -47,7 +33,7 @@ def saved_model(diagnosis: Diagnosis) -> bytes:
             for name, values in feeds.items():
                 with archive.open(f"run{run}/{name}.npy", "w") as file:
                     np.save(file, values)
-        archive.writestr("program.json", json.dumps(diagnosis.program, indent=1))
+        archive.writestr("program.json", json.dumps(document, indent=1))
     return content.getvalue()
 
 

@@ -33,6 +33,7 @@ def with_workarounds(diagnosis: Diagnosis, workarounds: Mapping[str, str | None]
         each.model_copy(update={"workaround": workarounds.get(each.pipeline)})
         for each in diagnosis.evidence
     ]
-    lines = (f"# Workaround on {name}: {line}\n" for name, line in workarounds.items() if line)
+    usable = {"pir": workarounds.get("pir")} if diagnosis.layer else workarounds
+    lines = (f"# Workaround on {name}: {line}\n" for name, line in usable.items() if line)
     script = "".join(lines) + diagnosis.script
     return diagnosis.model_copy(update={"evidence": evidence, "script": script})

@@ -8,6 +8,7 @@ import numpy as np
 from fuzzsvc.ir.tensor import Array
 from fuzzsvc.ops.catalog import DECLARATIONS
 from fuzzsvc.oracles.values import Symptom, Verdict, distance, error_line
+from fuzzsvc.report import names
 from fuzzsvc.runner.logs import RAISED
 from fuzzsvc.runner.sandbox import POISON
 from fuzzsvc.transform.reshaping import LARGE
@@ -96,11 +97,24 @@ def clause(cause: Cause, condition: Condition) -> str:
     if condition.op != PROGRAM and op.types[0] in DECLARATIONS:
         attributes = DECLARATIONS[op.types[0]].attributes.items()
         subject = next((own for own, each in attributes if each.alias == subject), subject)
+    if cause.native and condition.op != PROGRAM:
+        either = subject.split(" or ") if subject else ()
+        subject = " or ".join(names.argument_name(op.types[0], each) for each in either)
     text = CLAUSES[condition.kind].format(
         subject or UNNAMED.get(condition.kind, ""),
         value=SWITCHES.get(condition.value, condition.value),
     )
-    return text.strip() if _is_clear(cause, condition) else f"{text.strip()} in {op.types[0]}"
+    place = "" if _is_clear(cause, condition) else f" in {op_name(cause, op.types[0])}"
+    return text.strip() + place
+
+
+def op_name(cause: Cause, op_type: str) -> str:
+    """As those who meet the fault know it."""
+    return names.op_name(op_type) if cause.native else op_type
+
+
+def op_names(cause: Cause, op_types: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(op_name(cause, each) for each in op_types))
 
 
 def _is_clear(cause: Cause, condition: Condition) -> bool:
@@ -158,11 +172,12 @@ def _subject(cause: Cause) -> str:
         for op in cause.ops
         if op.types[0] not in DECLARATIONS or not DECLARATIONS[op.types[0]].quantizes
     ] or cause.ops
+    first, *others = (op_name(cause, op.types[0]) for op in ops)
     if len(ops) > MAX_OPS_NAMED:
-        return f"A chain of {len(ops)} ops from {ops[0].types[0]} to {ops[-1].types[0]}"
-    words = ops[0].types[0]
-    for op in ops[1:]:
-        words += f" {'→' if op.producers else '+'} {op.types[0]}"
+        return f"A chain of {len(ops)} ops from {first} to {others[-1]}"
+    words = first
+    for op, name in zip(ops[1:], others, strict=True):
+        words += f" {'→' if op.producers else '+'} {name}"
     return words
 
 

@@ -1,19 +1,15 @@
 """Writes up a studied fault as a diagnosis: title, evidence, script and nearest passing program."""
 
-import base64
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 
-import numpy as np
-
 from fuzzsvc.ir.program import InstructionSet, ProgramConfig
 from fuzzsvc.ir.writing import to_json
 from fuzzsvc.ops.catalog import DECLARATIONS
-from fuzzsvc.oracles.values import Values, distance
 from fuzzsvc.report import wording
 from fuzzsvc.report.evidence import gather_evidence
-from fuzzsvc.report.script import TIME_LIMIT, write_script
+from fuzzsvc.report.reproduction.trial import reproduce
 from fuzzsvc.transform import edits
 from fuzzsvc.transform.reshaping import valid
 from fuzzsvc.triage.diagnosis import Blame, Diagnosis, Environment
@@ -21,7 +17,6 @@ from fuzzsvc.triage.removal import without
 from fuzzsvc.triage.study import Study
 
 LOWER_CAPS: tuple[InstructionSet, ...] = ("AVX2", "SSE41")
-SCRIPT_ATTEMPTS = 30  # For a fault that comes and goes.
 NEIGHBOURS = 6  # Tried for the nearest passing program.
 
 
@@ -33,26 +28,13 @@ def write_up(study: Study) -> Diagnosis | None:
     if len(evidence) < len(study.faults):
         return None
     title = wording.title(cause, evidence[0].symptom)
-    reference = first.experiments.reference(program)
-    script = write_script(
-        program,
-        title=title,
-        version=sandbox.environment["paddle_version"],
-        pipelines=list(cause.culprits),
-        allowed=_simple_bounds(
-            study, reference.allowed(first.pipeline), reference.right(first.pipeline)
-        ),
-        expected=None if first.pipeline.optimised else reference.by_numpy,
-        attempts=SCRIPT_ATTEMPTS if first.flaky or evidence[0].symptom == "crash" else 1,
-    )
-    status, output = sandbox.run_script(script, 4 * TIME_LIMIT)
-    if status != 1 or "FAULT: " not in output:
+    if not (reproduction := reproduce(program, study.faults, title)):
         return None
     guilty = (each for each in cause.culprits.values() if each.site.kind == "pass")
     passes = list(dict.fromkeys(name for each in guilty for name in each.passes))
-    model, parameters = (base64.b64encode(each).decode() for each in sandbox.model(program))
     nearest, change = _nearest_passing(study)
     return Diagnosis(
+        **dict(reproduction),
         title=title,
         symptoms=list(dict.fromkeys((*(each.symptom for each in evidence), *study.other_symptoms))),
         pipelines=list(cause.culprits),
@@ -62,8 +44,6 @@ def write_up(study: Study) -> Diagnosis | None:
             onednn_innocent=cause.onednn_innocent,
         ),
         program=to_json(program),
-        script=script,
-        saved_model={"model.pdmodel": model, "model.pdiparams": parameters},
         cause=cause,
         trigger=wording.clauses(cause, cause.conditions),
         affected_ops=list(dict.fromkeys(name for op in cause.ops for name in op.types)),
@@ -75,18 +55,6 @@ def write_up(study: Study) -> Diagnosis | None:
         reproductions=study.confirmation.failures,
         curing_instruction_set=_curing_instruction_set(study),
     )
-
-
-def _simple_bounds(study: Study, allowed: Values, right: Values) -> Values:
-    """One number for each output, where the fault is beyond it. That keeps the script short."""
-    simple = [[np.asarray(each.max(initial=0)) for each in run] for run in allowed]
-    for verdict in (each.run(study.program) for each in study.faults):
-        if verdict.symptom == "wrong-value" and verdict.place:
-            call, run, output = verdict.place
-            error = distance(verdict.outcome.calls[call][output], right[run][output])
-            if not error.max() > 1.2 * allowed[run][output].max():
-                simple[run][output] = allowed[run][output]
-    return simple
 
 
 def _nearest_passing(study: Study) -> tuple[ProgramConfig | None, str | None]:
@@ -105,7 +73,13 @@ def _neighbours(study: Study) -> Iterator[tuple[ProgramConfig, str]]:
     for sibling in edits.siblings_of(own[0]) if own[0] in DECLARATIONS else ():
         for swapped in valid(program, [edits.with_sibling(program, cause.focus, sibling)]):
             if sibling not in own:
-                yield swapped, f"{sibling} stands in place of {own[0]}."
+                new, old = (wording.op_name(cause, each) for each in (sibling, own[0]))
+                yield (
+                    swapped,
+                    f"{new} stands in place of {old}."
+                    if new != old
+                    else f"{sibling} stands in place of {own[0]}.",
+                )
 
 
 def _curing_instruction_set(study: Study) -> str | None:

@@ -9,8 +9,10 @@ from fuzzsvc.formats.pir_json import format_version, has_native_form, to_model
 from fuzzsvc.ir.names import renamed, tensor_names
 from fuzzsvc.ir.pipelines import ModelFormat, Pipeline
 from fuzzsvc.ir.program import OpConfig, ProgramConfig
+from fuzzsvc.ir.tensor import Array, Lod
 from fuzzsvc.ops.catalog import DECLARATIONS
-from fuzzsvc.runner.wire import pack
+from fuzzsvc.runner.configuration import statements
+from fuzzsvc.runner.wire import Packed, pack
 
 # On an op, these override the predictor's switch, and would bring oneDNN into the reference.
 ONEDNN_SWITCHES = ("use_mkldnn", "use_onednn")
@@ -43,41 +45,41 @@ def model_format(program: ProgramConfig, pipeline: Pipeline) -> ModelFormat:
 
 def encode(program: ProgramConfig, pipeline: Pipeline, release: str) -> dict[str, Any]:
     """For the Paddle of this version, since releases differ in the native models that they read."""
-    version = model_format(program, pipeline) == "native" and format_version(release)
+    saved_as = model_format(program, pipeline)
+    version = saved_as == "native" and format_version(release)
     program = with_plain_names(program)
     onednn, plain = pipeline.onednn, not pipeline.optimised
-    settings = program.settings
+    legacy = None if version else description(program, onednn)
+    deleted = spellings(pipeline.deleted_passes)
     return {
         "native": tuple(to_model(program, version)) if version else None,
-        "program": None if version else _description(program, onednn),
+        "program": legacy and legacy | {"weights": _packed(legacy["weights"])},
         "runs": [
-            (
-                {
-                    name: (pack(tensor.values(name)), tensor.lod)
-                    for name, tensor in program.run_inputs(run).items()
-                },
-                run.fresh_thread and not plain,
-            )
-            for run in program.runs
+            (_packed(feeds), lods, fresh_thread and not plain)
+            for feeds, lods, fresh_thread in runs_of(program)
         ],
+        "configuration": "\n".join(statements(program, pipeline.without(deleted), saved_as)),
         "pir": pipeline.pir,
-        "onednn": onednn,
-        "optimised": pipeline.optimised,
-        "deleted": spellings(pipeline.deleted_passes),
+        "deleted": [] if plain else deleted,
         "statement": pipeline.statement,
         "predictors": 1 if plain else program.predictors,
-        "precision": program.precision,
-        "cache_capacity": settings.cache_capacity,
-        "math_threads": settings.math_threads,
-        "memory_optimization": settings.memory_optimization,
-        "instruction_set": settings.instruction_set if onednn else None,
-        "passes": settings.passes,
-        "extra_passes": settings.extra_passes,
-        "pir_passes": settings.pir_passes,
+        "instruction_set": program.settings.instruction_set if onednn else None,
     }
 
 
-def _description(program: ProgramConfig, onednn: bool) -> dict[str, Any]:
+def runs_of(program: ProgramConfig) -> list[tuple[dict[str, Array], dict[str, Lod], bool]]:
+    """For each run its values, its LoD offsets, and whether it has a thread of its own."""
+    return [
+        (
+            feeds,
+            {name: each.lod for name, each in program.run_inputs(run).items() if each.lod},
+            run.fresh_thread,
+        )
+        for feeds, run in zip(program.feeds(), program.runs, strict=True)
+    ]
+
+
+def description(program: ProgramConfig, onednn: bool) -> dict[str, Any]:
     """What the child makes a `ProgramDesc` of."""
     first = program.run_inputs(program.runs[0])
     return {
@@ -85,7 +87,7 @@ def _description(program: ProgramConfig, onednn: bool) -> dict[str, Any]:
             name: (tensor.shape, tensor.dtype, len(first[name].lod))
             for name, tensor in program.inputs.items()
         },
-        "weights": {name: pack(each.values(name)) for name, each in program.weights.items()},
+        "weights": {name: each.values(name) for name, each in program.weights.items()},
         "ops": [
             (op.type, dict(op.inputs), dict(op.outputs), attributes(op, onednn))
             for op in program.ops
@@ -93,6 +95,10 @@ def _description(program: ProgramConfig, onednn: bool) -> dict[str, Any]:
         "dtypes": {name: each for op in program.ops for name, each in op.output_dtypes.items()},
         "outputs": program.outputs,
     }
+
+
+def _packed(arrays: dict[str, Array]) -> dict[str, Packed]:
+    return {name: pack(each) for name, each in arrays.items()}
 
 
 def spellings(passes: Collection[str]) -> list[str]:

@@ -91,11 +91,17 @@ class Cause(BaseModel):
     handover: bool = False  # The kernel is right alone, but not on what another hands it.
     onednn_innocent: bool = False  # It also fails with oneDNN off.
     disputed: bool = False  # The two sides differ, and no third opinion says which is wrong.
+    native: bool = False  # Its program fails as a Paddle 3 model.
     tested: bool = True  # Release 0.1.0 tried conditions on the minimal program alone.
 
     def needs(self) -> list[Condition]:
         """All that every failing program had."""
         return [*self.conditions, *self.preconditions, *self.implied]
+
+    @property
+    def needs_legacy_model(self) -> bool:
+        """As far as is known. Of a cause from release 0.1.0, only a retest can tell."""
+        return self.tested and not self.native
 
     @property
     def site(self) -> Site:

@@ -1,6 +1,6 @@
 """What triage knows about one failure. The store keeps this as JSON, so change it with care."""
 
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from pydantic import BaseModel
 
@@ -8,6 +8,10 @@ from fuzzsvc.oracles.values import Symptom
 from fuzzsvc.triage.cause import Cause
 
 ProgramJson = dict[str, Any]
+# Widest first. The public API and `paddle.jit.save` show it with an untouched Config; or with a
+# call on it; or it takes a `.pdmodel`.
+Reach = Literal["default", "opt-in", "legacy-model"]
+REACHES: tuple[Reach, ...] = get_args(Reach)
 
 
 class Environment(BaseModel):
@@ -71,14 +75,26 @@ class Blame(BaseModel):
     onednn_innocent: bool = False  # It also fails with oneDNN off.
 
 
-class Diagnosis(BaseModel):
+class Reproduction(BaseModel):
+    """Code that was seen to show the fault, and so whom the fault is known to reach."""
+
+    reach: Reach = "legacy-model"
+    script: str
+    layer: str | None = (
+        None  # The script's `nn.Layer` with its inputs, unless it has a legacy model.
+    )
+    pass_test: str | None = None  # For Paddle's tests of PIR passes.
+    saved_model: dict[str, str] = {}  # File name to its contents, in base64.
+    # What the script runs, if a retest has found a Paddle 3 form near the diagnosis's program.
+    nearby_program: ProgramJson | None = None
+
+
+class Diagnosis(Reproduction):
     title: str
     symptoms: list[Symptom]
     pipelines: list[str]
     blame: Blame
     program: ProgramJson
-    script: str
-    saved_model: dict[str, str] = {}  # File name to its contents, in base64.
     cause: Cause
     trigger: list[str]  # Each essential condition, in words.
     affected_ops: list[str]  # The program's ops, and the siblings that fail in their place.

@@ -154,8 +154,11 @@ def neighbourhood(start: Iterable[int], profiles: Mapping[int, Profile]) -> dict
 
 
 def same_blame(known: Cause, new: Cause) -> bool:
-    """On every pipeline where the new one fails, so that the same workarounds cure it."""
-    return all(
+    """On every pipeline where the new one fails, so that the same workarounds cure it.
+
+    One in a Paddle 3 model is never the same as one that took a legacy model.
+    """
+    return not (new.native and known.needs_legacy_model) and all(
         (old := known.culprits.get(pipeline))
         and (old.site.name, old.passes) == (culprit.site.name, culprit.passes)
         for pipeline, culprit in new.culprits.items()

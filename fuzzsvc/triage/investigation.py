@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from fuzzsvc.formats.native import has_native_form
 from fuzzsvc.ir.limits import MAX_EARLIER_PROGRAMS
 from fuzzsvc.ir.pipelines import REFERENCE, Pipeline
 from fuzzsvc.ir.program import ProgramConfig
@@ -18,6 +19,7 @@ from fuzzsvc.triage.diagnosis import Diagnosis
 from fuzzsvc.triage.experiment import Experiments
 from fuzzsvc.triage.fault import Fault, confirm, fault_of, signature_of
 from fuzzsvc.triage.matching import KnownCauses, Match, Pattern
+from fuzzsvc.triage.reach import fails_natively, native_nearby
 from fuzzsvc.triage.recognise import part_of, recognise
 from fuzzsvc.triage.reduce import Reducer
 from fuzzsvc.triage.study import Study, study
@@ -129,14 +131,18 @@ class Investigator:
             found = self._recognise_minimal(fault, small)
         if found:
             return replace(met, kind="known", variant_id=found.pattern.variant_id)
-        small = reducer.reduce_data()
+        if native := not has_native_form(small) and native_nearby(fault, small):
+            reducer = Reducer(fault, native, self.effort.reduction_seconds)
+            if found := self._recognise_minimal(fault, reducer.reduce_details()):
+                return replace(met, kind="known", variant_id=found.pattern.variant_id)
+        small, fault = reducer.reduce_data(), reducer.fault
         if _is_unsupported(fault, small):
             return replace(met, kind="unsupported")
         if not self._reference_is_steady(small):
             return replace(met, kind="inconclusive")
         if not (studied := self._study(fault, small)):
             return None
-        studied = self._at_its_worst(studied)
+        studied = self._at_its_worst(self._at_its_widest(studied))
         if variant_id := self._covering_variant(studied):
             return replace(met, kind="known", variant_id=variant_id)
         studied = studied.with_workarounds()
@@ -151,22 +157,35 @@ class Investigator:
         confirmed = confirm(fault, program, CONFIRMATIONS)
         return study(confirmed, program) if confirmed else None
 
+    def _at_its_widest(self, studied: Study) -> Study:
+        """If one of the fresh programs fails as a Paddle 3 model, that one leads."""
+        if has_native_form(studied.program):
+            return studied
+        native = (each for each in studied.trigger.failing if fails_natively(studied.origin, each))
+        return self._led_by(next(native, None), studied)
+
     def _at_its_worst(self, studied: Study) -> Study:
         """An error at least shows. If other shapes or runs are silently wrong, they lead."""
-        fault = studied.origin
-        silent = [
-            (program, verdict)
+        silent = (
+            program
             for program, verdict in studied.trigger.failing.items()
-            if signature_of(verdict).kind == "wrong" != fault.signature.kind
-        ]
-        for program, verdict in silent[:1]:
-            fault = fault.showing(verdict)
-            reducer = Reducer(fault, program, self.effort.reduction_seconds)
-            reducer.reduce_details()
-            worse = self._study(fault, reducer.reduce_data())
-            if worse and group.same_cause(*map(group.profile, (worse.cause, studied.cause))):
-                return worse.also_showing(studied)
-        return studied
+            if signature_of(verdict).kind == "wrong" != studied.origin.signature.kind
+            and has_native_form(program) >= studied.cause.native
+        )
+        return self._led_by(next(silent, None), studied)
+
+    def _led_by(self, program: ProgramConfig | None, studied: Study) -> Study:
+        """By one of its failing fresh programs, if that turns out to have the same cause."""
+        if not program:
+            return studied
+        fault = studied.origin.showing(studied.trigger.failing[program])
+        reducer = Reducer(fault, program, self.effort.reduction_seconds)
+        reducer.reduce_details()
+        other = self._study(fault, reducer.reduce_data())
+        if not other or other.cause.native < studied.cause.native:
+            return studied
+        same = group.same_cause(*map(group.profile, (other.cause, studied.cause)))
+        return other.also_showing(studied) if same else studied
 
     def _recognise_minimal(self, fault: Fault, program: ProgramConfig) -> Match | None:
         found = recognise(fault, program, self.known(), minimal=True)

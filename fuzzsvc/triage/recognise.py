@@ -21,10 +21,13 @@ def recognise(
 ) -> Match | None:
     """A `minimal` program needs all its ops, though a trigger may name only some."""
     name = fault.pipeline.name
+    # A fault that was only met through the translator has more to say in a Paddle 3 model.
+    native = fault.run(program).outcome.model_format == "native"
     suspects = [
         match
         for match in known.matches(program)
         if name in known.causes[match.pattern.variant_id].culprits
+        and not (native and known.causes[match.pattern.variant_id].needs_legacy_model)
         and (not minimal or len(program.ops) - 1 in match.indices or len(match.indices) > 1)
     ]
 

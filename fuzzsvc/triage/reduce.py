@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from fuzzsvc.formats.native import has_native_form
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.oracles.rounding import is_quantised
 from fuzzsvc.transform import cutting, edits, variations
@@ -71,10 +72,12 @@ class Reducer:
             steps = (*(step for step in steps if step != pending[0]), pending[0])
 
     def _accept_first(self, candidates: Programs) -> bool:
-        finite = self._is_finite(self.program)
+        finite, native = self._is_finite(self.program), has_native_form(self.program)
         for candidate in candidates:
             if time.monotonic() > self._deadline:
                 break
+            if native and not has_native_form(candidate):
+                continue  # Paddle 3's users can meet this one, and could not meet the smaller.
             if finite and not self._is_finite(candidate):
                 continue
             if self._keeps_fault(candidate):

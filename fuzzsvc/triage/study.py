@@ -10,6 +10,7 @@ from fuzzsvc.triage import locate
 from fuzzsvc.triage.cause import Cause, Culprit
 from fuzzsvc.triage.explain import Trigger, explain
 from fuzzsvc.triage.fault import HANG_PATIENCE, Confirmation, Fault, signature_of
+from fuzzsvc.triage.reach import native_pipeline
 from fuzzsvc.triage.siblings import trigger_ops
 from fuzzsvc.triage.workaround import find_workarounds
 
@@ -102,6 +103,7 @@ def study(confirmation: Confirmation, program: ProgramConfig) -> Study:
         handover=place.handover and not in_executor,
         onednn_innocent=innocent,
         disputed=_is_disputed(fault, program),
+        native=any(native_pipeline(each, program) for each in faults),
     )
     symptoms = [each.symptom for each in trigger.failing.values() if each.symptom]
     return Study(program, confirmation, faults, trigger, cause, traces, symptoms)

@@ -93,7 +93,7 @@ class StandIn:
         ]
         return {"ops": ops, "shapes": {n: list(v.shape) for n, v in predictor.graph.values.items()}}
 
-    def model(self, program):
+    def model(self, program, pipeline=None):
         """Its model format is program JSON, which holds the weights too."""
         return json.dumps(to_json(program)).encode(), b""
 

@@ -1,9 +1,11 @@
 """Runs a reproduction script with its own data, configuration and judgement, on the stand-in."""
 
 import ast
+import functools
 from contextlib import redirect_stdout
 from io import StringIO
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 
@@ -19,20 +21,20 @@ def run_script(script, predict):
     names = {
         "np": np,
         "paddle": PADDLE,
-        "inference": SimpleNamespace(Config=Config),
         "os": SimpleNamespace(environ={}),
+        "sys": SimpleNamespace(),
+        "core": Mock(),
+        "functools": functools,
     }
     exec(compile(module, "reproduce.py", "exec"), names)
-    program = _program(names["PROGRAM"])
 
-    def in_child(pipeline):
-        outcome = predict(program, names["make_config"](pipeline))
+    def in_child(_, configure, model, earlier=()):
+        outcome = predict(_program(model), configure(model))
         if not outcome.completed:
             return "hang" if outcome.hung else "crash" if outcome.signal else "error"
-        per_run = len(outcome.calls) // len(program.runs)
-        return [(call // per_run, outputs) for call, outputs in enumerate(outcome.calls)]
+        return [each for outputs in outcome.calls for each in outputs]
 
-    names["in_child"] = in_child
+    names |= {"in_child": in_child, "build": lambda _: (), "legacy_config": Config}
     with redirect_stdout(StringIO()) as output:
         return names["main"](), output.getvalue()
 
@@ -41,21 +43,20 @@ def _program(table):
     def slots(given):
         return {slot: tuple(names) for slot, names in given.items()}
 
-    def run(number, feeds):
-        lods = table["lods"][number] if "lods" in table else {}
+    def run(feeds, lods, fresh_thread):
         inputs = {
             name: TensorConfig.of(each, tuple(map(tuple, lods.get(name, ()))))
             for name, each in feeds.items()
         }
-        return RunConfig(inputs, "fresh_threads" in table and table["fresh_threads"][number])
+        return RunConfig(inputs, fresh_thread)
 
     return ProgramConfig(
         ops=tuple(OpConfig(kind, slots(i), slots(o), attrs) for kind, i, o, attrs in table["ops"]),
         inputs={
-            name: TensorConfig(tuple(s), dtype) for name, (s, dtype) in table["inputs"].items()
+            name: TensorConfig(tuple(s), dtype) for name, (s, dtype, _) in table["inputs"].items()
         },
         weights={name: TensorConfig.of(each) for name, each in table["weights"].items()},
         outputs=tuple(table["outputs"]),
-        runs=tuple(run(*each) for each in enumerate(table["runs"])),
-        predictors=table.get("predictors", 1),
+        runs=tuple(run(*each) for each in table["runs"]),
+        predictors=table["predictors"],
     )

@@ -58,7 +58,7 @@ def test_a_script_fails_only_while_its_fault_is_planted():
     memory.check(SOFTPLUS_GELU)
     script = memory.diagnoses[1].script
     assert memory.sandbox.run_script(script, 1)[0] == 1
-    assert StandIn().run_script(script, 1) == (0, "No fault.\n")
+    assert StandIn().run_script(script, 1) == (0, "")
 
 
 def test_the_score_notices_each_flaw():

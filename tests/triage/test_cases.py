@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from fuzzsvc.ir.names import renamed
-from fuzzsvc.ir.pipelines import BY_NAME, LEGACY, REFERENCE
+from fuzzsvc.ir.pipelines import BY_NAME, LEGACY, PIR, REFERENCE
 from fuzzsvc.ir.reading import from_json
 from fuzzsvc.ops.validity import admit
 from fuzzsvc.report import exports, wording
@@ -191,6 +191,9 @@ def test_a_script_fails_while_the_fault_shows_and_passes_once_it_is_gone(diagnos
 
 def test_the_regression_test_survives_a_crash(diagnosis_of, tmp_path):
     source = exports.regression_test(diagnosis_of("concat-of-empty-tensors"))
+    collected = run_python(tmp_path, source, "-m", "unittest")
+    assert "FAULT: crash" in collected.stdout
+    assert "FAILED (failures=1)" in collected.stderr
     finished = run_python(tmp_path, source, "-m", "pytest", "-q")
     assert "FAULT: crash" in finished.stdout
     assert "1 failed" in finished.stdout
@@ -208,10 +211,11 @@ def test_names_stay_text_in_a_script(released_sandbox):
 def test_exports_hold_the_model_and_the_whole_story(released_sandbox, diagnosis_of):
     diagnosis = diagnosis_of("matvec-then-add")
     with zipfile.ZipFile(io.BytesIO(exports.saved_model(diagnosis))) as archive:
-        files = archive.read("model.pdmodel"), archive.read("model.pdiparams")
+        weights = {"model.pdiparams"}.intersection(archive.namelist())
+        files = [archive.read("model.json"), *map(archive.read, weights)]
         assert "run1/x1.npy" in archive.namelist()
-    assert files[1] == released_sandbox.model(from_json(diagnosis.program))[1]
-    assert b"matmul_v2" in files[0]
+    assert files == [*filter(None, released_sandbox.model(from_json(diagnosis.program), PIR))]
+    assert b'"1.matmul"' in files[0]
     markdown = exports.issue_markdown(diagnosis)
     for part in (diagnosis.script.strip(), diagnosis.evidence[0].workaround, "Paddle 3.3.1"):
         assert part in markdown

@@ -8,13 +8,12 @@ import os
 import re
 import runpy
 import signal
+import sys
 import tempfile
-import time
+import traceback
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
-from threading import get_native_id
 from typing import Any
 
 import paddle
@@ -22,7 +21,8 @@ from paddle import inference
 from paddle.base import core
 
 from fuzzsvc.runner.child import backtraces
-from fuzzsvc.runner.child.model import build, read_graph
+from fuzzsvc.runner.child.calls import call_all
+from fuzzsvc.runner.child.model import build, legacy_config, read_graph
 from fuzzsvc.runner.child.pir_passes import registered_name
 from fuzzsvc.runner.logs import RUNNING
 from fuzzsvc.runner.wire import pack, unpack
@@ -62,20 +62,20 @@ def run(request: Request) -> dict[str, Any]:
             ]
         stage = "run"
         os.write(2, f"{RUNNING}\n".encode())
-        calls = []
-        for feeds, fresh_thread in request["runs"]:
-            answers = (call(predictor, feeds) for predictor in predictors)
-            if fresh_thread:
-                with ThreadPoolExecutor(1) as thread:
-                    task = Path(f"/proc/self/task/{thread.submit(get_native_id).result()}")
-                    calls += thread.submit(list, answers).result()
-                while task.exists():  # Python's join returns before C++ destructors have run.
-                    time.sleep(0.0002)
-            else:
-                calls += answers
+        runs = ((_unpacked(feeds), *rest) for feeds, *rest in request["runs"])
+        calls = call_all(predictors, runs)
     except Exception as error:
         return {"stage": stage, "error": f"{type(error).__name__}: {error}"}
-    return {"calls": calls}
+    return {"calls": [list(map(pack, outputs)) for outputs in calls]}
+
+
+def _unpacked(arrays: dict[str, Any]) -> dict[str, Any]:
+    return {name: unpack(each) for name, each in arrays.items()}
+
+
+def legacy_model(request: Request) -> tuple[bytes, bytes]:
+    program = request["program"]
+    return build(program | {"weights": _unpacked(program["weights"])})
 
 
 def forget_primitives() -> None:
@@ -95,7 +95,7 @@ def _onednn_library() -> ctypes.CDLL:
 def saved_model(request: Request) -> Iterator[Callable[[], Any]]:
     """Gives a maker of Configs that load it. Paddle knows a native model by its file's name."""
     if not request["native"]:
-        yield functools.partial(legacy_config, *build(request["program"]), request["pir"])
+        yield functools.partial(legacy_config, *legacy_model(request))
         return
     with tempfile.TemporaryDirectory(dir=".") as folder:
         paths = [Path(folder, name) for name in ("model.json", "model.pdiparams")]
@@ -105,46 +105,9 @@ def saved_model(request: Request) -> Iterator[Callable[[], Any]]:
         yield functools.partial(inference.Config, *map(str, paths))
 
 
-def legacy_config(model: bytes, parameters: bytes, translated: bool = False) -> Any:
-    config = inference.Config()
-    config.set_model_buffer(model, len(model), parameters, len(parameters))
-    if translated:
-        config.enable_new_ir(True)
-        config.enable_new_executor(True)
-    return config
-
-
 def configure(config: Any, request: Request) -> Any:
-    """Changes only what the request needs. Every release has the older `mkldnn` spellings."""
-    if request["onednn"]:
-        # Paddle 3 starts with it on, but lists the legacy passes for it only after this call.
-        if not (request["native"] and config.mkldnn_enabled()):
-            config.enable_mkldnn()
-        if request["precision"] == "bf16":
-            config.enable_mkldnn_bfloat16()
-        if request["precision"] == "int8":
-            config.enable_mkldnn_int8()
-        if request["cache_capacity"] is not None:
-            config.set_mkldnn_cache_capacity(request["cache_capacity"])
-    else:
-        config.disable_mkldnn()
-    if not request["optimised"]:
-        config.switch_ir_optim(False)
-        return config
-    if request["math_threads"] > 1:
-        config.set_cpu_math_library_num_threads(request["math_threads"])
-    if request["memory_optimization"]:
-        config.enable_memory_optim()
-    if not request["pir"]:
-        if request["passes"] is not None:
-            restrict(config, request["passes"])
-        for name in request["extra_passes"]:
-            config.pass_builder().append_pass(name)
-    elif request["onednn"] and request["pir_passes"] is not None:
-        # `delete_pass` does not reach these. A pass that another build lacks is no fault of it.
-        kept = (name for name in request["pir_passes"] if name not in request["deleted"])
-        config.enable_custom_passes(list(filter(None, map(registered_name, kept))), True)
-        config.set_optimization_level(4)  # As a PassTest does: no pass is above it.
+    """Our own statements, which scripts show too, and then the interventions."""
+    exec(request["configuration"], {"config": config, "registered_name": registered_name})
     for name in request["deleted"]:
         config.delete_pass(name)
     if request["pir"] and request["printed"]:
@@ -154,36 +117,19 @@ def configure(config: Any, request: Request) -> Any:
     return config
 
 
-def restrict(config: Any, passes: list[str]) -> None:
-    """With oneDNN off, a copy of a Config forgets `set_passes`, but not `delete_pass`."""
-    for name in set(config.pass_builder().all_passes()) - set(passes):
-        config.delete_pass(name)
-    config.pass_builder().set_passes(passes)
-
-
-def call(predictor: Any, feeds: dict[str, Any]) -> list[Any]:
-    for name in predictor.get_input_names():
-        packed, lod = feeds[name]
-        handle = predictor.get_input_handle(name)
-        handle.copy_from_cpu(unpack(packed))
-        if lod:
-            handle.set_lod(lod)
-    predictor.run()
-    names = predictor.get_output_names()
-    return [pack(predictor.get_output_handle(name).copy_to_cpu()) for name in names]
-
-
 def legacy_graph(request: Request) -> dict[str, Any] | None:
     """The graph after the passes, or just before or after the last use of one of them."""
     try:
-        config = configure(legacy_config(*build(request["program"])), request)
+        config = configure(legacy_config(*legacy_model(request)), request)
         passes = list(config.pass_builder().all_passes())
         if request["pass"]:
             passes = passes[: len(passes) - passes[::-1].index(request["pass"]) - request["before"]]
         with tempfile.TemporaryDirectory(dir=".") as folder:
             config.set_optim_cache_dir(folder)
             config.enable_save_optim_model(True)
-            restrict(config, passes)
+            for name in set(config.pass_builder().all_passes()) - set(passes):
+                config.delete_pass(name)
+            config.pass_builder().set_passes(passes)
             inference.create_predictor(config)
             return read_graph(Path(folder, "_optimized.pdmodel").read_bytes())
     except Exception:
@@ -211,10 +157,14 @@ def run_script(request: Request) -> Any:
     with tempfile.TemporaryDirectory(dir=".") as folder:
         path = Path(folder, "reproduce.py")
         path.write_text(request["script"], encoding="utf-8")
+        del sys.argv[1:]
         try:
             runpy.run_path(str(path), run_name="__main__")
         except SystemExit as ending:
             return ending.code
+        except Exception:  # As the script's own hook for them would.
+            traceback.print_exc()
+            return 2
     return 0
 
 
@@ -228,14 +178,19 @@ def warm_up() -> None:
         "outputs": ["y"],
     }
     for translated in (False, True)[: 1 + (not paddle.__version__.startswith("2."))]:
-        config = legacy_config(*build(program), translated)
-        inference.create_predictor(configure(config, {"onednn": False, "optimised": False}))
+        config = legacy_config(*build(program))
+        config.disable_mkldnn()
+        config.switch_ir_optim(False)
+        if translated:
+            config.enable_new_ir(True)
+            config.enable_new_executor(True)
+        inference.create_predictor(config)
 
 
 ACTIONS = {
     "run": run,
     "legacy_graph": legacy_graph,
-    "model": lambda request: build(request["program"]),
+    "model": legacy_model,
     "describe": describe,
     "script": run_script,
 }

@@ -12,7 +12,6 @@ from paddle.base import core, framework
 from paddle.base.proto import framework_pb2
 
 from fuzzsvc.ir.tensor import TYPE_CODES
-from fuzzsvc.runner.wire import pack
 
 VarType = core.VarDesc.VarType
 SETTERS = {
@@ -37,14 +36,14 @@ def build(program: dict[str, Any]) -> tuple[bytes, bytes]:
         _op(block, "feed", {"X": ["feed"]}, {"Out": [name]}, {"col": column})
     weights = program["weights"]
     if not weights and paddle.__version__.startswith("2."):  # It refuses a model without any.
-        weights = {"unused_weight": pack(np.zeros(1, "float32"))}
+        weights = {"unused_weight": np.zeros(1, "float32")}
     parameters = []
-    for name, (code, shape, content) in sorted(weights.items()):
-        dtype = np.dtype(code).name
+    for name, values in sorted(weights.items()):
+        dtype, shape = values.dtype.name, values.shape
         _variable(block, name, dtype, shape).set_persistable(True)
         header = framework_pb2.VarType.TensorDesc(data_type=TYPE_CODES[dtype], dims=shape)
         parameters += [struct.pack("<IQIi", 0, 0, 0, header.ByteSize())]
-        parameters += [header.SerializeToString(), content]
+        parameters += [header.SerializeToString(), values.tobytes()]
     for op_type, inputs, outputs, attrs in program["ops"]:
         for names in outputs.values():
             for name in names:
@@ -58,6 +57,12 @@ def build(program: dict[str, Any]) -> tuple[bytes, bytes]:
     for column, name in enumerate(program["outputs"]):
         _op(block, "fetch", {"X": [name]}, {"Out": ["fetch"]}, {"col": column})
     return description.serialize_to_string(), b"".join(parameters)
+
+
+def legacy_config(model: bytes, parameters: bytes) -> Any:
+    config = paddle.inference.Config()
+    config.set_model_buffer(model, len(model), parameters, len(parameters))
+    return config
 
 
 def read_graph(model: bytes) -> dict[str, Any]:

@@ -33,13 +33,12 @@ class Backlog:
 
     def add(self, failures: list[Failure]) -> None:
         """All the failures of one program."""
-        self._programs.append(failures)
+        self._programs.append(sorted(failures, key=_urgency))
         self._tally.count(failures[0].member.target, "failed")
         self._count_untriaged(failures, 1)
 
     def triage_next(self) -> Iterator[events.Event]:
-        """The smallest first: it is the quickest, and its trigger may explain the larger ones."""
-        failures = min(self._programs, key=lambda each: len(each[0].program.ops))
+        failures = min(self._programs, key=lambda each: _urgency(each[0]))
         first, target = failures[0], failures[0].member.target
         try:
             yield from self._triage(failures)
@@ -79,6 +78,11 @@ class Backlog:
         self._tally.count(target, "untriaged", change)
         ways = (f"{each.pipeline.name} ({each.verdict.symptom})" for each in failures)
         self._tally["untriaged", target, f"fails on {', '.join(dict.fromkeys(ways))}"] += change
+
+
+def _urgency(failure: Failure) -> tuple[bool, int]:
+    """Default runs first. Then the smallest, which is quickest and may explain larger ones."""
+    return not failure.is_default, len(failure.program.ops)
 
 
 def _events_of(failure: Failure, conclusion: Conclusion, serial: int) -> Iterator[events.Event]:

@@ -207,7 +207,7 @@ class Loop:
             schedule.retire(arm)
             level = "warning" if isinstance(error, NothingToRun) else "error"
             yield events.Notice(level, arm.name, str(error))  # type: ignore[arg-type]
-        screen.novelties, waiting = 0, len(self.checker.backlog)
+        screen.novelties, screen.other_seconds, waiting = 0, 0.0, len(self.checker.backlog)
         yield from self.checker.check(cases)
         sound = [each for each in self.checker.members if each.reference.plain.completed]
         for member in sound[:2]:
@@ -217,7 +217,8 @@ class Loop:
                 )
         arm.reward(behaviours=screen.novelties)
         failures = len(self.checker.backlog) - waiting
-        arm.charge(max(time.monotonic() - started, 0.01), len(cases), failures)
+        seconds = max(time.monotonic() - started, 0.01)
+        arm.charge(seconds, len(cases), failures, screen.other_seconds)
         unjudged = self.checker.unjudged
         has_verdict = any(each.judged for member in sound for each in member.verdicts.values())
         arm.fruitless = 0 if has_verdict else arm.fruitless + len(unjudged)

@@ -16,6 +16,7 @@ HALF_LIFE = 2.0  # Of a reward, in seconds of the target's own time.
 FIRST_TURN, LARGEST_TURN = 8, 512  # In programs.
 TURN_SECONDS = 1.0
 MANY_FAILURES = 0.05
+OTHER_COST = 4.0  # A second on runs that are not default counts as this many.
 MAX_OPEN = 64  # An open test file holds an idle process.
 
 
@@ -41,9 +42,13 @@ class Arm:
         in_time = int(min(TURN_SECONDS, seconds_left / 2) / self.pace)
         return max(FIRST_TURN, min(self.turn_size, in_time))
 
-    def charge(self, seconds: float, programs: int, failures: int) -> None:
+    def charge(
+        self, seconds: float, programs: int, failures: int, other_seconds: float = 0
+    ) -> None:
+        """`other_seconds`, a part of `seconds`, went on runs that are not default."""
         self.bonus *= 0.5 ** (seconds / HALF_LIFE)
-        self.spent += seconds / (self.share * (1 + self.bonus))
+        cost = seconds + (OTHER_COST - 1) * other_seconds
+        self.spent += cost / (self.share * (1 + self.bonus))
         self.pace = seconds / max(programs, 1)
         # Steering learns only between turns, so a target that still fails often gets short ones.
         wanted = programs // 2 if failures > MANY_FAILURES * programs else programs * 2

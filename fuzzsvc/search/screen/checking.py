@@ -21,6 +21,7 @@ from fuzzsvc.search.backlog import Backlog
 from fuzzsvc.search.coverage.corpus import Corpus
 from fuzzsvc.search.coverage.expectations import Expectations
 from fuzzsvc.search.knowledge import Knowledge
+from fuzzsvc.search.screen.reach import Focus
 from fuzzsvc.search.screen.screening import Failure, Member, Screen
 from fuzzsvc.search.screen.steering import Route, Steering
 from fuzzsvc.search.tally import Tally
@@ -62,6 +63,7 @@ class Checker:
         self._sandbox, self._knowledge, self._pipelines = sandbox, knowledge, pipelines
         self._known = KnownCauses()
         self._steering = Steering(self._known, random) if searching else None
+        self._focus = Focus()
         effort = SEARCHING if searching else CHECKING
         self.backlog = Backlog(
             Investigator(
@@ -84,7 +86,7 @@ class Checker:
             self._steering.begin_turn(self.backlog.known_seconds)
         barred = [[self._obstacle(case.program, p) for p in self._pipelines] for _, case in cases]
         routed = [
-            (target, case, self._route(case.program, obstacles))
+            (target, case, self._route(target, case, obstacles))
             for (target, case), obstacles in zip(cases, barred, strict=True)
         ]
         entries = [
@@ -167,11 +169,11 @@ class Checker:
         self._untranslatable.update(lacking)
         return _unloadable(pipeline, f"it has no form for {lacking[0]}" if lacking else reason)
 
-    def _route(self, program: ProgramConfig, barred: list[Obstacle | None]) -> Route:
+    def _route(self, target: str, case: Case, barred: list[Obstacle | None]) -> Route:
         pipelines = [each for each, bar in zip(self._pipelines, barred, strict=True) if not bar]
         if not self._steering:
-            return Route(program, pipelines)
-        return self._steering.route(program, pipelines)
+            return Route(case.program, pipelines)
+        return self._steering.route(case.program, self._focus.pipelines(target, case, pipelines))
 
     def _obstacle(self, program: ProgramConfig, pipeline: Pipeline) -> Obstacle | None:
         """One that is known without a run."""

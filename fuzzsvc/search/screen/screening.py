@@ -17,6 +17,7 @@ from fuzzsvc.runner.sandbox import Sandbox, traces_of
 from fuzzsvc.search.coverage.corpus import Corpus, behaviours_of, modes_of
 from fuzzsvc.search.knowledge import CorpusEntry
 from fuzzsvc.search.screen import batch
+from fuzzsvc.search.screen.reach import is_default
 from fuzzsvc.transform.reshaping import size_of
 
 HISTORY = 4  # Earlier calls of a process that a failure may be blamed on.
@@ -48,6 +49,10 @@ class Failure:
     verdict: Verdict
     history: tuple[ProgramConfig, ...] = ()
 
+    @property
+    def is_default(self) -> bool:
+        return is_default(self.program, self.pipeline)
+
 
 class Screen:
     def __init__(
@@ -60,6 +65,7 @@ class Screen:
         self.sandbox, self.corpus, self.tally, self.stop = sandbox, corpus, tally, stop
         self.discoveries: list[CorpusEntry] = []
         self.novelties = 0
+        self.other_seconds = 0.0  # Spent on runs that are not default.
         self._history: dict[str, deque[ProgramConfig]] = defaultdict(lambda: deque(maxlen=HISTORY))
         self._started, self._locating_seconds = time.monotonic(), 0.0
 
@@ -192,6 +198,7 @@ class Screen:
         self._history[lane].append(program)
         limit = max(each.reference.time_limit(program.predictors) for each in members)
         outcome = self.sandbox.run(program, pipeline, lane=lane, time_limit=limit)
+        self.other_seconds += 0 if is_default(program, pipeline) else outcome.seconds
         for kind, names in (("passes", outcome.passes), ("kernels", outcome.finished_kernels)):
             self.tally.update(("coverage", kind, pipeline.name, name) for name in names)
         for member in members:

@@ -1,0 +1,34 @@
+"""Keeps most of a search on the runs that Paddle 3's users make every day."""
+
+from collections import Counter
+
+from fuzzsvc.formats.native import has_native_form
+from fuzzsvc.ir.case import Case
+from fuzzsvc.ir.pipelines import LEGACY, PIR, Pipeline
+from fuzzsvc.ir.program import ProgramConfig
+from fuzzsvc.runner.configuration import statements
+
+BOTH_EVERY = 4  # One in this many of a target's programs runs on both `legacy` and `pir`.
+
+
+def is_default(program: ProgramConfig, pipeline: Pipeline) -> bool:
+    """Whether the run loads a native model with an untouched `Config`."""
+    native = pipeline == PIR and has_native_form(program)
+    return native and not statements(program, pipeline, "native")
+
+
+class Focus:
+    """A saved model meets one pipeline: `pir` if it is native, and otherwise `legacy`."""
+
+    def __init__(self) -> None:
+        self._programs: Counter[str] = Counter()
+
+    def pipelines(self, target: str, case: Case, possible: list[Pipeline]) -> list[Pipeline]:
+        # A test file has said itself where its programs belong.
+        if case.own_configurations or LEGACY not in possible or PIR not in possible:
+            return possible
+        self._programs[target] += 1
+        if self._programs[target] % BOTH_EVERY == 1:
+            return possible
+        other = LEGACY if has_native_form(case.program) else PIR
+        return [each for each in possible if each != other]

@@ -77,7 +77,7 @@ class Backlog:
         target = failures[0].member.target
         self._tally.count(target, "untriaged", change)
         ways = (f"{each.pipeline.name} ({each.verdict.symptom})" for each in failures)
-        self._tally["untriaged", target, f"fails on {', '.join(dict.fromkeys(ways))}"] += change
+        self._tally["untriaged", target, f"fails on {', '.join(sorted(set(ways)))}"] += change
 
 
 def _urgency(failure: Failure) -> tuple[bool, int]:

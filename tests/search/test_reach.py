@@ -53,13 +53,15 @@ def test_a_target_without_default_runs_gets_a_quarter_of_the_time():
 def test_default_failures_are_triaged_first():
     order = []
     investigator = SimpleNamespace(investigate=lambda *given: order.append(given[:2]) or ())
-    backlog, verdict = Backlog(investigator, Tally()), SimpleNamespace(symptom="error")
+    tally, verdict = Tally(), SimpleNamespace(symptom="error")
+    backlog = Backlog(investigator, tally)
     for program in (OLD, NATIVE):
         member = Member(program, "ours", [LEGACY, PIR])
         backlog.add([Failure(member, program, each, verdict) for each in member.pipelines])
     while backlog:
         list(backlog.triage_next())
     assert order == [(NATIVE, PIR), (NATIVE, LEGACY), (OLD, LEGACY), (OLD, PIR)]
+    assert not any(count for key, count in tally.items() if "untriaged" in key)
 
 
 def test_native_programs_share_no_batch_with_translated_ones(sandbox, monkeypatch):

@@ -7,6 +7,8 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, DirectoryPath, Field, HttpUrl
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
+from fuzzsvc.ir.pipelines import Reach
+
 
 def _split_at(separator: str | None) -> BeforeValidator:
     def split(value: Any) -> Any:
@@ -36,6 +38,8 @@ class Settings(BaseSettings):
     builds_folder: Path = Field(default_factory=lambda: Path.home() / ".local/share/fuzzsvc/builds")
     # Apprise addresses, which may hold commas, so spaces part them.
     notify_urls: Annotated[tuple[str, ...], NoDecode, _split_at(None)] = ()
+    # Digests leave out the findings whose reach is narrower than this.
+    notify_reach: Annotated[Reach, BeforeValidator(str.lower)] = "legacy-model"
     # Where people reach the dashboard. With it, every request needs a token.
     public_url: WebAddress | None = None
     # A worker silent for this many seconds loses its shard. It reports every second.

@@ -24,6 +24,9 @@ from fuzzsvc.report.ordinariness import TABLE, OpCounts, Table, condition_key
 from fuzzsvc.transform.edits import producers_of
 from fuzzsvc.triage.conditions import PROGRAM, conditions_of
 
+# With weights for its other operands, the predictor folds such an op into the one before. Whatever
+# reads its result then reads that op's.
+FOLDED = ("elementwise_add", "batch_norm")
 UNDECLARED = pir_import._Op("undeclared", [], {})
 
 
@@ -53,9 +56,14 @@ def read(path: Path) -> ProgramConfig:
 
 def features(program: ProgramConfig) -> Iterator[tuple[str, ...]]:
     names = [op_name(op.type) for op in program.ops]
-    for name, producers in zip(names, producers_of(program), strict=True):
-        yield (name,)
-        yield from ((names[each], "readers", name) for each in producers)
+    constants, sources = set(program.weights), list[set[int]]()
+    for index, (op, producers) in enumerate(zip(program.ops, producers_of(program), strict=True)):
+        yield (names[index],)
+        before = {source for each in producers for source in sources[each]}
+        yield from ((names[each], "readers", names[index]) for each in before)
+        varying = [name for name in op.reads() if name not in constants]
+        constants.update(() if varying else op.writes())
+        sources.append({index} | (before if op.type in FOLDED and len(varying) == 1 else set()))
     for each in conditions_of(program):
         if each.op != PROGRAM:
             yield names[each.op], "conditions", condition_key(each)

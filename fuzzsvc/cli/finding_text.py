@@ -18,8 +18,11 @@ def print_detail(finding: FindingDetail) -> None:
     facts = [
         ("state", [finding.state, finding.severity, *filter(None, [finding.link])]),
         ("duplicate of", finding.duplicate_of),
+        ("reach", f"{diagnosis.reach}. {wording.reach(diagnosis)}"),
+        ("breaks", finding.models),
         ("trigger", "; ".join(diagnosis.trigger)),
         ("how often", wording.frequency(diagnosis.cause)),
+        ("how ordinary", wording.ordinariness(finding.ordinariness)),
         ("blame", printing.blame(finding)),
         *((f"site on {name}", _site(each.site)) for name, each in diagnosis.cause.culprits.items()),
         ("source", finding.site.url),
@@ -36,6 +39,8 @@ def print_detail(finding: FindingDetail) -> None:
     ]
     print(printing.harmless(f"#{finding.id} {diagnosis.title}"))
     printing.table(["", ""], [fact for fact in facts if fact[1]])
+    if diagnosis.layer:
+        print(f"\n{diagnosis.layer}", end="")
     print()
     print_matrices([finding])
 
@@ -71,9 +76,16 @@ def releases(finding: FindingSummary) -> str:
 
 
 def markdown_table(findings: Sequence[FindingSummary]) -> str:
-    lines = ["| Id | Fault | Symptoms | Pipelines | Blame | Releases |", "|---" * 6 + "|"]
+    lines = ["| Id | Fault | Reach | Symptoms | Pipelines | Blame | Releases |", "|---" * 7 + "|"]
     for each in findings:
-        cells = (each.id, each.title, each.symptoms, each.pipelines, printing.blame(each))
+        cells = (
+            each.id,
+            each.title,
+            each.reach,
+            each.symptoms,
+            each.pipelines,
+            printing.blame(each),
+        )
         texts = (" ".join(printing.cell(value).split()) for value in (*cells, releases(each)))
         lines.append("| " + " | ".join(MARKUP.sub(r"\\\g<0>", text) for text in texts) + " |")
     return printing.harmless("\n".join(lines))

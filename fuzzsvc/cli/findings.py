@@ -24,6 +24,7 @@ States = Annotated[
 def list_findings(
     words: Annotated[list[str] | None, Argument(help="Words that must all occur.")] = None,
     states: States = None,
+    reach: Annotated[str | None, Option(help="default, opt-in or legacy-model.")] = None,
     symptom: str | None = None,
     pipeline: str | None = None,
     build: str | None = None,
@@ -37,7 +38,7 @@ def list_findings(
     ] = "rank",
     as_json: options.Json = False,
 ) -> None:
-    """List findings, silent wrong values first."""
+    """List findings, with those that hit most of Paddle 3's users first."""
     given = dict(locals())
     from fuzzsvc.cli import printing, stored
     from fuzzsvc.store.findings import findings
@@ -53,8 +54,10 @@ def list_findings(
     if as_json:
         print(json_text(listed, indent=2))
         return
-    rows = [(f.id, f.state, f.symptoms, f.pipelines, f.occurrences, f.title) for f in listed]
-    printing.table(["Id", "State", "Symptoms", "Pipelines", "Hits", "Title"], rows)
+    rows = [
+        (f.id, f.state, f.reach, f.symptoms, f.pipelines, f.occurrences, f.title) for f in listed
+    ]
+    printing.table(["Id", "State", "Reach", "Symptoms", "Pipelines", "Hits", "Title"], rows)
 
 
 @app.command()
@@ -76,14 +79,14 @@ def show(finding_id: Id, variant: Variant = None, as_json: options.Json = False)
 def export(
     finding_id: Id,
     form: Annotated[
-        Literal["script", "program", "test", "model", "issue"], Option("--format")
+        Literal["script", "program", "test", "passtest", "model", "issue"], Option("--format")
     ] = "script",
     output: Annotated[
         Path | None, Option("--output", "-o", dir_okay=False, help="Default: standard output.")
     ] = None,
     variant: Variant = None,
 ) -> None:
-    """Write a finding's script, program JSON, pytest test, saved model (zip) or issue Markdown."""
+    """Write a finding's script, program JSON, unittest, PassTest, model (zip) or issue Markdown."""
     from fuzzsvc.cli import stored
     from fuzzsvc.cli.errors import BadInput
     from fuzzsvc.report import exports
@@ -101,9 +104,13 @@ def export(
             "script": lambda: diagnosis.script,
             "program": lambda: json_text(diagnosis.program, indent=2) + "\n",
             "test": lambda: exports.regression_test(diagnosis),
+            "passtest": lambda: exports.pass_test(diagnosis),
             "issue": lambda: exports.issue_markdown(diagnosis),
         }
-        content = writers[form]().encode(errors="backslashreplace")
+        try:
+            content = writers[form]().encode(errors="backslashreplace")
+        except exports.NotOffered as error:
+            raise BadInput(str(error)) from None
     if output:
         output.write_bytes(content)
     else:

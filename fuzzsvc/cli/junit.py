@@ -93,6 +93,7 @@ def _details(finding: ReportedFinding) -> str:
     return "\n".join(
         [
             f"{standing(finding)} {_headline(finding)}",
+            f"reach: {finding.reach}",
             f"symptoms: {', '.join(finding.symptoms)}",
             f"pipelines: {', '.join(finding.pipelines)}",
             f"blame: {', '.join(finding.blame.passes or finding.blame.ops)}",

@@ -108,7 +108,7 @@ def _print_report(job: JobDetail, verdict: JobVerdict) -> None:
         lines = [
             f"#{finding.id} [{printing.standing(finding)}] {finding.title}",
             f"{', '.join(finding.symptoms)} on {', '.join(finding.pipelines)};"
-            f" blame: {printing.blame(finding)}",
+            f" reach: {finding.reach}; blame: {printing.blame(finding)}",
             f"hit by: {printing.first_few(list(finding.targets))}" if finding.targets else "",
             *(
                 f"workaround on {name}: {line}"

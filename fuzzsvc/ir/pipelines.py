@@ -10,6 +10,10 @@ PIPELINES: tuple[PipelineName, ...] = get_args(PipelineName)
 DEFAULT_PIPELINES: tuple[PipelineName, ...] = ("legacy", "pir")
 # What a predictor is given: a `.pdmodel`, a Paddle 3 `.json`, or a `.pdmodel` to turn into PIR.
 ModelFormat = Literal["legacy", "native", "translated"]
+# What it takes to meet a fault, widest first: the public API, `paddle.jit.save` and an untouched
+# Config; also a call on that Config; or a `.pdmodel`.
+Reach = Literal["default", "opt-in", "legacy-model"]
+REACHES: tuple[Reach, ...] = get_args(Reach)
 
 
 @dataclass(frozen=True, slots=True)

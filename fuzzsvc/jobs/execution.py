@@ -8,6 +8,7 @@ from pathlib import Path
 
 from fuzzsvc.ir.reading import from_json
 from fuzzsvc.jobs.recorder import Recorder
+from fuzzsvc.report.retest import retest
 from fuzzsvc.runner.sandbox import Sandbox
 from fuzzsvc.search.loop import fuzz
 from fuzzsvc.search.plan import Plan
@@ -17,7 +18,6 @@ from fuzzsvc.store.jobs import shards
 from fuzzsvc.store.jobs.campaigns import derived_seed
 from fuzzsvc.store.models import JobItem, Shard, Variant
 from fuzzsvc.triage.diagnosis import Diagnosis
-from fuzzsvc.triage.replay import replay
 
 
 def plan_of(shard: Shard, target_folders: tuple[Path, ...]) -> Plan:
@@ -56,7 +56,7 @@ class Execution:
                 return
             item, diagnosis = self._item(shard.job_id, position)
             if item.variant_id and diagnosis:
-                self.recorder.replays(item.variant_id, replay(diagnosis, self.sandbox))
+                self.recorder.replays(item.variant_id, retest(diagnosis, self.sandbox))
                 continue
             programs = ((item.names[0], from_json(item.program)),)
             judging = replace(plan, programs=programs, duration=seconds_left)

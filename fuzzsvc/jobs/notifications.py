@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from fuzzsvc.ir.pipelines import REACHES
 from fuzzsvc.settings import Settings
 from fuzzsvc.store.database import Database, now
 from fuzzsvc.store.errors import Invalid
@@ -64,7 +65,9 @@ def send(database: Database, settings: Settings, job_id: int) -> bool:
 
     with database.read() as session:
         job = session.get_one(Job, job_id)
-        title, body = digest(session, job, settings.public_url)
+        title, body = digest(session, job, settings)
+    if not body:
+        return True
     delivered = set(job.digest_sent)
     for position, url in enumerate(settings.notify_urls):
         if position in delivered:
@@ -78,16 +81,19 @@ def send(database: Database, settings: Settings, job_id: int) -> bool:
     return delivered >= set(range(len(settings.notify_urls)))
 
 
-def digest(session: Session, job: Job, public_url: str | None) -> tuple[str, str]:
+def digest(session: Session, job: Job, settings: Settings) -> tuple[str, str]:
+    """Its title and its body, which is empty if nothing has the wanted reach."""
+    public_url, wanted = settings.public_url, REACHES[: REACHES.index(settings.notify_reach) + 1]
     campaign = session.get(Campaign, job.campaign_id) if job.campaign_id else None
     totals, lines = [], []
     for change in ("regressed", "new", "fixed"):
-        if findings := reports.changed(session, job, change):
+        findings = [each for each in reports.changed(session, job, change) if each.reach in wanted]
+        if findings:
             totals.append(f"{len(findings)} {change}")
             lines += ["", f"{change.capitalize()}:"]
         for finding in findings[:MAX_LINES]:
             link = f" {public_url}/findings/{finding.id}" if public_url else ""
-            lines.append(f"#{finding.id} {finding.title}{link}")
+            lines.append(f"#{finding.id} [{finding.reach}] {finding.title}{link}")
         if len(findings) > MAX_LINES:
             lines.append(f"and {len(findings) - MAX_LINES} more")
     source = f"{campaign.name}, job {job.id}" if campaign else f"job {job.id}"

@@ -16,13 +16,31 @@ from fuzzsvc.triage.cause import Site
 from fuzzsvc.triage.diagnosis import Diagnosis
 
 
+class NotOffered(LookupError):
+    """Nothing in this form was seen to show the fault."""
+
+
 def regression_test(diagnosis: Diagnosis) -> str:
     """A `unittest` case that fails while the fault shows."""
     return unit_test(diagnosis.script)
 
 
+def pass_test(diagnosis: Diagnosis) -> str:
+    """A `PassTest` that fails while the fault shows. Raises NotOffered."""
+    if diagnosis.pass_test:
+        return diagnosis.pass_test
+    culprit = diagnosis.cause.culprits.get("pir")
+    if not (culprit and culprit.passes):
+        reason = "no PIR pass has a part in it"
+    elif not diagnosis.layer:
+        reason = "no Paddle 3 model is known to show it"
+    else:
+        reason = "its passes show it only within a predictor"
+    raise NotOffered(f"this finding has no PassTest, since {reason}; take its `test`")
+
+
 def saved_model(diagnosis: Diagnosis) -> bytes:
-    """A zip of the model's two files, and the inputs of each run as .npy files."""
+    """A zip of the script's model, and the inputs of each run as .npy files."""
     document = diagnosis.nearby_program or diagnosis.program
     program = with_plain_names(from_json(document))
     content = io.BytesIO()
@@ -42,17 +60,20 @@ def issue_markdown(diagnosis: Diagnosis) -> str:
     environment, blame = diagnosis.environment, diagnosis.blame
     cause = diagnosis.cause
     facts = {
+        "Reach": _text(wording.reach(diagnosis)),
         "When": "; ".join(map(_text, diagnosis.trigger)),
         "How often": wording.frequency(cause),
         **{f"Site on {name}": _site(each.site) for name, each in cause.culprits.items()},
         "oneDNN": "not to blame: it also fails with oneDNN off" * blame.onednn_innocent,
-        "Ops that show it": ", ".join(map(_text, diagnosis.affected_ops)),
+        "Ops that show it": ", ".join(map(_text, wording.op_names(cause, diagnosis.affected_ops))),
         "Nearest passing program": _text(diagnosis.nearest_passing_change or ""),
         "Reproduces": f"in {diagnosis.reproductions} of {diagnosis.attempts} fresh processes",
         "Right with": diagnosis.curing_instruction_set
         and f"`ONEDNN_MAX_CPU_ISA={diagnosis.curing_instruction_set}`",
     }
     parts = [f"# {_text(diagnosis.title)}", "### Describe the Bug"]
+    if diagnosis.layer:
+        parts.append(_fenced(diagnosis.layer, "python"))
     parts.append("\n".join(f"- **{name}:** {text}" for name, text in facts.items() if text))
     for evidence in diagnosis.evidence:
         parts.append(f"**On {evidence.pipeline}:** {_text(evidence.summary)}")

@@ -27,7 +27,7 @@ def shared_conditions(shown: Cause, causes: Sequence[Cause]) -> list[Condition]:
 
 def with_workarounds(diagnosis: Diagnosis, workarounds: Mapping[str, str | None]) -> Diagnosis:
     """In place of the variant's own, which may not cure the others."""
-    if not diagnosis.cause.tested:
+    if not (diagnosis.cause.tested or diagnosis.layer):
         return diagnosis  # Release 0.1.0 wrote the variant's own into its script.
     evidence = [
         each.model_copy(update={"workaround": workarounds.get(each.pipeline)})

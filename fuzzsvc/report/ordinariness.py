@@ -46,8 +46,7 @@ def ordinariness(cause: Cause) -> float:
     choices = [_counts_of(op, cause.handover) for op in cause.ops]
     needs = {*cause.conditions, *cause.preconditions}
     # A pattern is at most as common as its rarest part.
-    holders = min(_holders(cause, choices))
-    shares = [_share(holders, total), _share(cause.failed, cause.tried)]
+    shares = [min(_parts(cause, choices, total)), _share(cause.failed, cause.tried)]
     # An export does not say how its predictor is used, so nothing is known of these.
     shares += [_share(0, 0) for each in needs if each.op == PROGRAM]
     for index, ops in enumerate(choices):
@@ -63,12 +62,16 @@ def _counts_of(op: TriggerOp, handover: bool) -> dict[str, OpCounts]:
     return {name: table().ops.get(name, OpCounts()) for name in names}
 
 
-def _holders(cause: Cause, choices: list[dict[str, OpCounts]]) -> Iterator[int]:
-    for op, readers in zip(cause.ops, choices, strict=True):
-        yield max(each.count for each in readers.values())
+def _parts(cause: Cause, choices: list[dict[str, OpCounts]], total: int) -> Iterator[float]:
+    """The share of each op, and of each pair of an op and its reader."""
+    own = [_share(max(each.count for each in ops.values()), total) for ops in choices]
+    yield from own
+    for reader, op in enumerate(cause.ops):
         for producer in op.producers:
-            pairs = ((each, name) for each in choices[producer].values() for name in readers)
-            yield max(each.readers.get(name, 0) for each, name in pairs)
+            counts = (each.readers for each in choices[producer].values())
+            most = max(each.get(name, 0) for each in counts for name in choices[reader])
+            # A pair that was never seen is the rarer, the rarer its ops are.
+            yield _share(most, total) * (1 if most else own[producer] * own[reader])
 
 
 def _conditions_share(keys: list[str], ops: list[OpCounts], total: int) -> float:

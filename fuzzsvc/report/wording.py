@@ -5,6 +5,7 @@ from itertools import takewhile
 
 import numpy as np
 
+from fuzzsvc.ir.pipelines import Reach
 from fuzzsvc.ir.tensor import Array
 from fuzzsvc.ops.catalog import DECLARATIONS
 from fuzzsvc.oracles.values import Symptom, Verdict, distance, error_line
@@ -14,6 +15,7 @@ from fuzzsvc.runner.sandbox import POISON
 from fuzzsvc.transform.reshaping import LARGE
 from fuzzsvc.triage.cause import Cause, Site
 from fuzzsvc.triage.conditions import PROGRAM, Condition, Kind
+from fuzzsvc.triage.diagnosis import Diagnosis
 from fuzzsvc.triage.explain import SHAPE_KINDS, VAGUE_KINDS
 
 VERBS: dict[Symptom, str] = {
@@ -60,6 +62,12 @@ CLAUSES: dict[Kind, str] = {
     "constant": "every operand is a weight",
     "shared-operand": "an operand is used twice",
 }
+REACHES: dict[Reach, str] = {
+    "default": "The public API, paddle.jit.save and an untouched Config show it.",
+    "opt-in": "The public API and paddle.jit.save show it, with a setting of the Config.",
+    "legacy-model": "It takes a .pdmodel: no Paddle 3 model is known to show it.",
+}
+RAREST_STATED = 1e-3
 UNNAMED: dict[Kind, str] = {"rank": "the input", "data-type": "the data type", "trait": ""}
 SWITCHES = {"True": "set", "False": "off"}
 UNWRITTEN = np.frombuffer(bytes([POISON ^ 0xFF] * 4), "float32")[0]
@@ -149,6 +157,23 @@ def frequency(cause: Cause) -> str:
     if cause.failed == cause.tried:
         return f"It always failed: in all {cause.tried} fresh programs that {which}."
     return f"It failed in {cause.failed} of {cause.tried} fresh programs that {which}."
+
+
+def reach(diagnosis: Diagnosis) -> str:
+    """Who can meet it."""
+    if diagnosis.reach == "legacy-model" and not diagnosis.cause.tested:
+        return "It has been shown only with a .pdmodel. A retest tries it as a Paddle 3 model."
+    return REACHES[diagnosis.reach]
+
+
+def ordinariness(share: float) -> str:
+    if share < RAREST_STATED:
+        return (
+            f"Fewer than 1 in {1 / RAREST_STATED:,.0f} real architectures are expected to meet it."
+        )
+    if share > 0.5:
+        return "Most real architectures are expected to meet it."
+    return f"About 1 in {float(f'{1 / share:.1g}'):,.0f} real architectures is expected to meet it."
 
 
 def site_name(site: Site) -> str:

@@ -7,7 +7,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
-from fuzzsvc.ir.pipelines import DEFAULT_PIPELINES, PIPELINES
+from fuzzsvc.ir.pipelines import DEFAULT_PIPELINES, PIPELINES, REACHES
 from fuzzsvc.report import wording as fault_wording
 from fuzzsvc.resources import resource_folder
 from fuzzsvc.server import static, wording
@@ -33,6 +33,7 @@ templates.globals |= {
     "DEFAULT_PIPELINES": DEFAULT_PIPELINES,
     "REPLACEABLE": decisions.REPLACEABLE,
     "DEFAULT_CHECK_DURATION": requests.DEFAULT_CHECK_DURATION,
+    "REACHES": REACHES,
     "SEVERITIES": get_args(requests.Severity),
 }
 templates.filters |= {
@@ -45,6 +46,8 @@ templates.filters |= {
     "time_labels": wording.time_labels,
     "in_zone": wording.in_zone,
     "frequency": fault_wording.frequency,
+    "reach": fault_wording.reach,
+    "ordinariness": fault_wording.ordinariness,
     "listing": fault_wording.listing,
     "source_name": fault_wording.source_name,
     "python": highlight.python,

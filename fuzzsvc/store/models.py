@@ -55,7 +55,7 @@ class Finding(Base):
 
 
 class Tag(Base):
-    """A value that findings are filtered by: symptom, pipeline, build, pass, op or precision."""
+    """A value that findings are filtered by, of one of `findings.TAG_KINDS`."""
 
     __tablename__ = "tags"
 

@@ -15,10 +15,13 @@ from fuzzsvc.store.requests import FindingQuery, FindingState, JobQuery, JobStat
 from fuzzsvc.store.views import FindingSummary, JobSummary, View, WorkerView
 
 MOST_NEWS = 8
+WORST = FindingQuery(state=["open"], reach="default", limit=5)
 MOST_JOBS = 5  # Of those queued, and of those that have ended.
 
 
 class Overview(View):
+    worst: list[FindingSummary]  # The first of the open findings that an untouched Config shows.
+    worst_total: int
     since: datetime | None  # When the last campaign run to end had started. None: there was none.
     news: list[FindingSummary]  # The first of those that became new or regressed since then.
     news_total: int
@@ -39,7 +42,7 @@ def overview(session: Session) -> Overview:
         .order_by(Job.id.desc())
         .limit(1)
     )
-    news = findings.search(session, news_query(since))
+    worst, news = (findings.search(session, query) for query in (WORST, news_query(since)))
     running, queued, automatic = (
         jobs.search(session, query)
         for query in (
@@ -51,6 +54,8 @@ def overview(session: Session) -> Overview:
     listed = Job.origin != "automatic"
     ended = select(Job).where(listed, Job.finished_at.is_not(None)).order_by(Job.id.desc())
     return Overview(
+        worst=worst.items,
+        worst_total=worst.total,
         since=since,
         news=news.items,
         news_total=news.total,

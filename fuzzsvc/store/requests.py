@@ -13,7 +13,7 @@ from pydantic import (
     model_validator,
 )
 
-from fuzzsvc.ir.pipelines import PipelineName
+from fuzzsvc.ir.pipelines import PipelineName, Reach
 from fuzzsvc.ir.program import Precision
 from fuzzsvc.ir.schema import LowerCase
 from fuzzsvc.oracles.values import Symptom
@@ -164,6 +164,7 @@ class FindingQuery(Paging):
         default=[], description="Default: all but duplicate."
     )
     severity: Severity | None = None
+    reach: Reach | None = None
     symptom: Symptom | None = None
     pipeline: Name | None = None
     build: Name | None = None
@@ -173,7 +174,7 @@ class FindingQuery(Paging):
     job: Id | None = None
     campaign: Id | None = None
     since: AwareDatetime | None = Field(default=None, description="In its state since then.")
-    sort: FindingSort = Field(default="rank", description="`rank` puts silent wrong values first.")
+    sort: FindingSort = Field(default="rank", description="`rank` puts first what hits most users.")
 
     model_config = ConfigDict(populate_by_name=True)
 

@@ -6,6 +6,7 @@ from typing import Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
+from fuzzsvc.ir.pipelines import Reach
 from fuzzsvc.oracles.values import Symptom
 from fuzzsvc.store.requests import (
     CommandTemplate,
@@ -60,6 +61,9 @@ class FindingSummary(View):
     title: str
     state: FindingState
     severity: Severity
+    reach: Reach  # The widest of its variants'.
+    models: list[str]  # The watched models that it breaks.
+    ordinariness: float  # The share of real architectures that are expected to meet it.
     symptoms: list[Symptom]
     pipelines: list[str]
     site: Site
@@ -102,6 +106,7 @@ class MatrixRow(View):
 class VariantView(View):
     id: int
     title: str
+    reach: Reach
     symptoms: list[Symptom]
     pipelines: list[str]
     trigger: list[str]

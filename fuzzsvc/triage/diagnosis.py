@@ -1,17 +1,14 @@
 """What triage knows about one failure. The store keeps this as JSON, so change it with care."""
 
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from fuzzsvc.ir.pipelines import Reach
 from fuzzsvc.oracles.values import Symptom
 from fuzzsvc.triage.cause import Cause
 
 ProgramJson = dict[str, Any]
-# Widest first. The public API and `paddle.jit.save` show it with an untouched Config; or with a
-# call on it; or it takes a `.pdmodel`.
-Reach = Literal["default", "opt-in", "legacy-model"]
-REACHES: tuple[Reach, ...] = get_args(Reach)
 
 
 class Environment(BaseModel):
@@ -81,7 +78,7 @@ class Reproduction(BaseModel):
     reach: Reach = "legacy-model"
     script: str
     layer: str | None = (
-        None  # The script's `nn.Layer` with its inputs, unless it has a legacy model.
+        None  # The script's `nn.Layer` and input specs, unless it has a legacy model.
     )
     pass_test: str | None = None  # For Paddle's tests of PIR passes.
     saved_model: dict[str, str] = {}  # File name to its contents, in base64.
@@ -118,3 +115,4 @@ class Replay(BaseModel):
     attempts: int = 0
     failures: int = 0
     environment: Environment
+    widened: Diagnosis | None = None  # The same, if a script in the public API now shows the fault.

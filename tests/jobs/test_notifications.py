@@ -56,6 +56,22 @@ def test_one_digest_per_run_and_none_for_known_findings(database, destination):
     )
 
 
+def test_a_digest_gives_each_reach_and_can_leave_out_the_narrower(database, destination):
+    with database.write() as session:
+        job = new_job(session)
+        for op, reach in (("relu", "legacy-model"), ("tanh", "opt-in")):
+            recording.place(session, job, make_diagnosis(op, reach=reach), Causes())
+        jobs.finish(session, job, "done")
+    record(database, make_diagnosis("sqrt", reach="legacy-model"))
+    notifications.send_due(database, Settings(notify_urls=destination.url, notify_reach="Opt-in"))
+    [(_, digest)] = destination.received
+    assert "1 new" in digest["title"]
+    assert digest["message"].splitlines() == [
+        "New:",
+        "#2 [opt-in] tanh fails when its input has rank 1",
+    ]
+
+
 def test_only_the_destination_that_was_down_is_tried_again(database, destination, monkeypatch):
     monkeypatch.setattr(notifications, "RETRY", timedelta(0))
     settings = Settings(notify_urls=f"{destination.url}/a {destination.url}/b")

@@ -93,10 +93,8 @@ def test_each_export_is_a_file_of_its_kind(client):
     diagnosis = make_diagnosis("tanh", "crash")
     assert export("script").text == diagnosis.script
     assert client.post("/api/jobs/files", files={"programs": export("program").content}).is_success
-    assert any(
-        getattr(node, "name", "").startswith("test_")
-        for node in ast.parse(export("test").text).body
-    )
+    assert ast.unparse(ast.parse(export("test").text).body[-2].bases[0]) == "unittest.TestCase"
+    assert "no PIR pass" in client.get("/api/findings/2/passtest").json()["detail"]
     assert zipfile.ZipFile(io.BytesIO(export("model").content)).namelist()
     assert "tanh" in export("issue").text
 

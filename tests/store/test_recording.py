@@ -95,7 +95,7 @@ def test_filters_search_and_order(database):
         ({"build": "3.0.0"}, [2]),
         ({"precision": "bf16"}, []),
         ({"job": 4}, [1]),
-        ({"state": ["open"], "severity": "high"}, [2]),
+        ({"state": ["open"], "severity": "low"}, []),
         ({"q": "RANK  tanh"}, [1]),
         ({"q": "#2"}, [2]),
     ]

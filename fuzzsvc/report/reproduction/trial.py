@@ -44,10 +44,11 @@ def reproduce_in_public(program: ProgramConfig, fault: Fault, title: str) -> Rep
     # It has another yardstick than triage had, so it must also fail in the same way.
     if not _shows(script, [fault], fault.signature.kind):
         return None
+    source = to_source(program)
     return Reproduction(
         reach="opt-in" if statements(program, pipeline, "native") else "default",
         script=script,
-        layer=to_source(program).text,
+        layer=f"{source.layer}\n\n{source.specs}\n",
         pass_test=_pass_test(program, fault, claim),
         saved_model=_saved_model(program, fault, PIR),
     )

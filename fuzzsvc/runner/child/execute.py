@@ -161,7 +161,7 @@ def run_script(request: Request) -> Any:
         try:
             runpy.run_path(str(path), run_name="__main__")
         except SystemExit as ending:
-            return ending.code
+            return ending.code or 0
         except Exception:  # As the script's own hook for them would.
             traceback.print_exc()
             return 2

@@ -12,6 +12,7 @@ from fuzzsvc.report import exports
 from fuzzsvc.server.api.findings import VariantId
 from fuzzsvc.server.routing import Route, RowId, TheService, download
 from fuzzsvc.store.columns import printable
+from fuzzsvc.store.errors import NotFound
 from fuzzsvc.store.findings import findings
 from fuzzsvc.store.requests import FindingQuery
 from fuzzsvc.store.views import FindingSummary, json_text
@@ -19,8 +20,12 @@ from fuzzsvc.triage.diagnosis import Diagnosis
 
 router = APIRouter(prefix="/api/findings", tags=["Exports"], route_class=Route)
 
+# Columns keep their places, so newer ones go last.
+LAST_COLUMNS = ["reach", "models", "ordinariness"]
 COLUMNS = [
-    name for name in FindingSummary.model_fields if name not in ("blame", "site", "workarounds")
+    name
+    for name in FindingSummary.model_fields
+    if name not in ("blame", "site", "workarounds", *LAST_COLUMNS)
 ]
 BLAME_COLUMNS = ["blamed_passes", "blamed_ops", "site", "source"]
 
@@ -38,7 +43,9 @@ def export_findings_as_csv(
     text = io.StringIO()
     text.write("\ufeff")
     writer = csv.writer(text)
-    writer.writerow(COLUMNS + BLAME_COLUMNS + [f"workaround_{name}" for name in PIPELINES])
+    writer.writerow(
+        COLUMNS + BLAME_COLUMNS + [f"workaround_{name}" for name in PIPELINES] + LAST_COLUMNS
+    )
     with service.database.read() as session:
         for finding in findings.every(session, query):
             values = [getattr(finding, name) for name in COLUMNS]
@@ -48,7 +55,9 @@ def export_findings_as_csv(
                 finding.site.name,
                 finding.site.source,
             ]
-            writer.writerow(map(_cell, [*values, *map(finding.workarounds.get, PIPELINES)]))
+            values += map(finding.workarounds.get, PIPELINES)
+            values += [getattr(finding, name) for name in LAST_COLUMNS]
+            writer.writerow(map(_cell, values))
     return download(text.getvalue(), "text/csv", "findings.csv")
 
 
@@ -76,7 +85,10 @@ def _offer(
     def export(id: RowId, service: TheService, variant: VariantId = None) -> Response:
         with service.database.read() as session:
             diagnosis = findings.diagnosis(session, id, variant)
-        return download(write(diagnosis), media_type, name.format(id))
+        try:
+            return download(write(diagnosis), media_type, name.format(id))
+        except exports.NotOffered as error:
+            raise NotFound(str(error)) from None
 
 
 _offer("script", "Standalone script", lambda one: one.script, "text/x-python", "finding_{}.py")
@@ -84,5 +96,6 @@ _offer(
     "program", "Program", lambda one: json_text(one.program), "application/json", "finding_{}.json"
 )
 _offer("test", "Regression test", exports.regression_test, "text/x-python", "test_finding_{}.py")
+_offer("passtest", "PassTest", exports.pass_test, "text/x-python", "test_finding_{}_pass.py")
 _offer("model", "Saved model", exports.saved_model, "application/zip", "finding_{}_model.zip")
 _offer("issue", "Text for an issue", exports.issue_markdown, "text/markdown", "finding_{}.md")

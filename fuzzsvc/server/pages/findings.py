@@ -14,6 +14,7 @@ from fuzzsvc.server.rendering import render
 from fuzzsvc.server.routing import PageRoute, RowId, TheService
 from fuzzsvc.store.errors import NotFound
 from fuzzsvc.store.requests import MAX_PAGE, FindingQuery, Paging
+from fuzzsvc.store.views import FindingDetail
 from fuzzsvc.triage.diagnosis import Evidence, ProgramJson
 
 router = APIRouter(route_class=PageRoute)
@@ -75,10 +76,18 @@ def finding_page(
         passing=_drawing(diagnosis.nearest_passing),
         rewrites=rewrites,
         culprits=_agreeing(culprits),
-        workarounds=_agreeing(finding.workarounds),
+        workarounds=_agreeing({name: _workaround(finding, name) for name in finding.workarounds}),
         alike=_alike,
         retests=findings.list_open_retests(id, service),
     )
+
+
+def _workaround(finding: FindingDetail, pipeline: str) -> tuple[str | None, bool]:
+    """The one for all variants, or else the shown one's own; and whether it is the latter."""
+    culprit = finding.diagnosis.cause.culprits.get(pipeline)
+    if finding.workarounds[pipeline] or not (culprit and culprit.workarounds):
+        return finding.workarounds[pipeline], False
+    return culprit.workarounds[0].statement, True
 
 
 def _agreeing(by_pipeline: Mapping[str, Value]) -> list[tuple[Value, list[str]]]:

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Request, Response
 from fuzzsvc.server.api import findings, status
 from fuzzsvc.server.rendering import render
 from fuzzsvc.server.routing import PageRoute, TheService
-from fuzzsvc.store.overview import news_query
+from fuzzsvc.store.overview import WORST, news_query
 from fuzzsvc.store.requests import Name
 
 router = APIRouter(route_class=PageRoute)
@@ -24,6 +24,7 @@ def overview_page(request: Request, service: TheService) -> Response:
         "overview.html",
         overview=overview,
         news_filters=urlencode(filters, doseq=True),
+        worst_trail=findings.list_finding_ids(WORST, service),
         trail=findings.list_finding_ids(news, service),
     )
 

@@ -62,7 +62,7 @@ def _set(session: Session, finding: Finding, fields: dict[str, Any], actor: str 
         history.note(session, finding, "link", link or "Removed the link", actor)
     if severity != finding.chosen_severity:
         finding.chosen_severity, finding.severity = severity, severity or finding.severity
-        text = f"Severity {severity or 'follows the symptoms'}"
+        text = f"Severity {severity or 'follows who is hit'}"
         history.note(session, finding, "severity", text, actor)
     if state != finding.state:
         history.note(session, finding, "state", f"From {finding.state} to {state}", actor)

@@ -11,7 +11,7 @@ from fuzzsvc.store.columns import printable
 from fuzzsvc.store.database import require
 from fuzzsvc.store.errors import NotFound
 from fuzzsvc.store.findings.matrix import Matrix
-from fuzzsvc.store.findings.summaries import variants_of
+from fuzzsvc.store.findings.summaries import reach_of, variants_of
 from fuzzsvc.store.models import (
     CampaignHit,
     Finding,
@@ -27,7 +27,7 @@ from fuzzsvc.store.requests import OPEN_STATES, FindingQuery
 from fuzzsvc.store.views import FindingDetail, FindingSummary, Page
 from fuzzsvc.triage.diagnosis import Diagnosis, ProgramJson
 
-TAG_KINDS = ("symptom", "pipeline", "build", "pass", "op", "precision")
+TAG_KINDS = ("reach", "symptom", "pipeline", "build", "pass", "op", "precision")
 MAX_SHOWN_SAMPLES = 100
 ORDERS: dict[str, Any] = {
     "rank": Finding.rank,
@@ -77,7 +77,9 @@ def detail(session: Session, finding_id: int, variant_id: int | None = None) -> 
         "script": told.script,
         "variant_id": shown.id,
         "diagnosis": told,
-        "variants": [variant.diagnosis | vars(variant) for variant in variants],
+        "variants": [
+            variant.diagnosis | vars(variant) | {"reach": reach_of(variant)} for variant in variants
+        ],
         "matrix": Matrix(session, variants or [shown]).rows(),
         "samples": session.scalars(samples.order_by(Sample.id).limit(MAX_SHOWN_SAMPLES)).all(),
         "history": session.scalars(entries.order_by(HistoryEntry.id)).all(),

@@ -6,9 +6,13 @@ from typing import Any
 from sqlalchemy import delete, insert, select
 from sqlalchemy.orm import Session, undefer
 
+from fuzzsvc.ir.pipelines import REACHES, Reach
 from fuzzsvc.oracles.values import SYMPTOMS
 from fuzzsvc.report import wording
 from fuzzsvc.report.finding import shared_conditions
+from fuzzsvc.report.names import op_name
+from fuzzsvc.report.ordinariness import ordinariness
+from fuzzsvc.report.ranking import Impact
 from fuzzsvc.store.columns import printable
 from fuzzsvc.store.database import now
 from fuzzsvc.store.findings import history
@@ -17,22 +21,18 @@ from fuzzsvc.store.findings.matrix import Matrix
 from fuzzsvc.store.models import Finding, Job, Tag, Variant
 from fuzzsvc.store.requests import OPEN_STATES
 from fuzzsvc.triage.cause import Cause
+from fuzzsvc.triage.diagnosis import Diagnosis
 from fuzzsvc.triage.workaround import common
-
-SEVERITIES = ("critical", "high", "medium", "low")
-SEVERITY_OF = {
-    "wrong-value": "critical",
-    "wrong-shape": "high",
-    "wrong-dtype": "high",
-    "crash": "high",
-    "hang": "high",
-    "error": "medium",
-}
 
 
 def variants_of(session: Session, finding: Finding) -> list[Variant]:
     statement = select(Variant).where(Variant.finding_id == finding.id).order_by(Variant.id)
     return list(session.scalars(statement.options(undefer(Variant.diagnosis))))
+
+
+def reach_of(variant: Variant) -> Reach:
+    reach: Reach = variant.diagnosis.get("reach", Diagnosis.model_fields["reach"].default)
+    return reach
 
 
 def refresh(session: Session, finding: Finding, job: Job | None = None) -> None:
@@ -42,11 +42,13 @@ def refresh(session: Session, finding: Finding, job: Job | None = None) -> None:
         return  # A duplicate keeps the face that it had.
     matrix = Matrix(session, variants)
     _judge(session, finding, matrix, job)
-    # Once people have triaged a finding, its title does not change under them.
+    reach = min(map(reach_of, variants), key=REACHES.index)
+    widest = [variant for variant in variants if reach_of(variant) == reach]
+    # Once people have triaged a finding, only a wider reach changes its title under them.
     shown_id = finding.summary.get("variant_id")
-    shown = next((variant for variant in variants if variant.id == shown_id), variants[0])
+    shown = next((variant for variant in widest if variant.id == shown_id), widest[0])
     if job and finding.state == "new":
-        shown = min([shown, *variants], key=_obscurity)
+        shown = min([shown, *widest], key=_obscurity)
     causes = {variant: Cause.model_validate(variant.diagnosis["cause"]) for variant in variants}
     finding.summary = _summary(shown, causes, matrix)
     finding.title = shown.diagnosis["title"]
@@ -57,10 +59,17 @@ def refresh(session: Session, finding: Finding, job: Job | None = None) -> None:
     finding.occurrences = sum(variant.occurrences for variant in variants)
     finding.first_seen = min(variant.first_seen for variant in variants)
     finding.last_seen = max(variant.last_seen for variant in variants)
-    worst = finding.summary["symptoms"][0]
-    finding.severity = finding.chosen_severity or SEVERITY_OF[worst]
-    finding.rank = 10 * SEVERITIES.index(finding.severity) + SYMPTOMS.index(worst)
+    _rank(finding, reach, [causes[variant] for variant in widest])
     _index(session, finding, variants)
+
+
+def _rank(finding: Finding, reach: Reach, causes: list[Cause]) -> None:
+    models: list[str] = []  # The watched models that it breaks. None can be watched yet.
+    share = max(map(ordinariness, causes))
+    finding.summary |= {"reach": reach, "models": models, "ordinariness": share}
+    impact = Impact(reach, len(models), share, finding.summary["symptoms"][0])
+    finding.severity = finding.chosen_severity or impact.severity
+    finding.rank = impact.rank(finding.severity)
 
 
 def _obscurity(variant: Variant) -> tuple[bool, int, int, int]:
@@ -123,12 +132,14 @@ def _workaround(variants: list[Variant], pipeline: str) -> str | None:
 
 def _index(session: Session, finding: Finding, variants: list[Variant]) -> None:
     summary = finding.summary
+    renamed = map(op_name, summary["ops"]) if summary["reach"] != "legacy-model" else ()
     tags = {
+        "reach": [summary["reach"]],
         "symptom": summary["symptoms"],
         "pipeline": summary["pipelines"],
         "build": summary["builds"],
         "pass": summary["blame"]["passes"],
-        "op": summary["ops"],
+        "op": [*summary["ops"], *renamed],
         "precision": summary["precisions"],
     }
     session.execute(delete(Tag).where(Tag.finding_id == finding.id))

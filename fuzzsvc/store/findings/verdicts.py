@@ -5,8 +5,10 @@ from collections.abc import Iterable
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from fuzzsvc.ir.pipelines import REACHES
 from fuzzsvc.store.database import now, require
-from fuzzsvc.store.findings.summaries import refresh
+from fuzzsvc.store.findings import history
+from fuzzsvc.store.findings.summaries import reach_of, refresh
 from fuzzsvc.store.models import Finding, Hit, Job, Variant, Verdict
 from fuzzsvc.triage.diagnosis import Diagnosis, Replay
 
@@ -34,6 +36,8 @@ def record_replays(session: Session, job: Job, variant_id: int, replays: Iterabl
     for replay in replays:
         cell = _cell(session, variant, job.build, replay.pipeline)
         cell.replayed = True
+        if replay.widened:
+            _widen(session, job, variant, replay.widened, replay.pipeline)
         # A CPU that cannot show the fault says nothing against one that could.
         if replay.result == "unavailable" and cell.result != "unavailable":
             continue
@@ -44,6 +48,16 @@ def record_replays(session: Session, job: Job, variant_id: int, replays: Iterabl
         cell.attempts, cell.failures = replay.attempts, replay.failures
         cell.cpu, cell.checked_at = replay.environment.cpu, now(session)
     refresh(session, require(session, Finding, variant.finding_id), job)
+
+
+def _widen(session: Session, job: Job, variant: Variant, widened: Diagnosis, pipeline: str) -> None:
+    if REACHES.index(widened.reach) >= REACHES.index(reach_of(variant)):
+        return  # Another build's retest came first.
+    variant.diagnosis = widened.model_dump()
+    if culprit := widened.cause.culprits.get(pipeline):
+        variant.workarounds = {**variant.workarounds, pipeline: culprit.workarounds}
+    text = f"Shows as a Paddle 3 model on {job.build}, with the reach {widened.reach}"
+    history.note(session, require(session, Finding, variant.finding_id), "variant", text, job=job)
 
 
 def never_replayed(session: Session, build: str, most: int) -> list[int]:

@@ -44,10 +44,6 @@ class AutoScanFile:
     def passes(self) -> tuple[str, ...]:
         return self._outline.passes
 
-    @cached_property
-    def is_pass_test(self) -> bool:
-        return _is_pass_test(_source(self.path))
-
     def cases(self, seed: int, signed_data: bool = False) -> Generator[Case | Pruned]:
         """Draw until closed, or until the file has no new program. One seed, one sequence."""
         request = Request(self.path, seed, signed_data)
@@ -76,20 +72,14 @@ class AutoScanFile:
 
 def is_auto_scan_file(path: Path) -> bool:
     """Whether it imports a harness and defines a class. Nothing in it runs."""
-    source = _source(path) if path.suffix.lower() == ".py" and path.is_file() else ""
-    has_harness = _IMPORTS_HARNESS.search(source) or _is_pass_test(source)
-    return bool(has_harness and _DEFINES_CLASS.search(source))
-
-
-def _is_pass_test(source: str) -> bool:
-    return bool(_IMPORTS_PASS_TEST.search(source)) and "sample_program" in source
-
-
-def _source(path: Path) -> str:
+    if path.suffix.lower() != ".py" or not path.is_file():
+        return False
     try:
-        return path.read_text(encoding="utf-8-sig", errors="replace")
+        source = path.read_text(encoding="utf-8-sig", errors="replace")
     except OSError:
-        return ""
+        return False
+    is_pass_test = _IMPORTS_PASS_TEST.search(source) and "sample_program" in source
+    return bool((is_pass_test or _IMPORTS_HARNESS.search(source)) and _DEFINES_CLASS.search(source))
 
 
 def auto_scan_files(path: Path) -> list[AutoScanFile]:

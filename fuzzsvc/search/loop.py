@@ -135,7 +135,7 @@ class Loop:
             Arm(each.name, partial(self._draws, each), passes=tuple(each.passes))
             for each in targets
         ]
-        ours = {each.name for each in targets if isinstance(each, Target) or each.is_pass_test}
+        ours = {each.name for each in targets if isinstance(each, Target)}
         if ours:
             arms.append(
                 Arm(

@@ -1,8 +1,9 @@
 """The share of a search's time that goes to default settings and native models on `pir`.
 
-python -m tests.benchmarks.time_by_reach SECONDS [SEED]
+python -m tests.benchmarks.time_by_reach PROGRAMS [SEED]
 
-It starts with no known cause. Time in the reference and in drawing belongs to neither side.
+It starts with no known cause, and triages every failure. Time in the reference and in drawing
+belongs to neither side.
 """
 
 import sys
@@ -18,7 +19,7 @@ from fuzzsvc.triage.investigation import Investigator
 from tests.fixtures.engine import Memory
 
 
-def main(duration, seed=0):
+def main(programs, seed=0):
     seconds, run, investigate = Counter(), Screen._run, Investigator.investigate
 
     def timed_run(screen, program, pipeline, members):
@@ -38,7 +39,7 @@ def main(duration, seed=0):
         patch.object(Investigator, "investigate", timed_triage),
     ):
         memory = Memory(sandbox)
-        result = memory.fuzz(Plan(duration=duration, seed=seed))
+        result = memory.fuzz(Plan(max_programs=programs, seed=seed))
     for steps in (["screening"], ["triage"], ["screening", "triage"]):
         default, other = (sum(seconds[step, side] for step in steps) for side in (True, False))
         share = default / max(default + other, 1e-9)

@@ -1,6 +1,6 @@
 """Counts the ops, pairs of ops and conditions of real architectures, by which findings are ranked.
 
-usage: python scripts/count_architectures.py FOLDER
+usage: python scripts/count_architectures.py FOLDER > fuzzsvc/report/architectures.json
 
 FOLDER holds `.json` models, as scripts/export_architectures.py writes them.
 """
@@ -20,7 +20,7 @@ from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.ir.tensor import TensorConfig
 from fuzzsvc.ops.validity import validate
 from fuzzsvc.report.names import op_name
-from fuzzsvc.report.ordinariness import TABLE, OpCounts, Table, condition_key
+from fuzzsvc.report.ordinariness import OpCounts, Table, condition_key
 from fuzzsvc.transform.edits import producers_of
 from fuzzsvc.triage.conditions import PROGRAM, conditions_of
 
@@ -92,6 +92,4 @@ if __name__ == "__main__":
         setattr(limits, limit, sys.maxsize)  # They are for programs that run.
     found = count(Path(sys.argv[1]))
     rows = ",\n".join(f'"{name}": {each.model_dump_json()}' for name, each in found.ops.items())
-    TABLE.write_text(
-        f'{{"architectures": {json.dumps(found.architectures)},\n"ops": {{\n{rows}\n}}}}\n'
-    )
+    print(f'{{"architectures": {json.dumps(found.architectures)},\n"ops": {{\n{rows}\n}}}}')

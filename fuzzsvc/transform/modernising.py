@@ -15,12 +15,17 @@ from fuzzsvc.transform.reshaping import with_shapes
 
 
 def equivalents(program: ProgramConfig, index: int) -> Iterator[ProgramConfig]:
-    """For a declared op of a valid program. Their shapes may need repair."""
+    """Their shapes may need repair."""
     op, signatures = program.ops[index], edits.signatures_of(program)[0]
+    if op.type not in DECLARATIONS or not signatures.keys() >= set(op.reads()):
+        return
     node, rewrite = node_of(op, signatures), _Rewrite(program, index)
     match op.type:
         case "mul":
             rewrite.add("matmul_v2", X=node["X"].name, Y=node["Y"].name)
+        case "matmul" if node.attrs["alpha"] != 1:
+            scaled = rewrite.add("scale", {"scale": node.attrs["alpha"]}, X=node["X"].name)
+            rewrite.add(op.type, {**op.attrs, "alpha": 1.0}, X=scaled, Y=node["Y"].name)
         case "fc":
             result = rewrite.add("matmul_v2", X=node["Input"].name, Y=node["W"].name)
             if "Bias" in node:

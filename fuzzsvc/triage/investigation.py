@@ -9,17 +9,17 @@ import numpy as np
 
 from fuzzsvc.formats.native import has_native_form
 from fuzzsvc.ir.limits import MAX_EARLIER_PROGRAMS
-from fuzzsvc.ir.pipelines import REFERENCE, Pipeline
+from fuzzsvc.ir.pipelines import LEGACY, PIR, REFERENCE, Pipeline
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.oracles.values import Verdict
-from fuzzsvc.transform.edits import producers_of
+from fuzzsvc.transform.edits import producers_of, readable
 from fuzzsvc.triage import group, locate, workaround
 from fuzzsvc.triage.cause import Cause, TriggerOp
 from fuzzsvc.triage.diagnosis import Diagnosis
 from fuzzsvc.triage.experiment import Experiments
 from fuzzsvc.triage.fault import Fault, confirm, fault_of, signature_of
 from fuzzsvc.triage.matching import KnownCauses, Match, Pattern
-from fuzzsvc.triage.reach import fails_natively, native_nearby
+from fuzzsvc.triage.reach import fails_natively, in_public_calls, native_nearby
 from fuzzsvc.triage.recognise import part_of, recognise
 from fuzzsvc.triage.reduce import Reducer
 from fuzzsvc.triage.study import Study, study
@@ -49,6 +49,9 @@ class Conclusion:
     variant_id: int = 0
     seconds: float = 0.0
     leftovers: list[ProgramConfig] = field(default_factory=list)  # May fail for a second cause.
+    native_variant: Study | None = (
+        None  # The same cause, in a Paddle 3 model that fails on PIR alone.
+    )
 
 
 @dataclass
@@ -84,6 +87,11 @@ class Investigator:
             conclusion.seconds = time.monotonic() - started
             if not position or conclusion.kind in ("diagnosed", "known"):
                 yield conclusion
+            if native := conclusion.native_variant:
+                seen = self.experiments.run(native.program, PIR)
+                further = self._file(native, Conclusion("unconfirmed", PIR, seen))
+                if further.kind == "diagnosed" and seen.wrong:
+                    yield further
 
     def _conclude(
         self,
@@ -143,6 +151,12 @@ class Investigator:
         if not (studied := self._study(fault, small)):
             return None
         studied = self._at_its_worst(self._at_its_widest(studied))
+        conclusion = self._file(studied, met)
+        if conclusion.kind == "diagnosed" and not has_native_form(studied.program):
+            conclusion.native_variant = self._native_variant(studied)
+        return conclusion
+
+    def _file(self, studied: Study, met: Conclusion) -> Conclusion:
         if variant_id := self._covering_variant(studied):
             return replace(met, kind="known", variant_id=variant_id)
         studied = studied.with_workarounds()
@@ -163,6 +177,18 @@ class Investigator:
             return studied
         native = (each for each in studied.trigger.failing if fails_natively(studied.origin, each))
         return self._led_by(next(native, None), studied)
+
+    def _native_variant(self, studied: Study) -> Study | None:
+        """Its ops' successors may be right on legacy, and have the fault on PIR."""
+        native = studied.origin.pipeline == LEGACY and in_public_calls(studied.program)
+        if not native or not fails_natively(studied.origin, native):
+            return None
+        fault = fault_of(self.experiments, PIR, self.experiments.run(native, PIR))
+        other = self._study(
+            replace(fault, passes=locate.guilty_passes(fault, native)), readable(native)
+        )
+        same = other and group.same_cause(*map(group.profile, (other.cause, studied.cause)))
+        return other if same else None
 
     def _at_its_worst(self, studied: Study) -> Study:
         """An error at least shows. If other shapes or runs are silently wrong, they lead."""

@@ -59,22 +59,34 @@ def native_nearby(fault: Fault, program: ProgramConfig) -> ProgramConfig | None:
     return program if fails_natively(fault, program) else None
 
 
+def in_public_calls(program: ProgramConfig) -> ProgramConfig | None:
+    """A Paddle 3 model that computes the same, whether or not it fails."""
+    for index in reversed(_legacy_ops(program)):
+        if not (same := next(valid(program, modernising.equivalents(program, index)), None)):
+            return None
+        program = same
+    return program if has_native_form(program) else None
+
+
 def _legacy_ops(program: ProgramConfig) -> list[int]:
     signatures = edits.signatures_of(program)[0]
     return [
         index
         for index, op in enumerate(program.ops)
-        if op.type not in DECLARATIONS or not signatures or not form_of(node_of(op, signatures))
+        if op.type not in DECLARATIONS
+        or not signatures.keys() >= set(op.reads())
+        or not form_of(node_of(op, signatures))
     ]
 
 
 def _edits(fault: Fault, program: ProgramConfig, index: int) -> Programs:
     """Those that keep most of what the op computes come first."""
     op = program.ops[index]
-    if op.type not in DECLARATIONS or not edits.signatures_of(program)[0]:
+    if op.type not in DECLARATIONS or not edits.signatures_of(program)[0].keys() >= set(op.reads()):
         return
     yield from modernising.equivalents(program, index)
     yield from variations.simpler_op(program, index)
+    yield from variations.other_choices(program, index)
     yield from variations.usual_types(program)
     siblings: Iterator[ProgramConfig] = (
         edits.with_sibling(program, index, each) for each in edits.siblings_of(op.type)

@@ -14,7 +14,7 @@ from fuzzsvc.store.errors import Conflict, Invalid
 from fuzzsvc.store.findings import findings, unconfirmed
 from fuzzsvc.store.findings.knowledge import Causes, StoredKnowledge
 from fuzzsvc.store.jobs import campaigns, jobs
-from fuzzsvc.store.requests import Paging
+from fuzzsvc.store.requests import FindingQuery, Paging
 from tests.fixtures.records import make_diagnosis, record
 
 REVISIONS = sorted(path.stem for path in Path(__file__).parent.glob("revisions/????.json"))
@@ -54,6 +54,8 @@ def test_a_populated_database_of_each_revision_still_opens(database_url, revisio
                 "confirmed",
                 1,
             )
+            assert (finding.reach, finding.severity) == ("legacy-model", "low")
+            assert findings.ids(session, FindingQuery(reach="legacy-model")) == [1]
             assert finding.history[-1].text == "a comment"
             assert jobs.detail(session, 1).report.findings[0].program == finding.program
             assert campaigns.view(session, 1).last_run.state == "queued"

@@ -188,9 +188,10 @@ class _Search:
         convincing = len(passing) >= min(enough, count) and rate > 0
         if not cure and convincing:
             self._cures.append(passing[0])
-        elif cure and condition.op != PROGRAM:  # Taking such a one away changes no op.
-            if not (convincing if condition.kind in SHAPE_KINDS else lacking):
-                self._unproven.add(condition)
+        # Taking away a condition of the program changes no op, so it hides no accident.
+        proven = convincing if condition.kind in SHAPE_KINDS else lacking or condition.op == PROGRAM
+        if cure and not proven:
+            self._unproven.add(condition)
 
     def _exchange(self, condition: Condition, lacking: list[ProgramConfig]) -> None:
         """Some conditions only give way to another: a size is a tensor, or else an attribute.

@@ -33,7 +33,7 @@ SENTENCES = {
     "the channels come last": "channels-last||",
     "a tensor is empty": "empty||",
     "the plain kernel does not implement it": None,
-    "shape is not the default": None,
+    "(?:shape|axes) is not the default": None,
     "its result is also needed elsewhere": "shared-result||",
     "its second result is fetched": "side-result||",
     "every operand is a weight": "constant||",

@@ -28,6 +28,7 @@ from fuzzsvc.transform.reshaping import (
 Draw = Callable[[ProgramConfig, Random], ProgramConfig | None]
 
 ATTEMPTS = 100
+LARGE_VALUE = 8.0  # Beyond relu6's bound, and far from overflow.
 SIZES = (2, 3, 4, 5, 6, 7, 8, 9, 16, 17)  # Small, and around the width of a vector.
 
 
@@ -50,7 +51,7 @@ def _distinct(model: ProgramConfig, draws: Sequence[Draw], random: Random) -> Pr
             outline = frozenset(edits.outline(program))
             if outline not in seen:
                 seen.add(outline)
-                yield program
+                yield _with_larger_values(program) if len(seen) % 2 else program
 
 
 def resized(program: ProgramConfig, random: Random) -> ProgramConfig | None:
@@ -64,7 +65,7 @@ def resized(program: ProgramConfig, random: Random) -> ProgramConfig | None:
         else:
             changed = with_other_size(program, draws, draws.pick(SIZES))
         program = (changed and repaired(changed, program)) or program
-    return (draws.chance() and _with_larger_values(program)) or program
+    return program
 
 
 def with_other_size(program: ProgramConfig, draws: Draws, size: int) -> ProgramConfig | None:
@@ -83,17 +84,20 @@ def with_other_size(program: ProgramConfig, draws: Draws, size: int) -> ProgramC
     return with_size(program, name, axis, size)
 
 
-def _with_larger_values(program: ProgramConfig) -> ProgramConfig | None:
+def _with_larger_values(program: ProgramConfig) -> ProgramConfig:
     """A threshold that small values never reach would make whatever enlarges them seem needed."""
+
+    def enlarged(name: str, old: TensorConfig) -> TensorConfig:
+        values = old.values(name)
+        factor = max(LARGE_VALUE / (float(np.abs(values).max(initial=0)) or 1), 1)
+        return TensorConfig.of(np.asarray(values * factor, values.dtype), old.lod)
+
     declarations = [DECLARATIONS.get(op.type) for op in program.ops]
     if not all(each and not (each.domain or each.quantizes) for each in declarations):
-        return None
-    floats = [name for name, each in program.inputs.items() if each.dtype == "float32"][:1]
-    return with_tensors(
-        program,
-        floats,
-        lambda name, old: TensorConfig.of(np.asarray(old.values(name) * 3), old.lod),
-    )
+        return program
+    first = next(program.ops[0].reads(), "")
+    is_float = first in program.inputs and program.inputs[first].dtype == "float32"
+    return with_tensors(program, [first], enlarged) if is_float else program
 
 
 def _with_other_rank(program: ProgramConfig, draws: Draws) -> ProgramConfig:

@@ -186,7 +186,7 @@ class _Search:
                 break
         # If fresh programs pass with the condition too, their passing without it shows little.
         convincing = len(passing) >= min(enough, count) and rate > 0
-        if not cure and convincing:
+        if convincing:  # It may lack less than the edit did, and so part two conditions.
             self._cures.append(passing[0])
         # Taking away a condition of the program changes no op, so it hides no accident.
         proven = convincing if condition.kind in SHAPE_KINDS else lacking or condition.op == PROGRAM

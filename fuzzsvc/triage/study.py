@@ -11,6 +11,7 @@ from fuzzsvc.triage.cause import Cause, Culprit
 from fuzzsvc.triage.explain import Trigger, explain
 from fuzzsvc.triage.fault import HANG_PATIENCE, Confirmation, Fault, signature_of
 from fuzzsvc.triage.reach import native_pipeline
+from fuzzsvc.triage.removal import fails_without
 from fuzzsvc.triage.siblings import trigger_ops
 from fuzzsvc.triage.workaround import find_workarounds
 
@@ -142,6 +143,8 @@ def _counterpart(
         return other if other.passes == fault.passes else None
     if _fails_without_onednn(other, program) or any(map(other.shows_in, trigger.cures.values())):
         return None
+    if any(fails_without(other, program, each) for each in trigger.cures):
+        return None  # This very program has a second fault there.
     ours, theirs = fault.signature, other.signature
     if ours.while_loading != theirs.while_loading or (
         ours.check and theirs.check and ours.check != theirs.check

@@ -57,7 +57,7 @@ def profile(cause: Cause) -> Profile:
     anchors = {cause.ops[each.op].family for each in cause.conditions if each.op != PROGRAM}
     kinds = [*focus.types, *[f"any {focus.family}"] * (len(focus.types) > 1)]
     in_pass = any(each.passes for each in culprits)
-    shared_code: set[Hashable] = {(in_pass, each, frozenset(anchors), repeated) for each in kinds}
+    shared_code: set[Hashable] = {(in_pass, each, frozenset(anchors) or repeated) for each in kinds}
     shared_code |= checks | {each.site.function for each in culprits if each.site.function}
     if anchors:  # A fused kernel repeats the code of the one that it extends.
         kernels = (each.kernel.removeprefix("fused_") for each in culprits if each.kernel)

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from itertools import chain, islice
+from itertools import islice
 from random import Random
 
 from fuzzsvc.ir.pipelines import REFERENCE
@@ -99,14 +99,7 @@ def _without_exposing_pass(fault: Fault, program: ProgramConfig) -> ProgramConfi
     if not fault.passes or verdict.outcome.failed_loading:
         return None
     kernel_fault = replace(fault, passes=())
-    # A pass may also just put one op in the place of another.
-    renamed = (
-        edits.with_sibling(program, index, sibling)
-        for index, op in enumerate(program.ops)
-        for sibling in (edits.siblings_of(op.type) if op.type in DECLARATIONS else ())
-        if sources.kernel_name(sibling, legacy=True) == last_kernel(verdict)
-    )
-    for shorter_program in chain(cutting.bypasses(program), valid(program, renamed)):
+    for shorter_program in cutting.bypasses(program):
         if shorter_program.ops[-1].outputs != program.ops[-1].outputs:
             continue
         others = fresh.resizings(shorter_program, Random(0))
@@ -119,13 +112,20 @@ def _without_exposing_pass(fault: Fault, program: ProgramConfig) -> ProgramConfi
     return None
 
 
-def fails_under_another_pass(fault: Fault, program: ProgramConfig) -> bool:
-    """No program can name a fused kernel, but other passes bring it in too."""
+def is_only_exposed(fault: Fault, program: ProgramConfig) -> bool:
+    """The kernel that the pass brings in also fails if a program names it, or another pass does."""
     verdict, last = fault.run(program), len(program.ops) - 1
-    if not fault.passes or verdict.outcome.failed_loading or not edits.producers_of(program)[last]:
+    if not fault.passes or verdict.outcome.failed_loading:
         return False
-    for probe in probes.in_place_of(program, last):
-        other = fault.run(probe.connected, fault.pipeline.without(fault.passes))
+    named = (
+        edits.with_sibling(program, index, sibling)
+        for index, op in enumerate(program.ops)
+        for sibling in (edits.siblings_of(op.type) if op.type in DECLARATIONS else ())
+        if sources.kernel_name(sibling, legacy=True) == last_kernel(verdict)
+    )
+    readers = probes.in_place_of(program, last) if edits.producers_of(program)[last] else ()
+    for each in (*valid(program, named), *(probe.connected for probe in readers)):
+        other = fault.run(each, fault.pipeline.without(fault.passes))
         alike = other.wrong and signature_of(other) == signature_of(verdict)
         if alike and last_kernel(other) == last_kernel(verdict):
             return True

@@ -64,7 +64,7 @@ def study(confirmation: Confirmation, program: ProgramConfig) -> Study:
             faults.append(other)
     # If the kernel fails on one pipeline with no pass's help, the other's passes only expose it.
     exposed = not all(each.passes for each in faults)
-    exposed = exposed or locate.fails_under_another_pass(fault, program)
+    exposed = exposed or locate.is_only_exposed(fault, program)
     traces, culprits = {}, {}
     for each in faults:
         blamed = replace(each, passes=()) if exposed else each

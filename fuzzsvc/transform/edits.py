@@ -172,14 +172,16 @@ def with_sibling(program: ProgramConfig, index: int, sibling: str) -> ProgramCon
     return with_op(program, index, type=sibling, attrs=attrs, outputs=outputs)
 
 
-def with_relu(program: ProgramConfig, index: int, values: dict[str, Array]) -> ProgramConfig | None:
-    """With a relu in one op's place, which any pass or kernel should be able to live with."""
+def with_activation(
+    program: ProgramConfig, index: int, values: dict[str, Array], op_type: str = "relu"
+) -> ProgramConfig | None:
+    """With an activation in one op's place, which any pass or kernel should live with."""
     op, results = program.ops[index], results_of(program)[index]
     if len(results) != 1 or results[0] not in values:
         return None
     inner = [name for name in op.reads() if name in values]
-    relu = {"type": "relu", "outputs": {"Out": (results[0],)}, "attrs": {}}
-    changed = with_op(program, index, inputs={"X": (*inner, results[0])[:1]}, **relu)
+    fields = {"type": op_type, "outputs": {"Out": (results[0],)}, "attrs": {}}
+    changed = with_op(program, index, inputs={"X": (*inner, results[0])[:1]}, **fields)
     if not inner:
         changed = with_own_operand(changed, index, "X", 0, TensorConfig.of(values[results[0]]))
     changed = tidied(changed)

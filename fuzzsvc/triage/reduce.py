@@ -10,8 +10,8 @@ from fuzzsvc.formats.native import has_native_form
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.oracles.rounding import is_quantised
 from fuzzsvc.transform import cutting, edits, variations
-from fuzzsvc.transform.reshaping import Programs, repaired, size_of
-from fuzzsvc.triage.cause import Signature
+from fuzzsvc.transform.reshaping import Programs, repaired, size_of, valid
+from fuzzsvc.triage.cause import Signature, family_of
 from fuzzsvc.triage.conditions import added_conditions
 from fuzzsvc.triage.fault import Fault, signature_of
 
@@ -19,6 +19,7 @@ Step = Callable[[ProgramConfig], Programs]  # It only proposes; the fault decide
 
 SLOW_ELEMENTS = 20_000  # Beyond this, shrinking first pays for itself in quicker experiments.
 READABLE_ELEMENTS = 100  # Up to this, telling the axes apart is worth more than a smaller size.
+PLAIN_POST_OP = "tanh"  # Unlike relu, it changes every value, even its own results.
 
 
 class Reducer:
@@ -44,6 +45,7 @@ class Reducer:
     def reduce_details(self) -> ProgramConfig:
         self._look_behind_shape_check()
         self._exhaust(
+            self._plainer_post_ops,
             _plainer(variations.simpler_ops),
             _plainer(variations.smaller_shapes, must_shrink=True),
             _plainer(variations.simpler_histories),
@@ -114,6 +116,14 @@ class Reducer:
         """NaN has faults of its own, which a reduction must not drift into."""
         calls = self.fault.experiments.reference(program).plain.calls
         return all(np.isfinite(each).all() for call in calls for each in call)
+
+    def _plainer_post_ops(self, program: ProgramConfig) -> Programs:
+        """If a pass goes wrong whichever op it folds in, all its failures reduce to one form."""
+        values = self.fault.experiments.reference(program).tensors[0]
+        for index, producers in enumerate(edits.producers_of(program) if self.fault.passes else ()):
+            if producers and family_of(program.ops[index].type) != family_of(PLAIN_POST_OP):
+                changed = edits.with_activation(program, index, values, PLAIN_POST_OP)
+                yield from valid(program, filter(None, [changed]))
 
     def _fewer_ops(self, program: ProgramConfig) -> Programs:
         if len(program.ops) > 1:

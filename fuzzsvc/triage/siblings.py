@@ -35,7 +35,7 @@ def _could_be_relu(fault: Fault, program: ProgramConfig, index: int) -> bool:
     """Any pass or kernel should be able to live with one. In its own family it proves nothing."""
     if family_of(program.ops[index].type) == family_of("relu"):
         return False
-    changed = edits.with_relu(program, index, fault.experiments.reference(program).tensors[0])
+    changed = edits.with_activation(program, index, fault.experiments.reference(program).tensors[0])
     return any(fault.shows_in(each, alike=True) for each in valid(program, filter(None, [changed])))
 
 

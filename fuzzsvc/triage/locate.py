@@ -15,8 +15,9 @@ from fuzzsvc.transform import cutting, edits, fresh, probes
 from fuzzsvc.transform.reshaping import valid
 from fuzzsvc.transform.variations import shorter
 from fuzzsvc.triage.cause import Site
-from fuzzsvc.triage.conditions import Condition, added_conditions
+from fuzzsvc.triage.conditions import ORDINARY, Condition, added_conditions, conditions_of
 from fuzzsvc.triage.fault import Fault, fault_of, signature_of
+from fuzzsvc.triage.removal import without
 
 # These passes put conversions into a graph, and these are the conversions' kernels.
 CONVERTING_PASSES = ("cpu_bfloat16_pass", "cpu_quantize_pass")
@@ -88,8 +89,23 @@ def first_wrong(fault: Fault, program: ProgramConfig) -> tuple[Fault, ProgramCon
         return plain, program
     fault = replace(fault.showing(verdict), settled=not fault.run(program, REFERENCE).wrong)
     fault = replace(fault, passes=guilty_passes(fault, program))
+    if not fault.passes:
+        fault, program = _unmasked(fault, program)
     if exposed := _without_exposing_pass(fault, program):
         return replace(fault, passes=()), exposed
+    return fault, program
+
+
+def _unmasked(fault: Fault, program: ProgramConfig) -> tuple[Fault, ProgramConfig]:
+    """If deleting the passes only trades it for another failure, a plainer program may tell."""
+    unfused = fault.run(program, fault.pipeline.without(fault.optional_passes(program)))
+    if unfused.wrong and signature_of(unfused) != fault.signature:
+        for condition in (each for each in conditions_of(program) if each.kind not in ORDINARY):
+            for plainer in islice(without(program, condition), 1):
+                verdict = fault.run(plainer)
+                alike = verdict.wrong and signature_of(verdict) == fault.signature
+                if alike and (passes := guilty_passes(fault, plainer)):
+                    return replace(fault, passes=passes), plainer
     return fault, program
 
 

@@ -169,8 +169,12 @@ class _Search:
             return meets(program, wanted) and not meets(program, [condition])
 
         lacking = list(filter(lacks, self._fresh))
-        if not lacking and not cure and rate > 0:
-            return self._exchange(condition, list(filter(lacks, self._unusual)))
+        unusual = list(filter(lacks, self._unusual)) if rate > 0 else []
+        if not lacking and not cure:
+            return self._exchange(condition, unusual)
+        if cure:  # Those that lack less than it does may part two conditions.
+            lost = len(self._lacking(cure))
+            self._exchange(condition, [each for each in unusual if len(self._lacking(each)) < lost])
         # The nearest show whether it is needed beside the rest, and the others try new ground.
         nearest = sorted(lacking, key=lambda each: len(self._lacking(each)))
         lacking = list(dict.fromkeys(chain(*zip(nearest, nearest[::-1], strict=True))))

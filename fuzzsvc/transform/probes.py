@@ -9,7 +9,7 @@ from fuzzsvc.ir.program import OpConfig, ProgramConfig
 from fuzzsvc.ir.tensor import TensorConfig
 from fuzzsvc.ops.catalog import DECLARATIONS
 from fuzzsvc.transform import edits
-from fuzzsvc.transform.reshaping import valid
+from fuzzsvc.transform.reshaping import Programs, valid
 
 
 class Probe(NamedTuple):
@@ -18,15 +18,33 @@ class Probe(NamedTuple):
     alone: ProgramConfig
 
 
-def _readers(rank: int) -> dict[str, dict[str, Any]]:
+def _readers(
+    program: ProgramConfig, operand: str, rank: int, other_than: str
+) -> Iterator[OpConfig]:
     """Ops with oneDNN kernels that share no code, and depend on layout in different ways."""
-    return {
+    attributes: dict[str, dict[str, Any]] = {
         "softmax": {"axis": -1},
         "transpose2": {"axis": list(range(rank))[::-1]},
         "reduce_sum": {"dim": [-1]},
         "reshape2": {"shape": [-1]},
         "scale": {"scale": 2.0},
+        "tanh": {},
     }
+    attributes.pop(other_than, None)
+    for op_type, attrs in attributes.items():
+        slots = DECLARATIONS[op_type].output_slots
+        outputs = {slot: (unused_name(program, f"probe_{slot}"),) for slot in slots}
+        yield OpConfig(op_type, {"X": (operand,)}, outputs, attrs)
+
+
+def instead_of(program: ProgramConfig) -> Programs:
+    """Each of them alone on the first operand of a program's only op."""
+    op = program.ops[0]
+    for operand in list(op.reads())[:1]:
+        rank = len(edits.leaves_of(program)[operand].shape)
+        for reader in _readers(program, operand, rank, op.type):
+            alone = edits.tidied(replace(program, ops=(reader,), outputs=reader.outputs["Out"]))
+            yield from (each for each in valid(program, [alone]) if each is alone)
 
 
 def in_place_of(program: ProgramConfig, index: int) -> Iterator[Probe]:
@@ -38,11 +56,8 @@ def in_place_of(program: ProgramConfig, index: int) -> Iterator[Probe]:
         return
     own = unused_name(program, "probe")
     inputs = {own: TensorConfig(known.shape, known.dtype, lod=known.lod)}
-    for op_type, attrs in _readers(known.rank).items():
-        if op_type == op.type:
-            continue
-        outputs = {slot: (f"{own}_{slot}",) for slot in DECLARATIONS[op_type].output_slots}
-        reader, result = OpConfig(op_type, {"X": (own,)}, outputs, attrs), outputs["Out"]
+    for reader in _readers(program, own, known.rank, op.type):
+        result = reader.outputs["Out"]
         connected = replace(reader, inputs={"X": (operand,)})
         beside = replace(
             before,

@@ -17,6 +17,10 @@ class Signature(NamedTuple):
     message: str = ""  # or else its text, without names and numbers.
     while_loading: bool = False
 
+    @property
+    def is_shape_check(self) -> bool:
+        return "/infermeta/" in self.check
+
 
 class Site(BaseModel):
     """Where Paddle first goes wrong."""
@@ -89,6 +93,7 @@ class Cause(BaseModel):
     failed: int = 0
     culprits: dict[str, Culprit]  # By pipeline.
     handover: bool = False  # The kernel is right alone, but not on what another hands it.
+    spreads: bool = False  # It spoils ops that it is not even connected to.
     onednn_innocent: bool = False  # It also fails with oneDNN off.
     disputed: bool = False  # The two sides differ, and no third opinion says which is wrong.
     native: bool = False  # Its program fails as a Paddle 3 model.

@@ -27,6 +27,8 @@ OTHER_EDITS = 3  # and of so many others that also take it away.
 # A condition is challenged until it would have fallen 19 times in 20, were it an accident.
 DOUBT, LEAST_CHALLENGES, MOST_CHALLENGES = 0.05, 6, 12
 SHAPE_KINDS = get_args(kinds.ShapeKind)
+# A program can meet these by chance, whatever else is changed about it.
+SIZE_KINDS = ("unit-trait", "unit", "large")
 # Where a more telling condition always comes with one of these, that one is stated.
 VAGUE_KINDS = ("unit-trait", "rank", "result-rank", "unit", "large", "fed", "weight")
 
@@ -148,7 +150,7 @@ class _Search:
         return tried, failing
 
     def challenge(self, condition: Condition, failing: list[ProgramConfig], tried: int) -> None:
-        """Runs fresh programs that lack it, but have as much of the rest as can be."""
+        """Runs fresh programs that have the rest of the trigger, but not this condition."""
         if not self.has_cure(condition) and condition.kind not in SHAPE_KINDS:
             for program in failing[:2]:  # An edit that was illegal may be legal on other shapes.
                 for variation in islice(without(program, condition), 1):
@@ -157,45 +159,42 @@ class _Search:
             return
         # A trigger may be so narrow that only the witness meets it.
         stated, rate = self.stated(), len(failing) / tried if tried else 1.0
-        cure = stated.get(condition)
-        if cure:
+        if cure := stated.get(condition):
             for model in (cure, *islice(edits_without(self.witness, condition), OTHER_EDITS)):
                 self.draw(islice(fresh.resizings(model, self.random), RESIZINGS))
-        wanted = [
-            each for each in stated if each != condition and (not cure or meets(cure, [each]))
-        ]
-
-        def lacks(program: ProgramConfig) -> bool:
-            return meets(program, wanted) and not meets(program, [condition])
-
-        lacking = list(filter(lacks, self._fresh))
-        unusual = list(filter(lacks, self._unusual)) if rate > 0 else []
-        if not lacking and not cure:
-            return self._exchange(condition, unusual)
-        if cure:  # Those that lack less than it does may part two conditions.
-            lost = len(self._lacking(cure))
-            self._exchange(condition, [each for each in unusual if len(self._lacking(each)) < lost])
-        # The nearest show whether it is needed beside the rest, and the others try new ground.
-        nearest = sorted(lacking, key=lambda each: len(self._lacking(each)))
-        lacking = list(dict.fromkeys(chain(*zip(nearest, nearest[::-1], strict=True))))
+        rest = [each for each in stated if each != condition and (not cure or meets(cure, [each]))]
+        usual, unusual = (
+            [each for each in programs if meets(each, rest) and not meets(each, [condition])]
+            for programs in (self._fresh, self._unusual)
+        )
+        if rate and (
+            cure or not usual
+        ):  # One that lacks less than the cure may part two conditions.
+            most = len(self._lacking(cure)) if cure else math.inf
+            self._exchange(condition, [each for each in unusual if len(self._lacking(each)) < most])
         enough = math.log(DOUBT) / math.log(1 - min(max(rate, 0.01), 0.99))
         count = min(max(math.ceil(enough), LEAST_CHALLENGES), MOST_CHALLENGES)
-        passing = []
-        for position, program in enumerate(lacking[: 2 * count]):
+        passing = self._passing(usual, count)
+        if rate and len(passing) >= min(enough, count):
+            self._cures.append(passing[0])
+        # If fresh programs pass with a size too, their passing without it shows nothing.
+        elif cure and condition.kind in SIZE_KINDS and not (rate and passing):
+            self._unproven.add(condition)
+
+    def _passing(self, programs: list[ProgramConfig], count: int) -> list[ProgramConfig]:
+        """Up to so many that reach the site and are right. None if one of them fails."""
+        # The nearest show whether it is needed beside the rest, and the others try new ground.
+        nearest = sorted(programs, key=lambda each: len(self._lacking(each)))
+        alternating = dict.fromkeys(chain(*zip(nearest, nearest[::-1], strict=True)))
+        passing: list[ProgramConfig] = []
+        for position, program in enumerate(islice(alternating, 2 * count)):
             if self._fails(program):
                 self.draw(islice(fresh.resizings(program, self.random), RESIZINGS))
-                return
+                return []
             passing += [program] * self._is_fair_test(program)
             if len(passing) == count or (position == LEAST_CHALLENGES // 2 and not passing):
                 break
-        # If fresh programs pass with the condition too, their passing without it shows little.
-        convincing = len(passing) >= min(enough, count) and rate > 0
-        if convincing:  # It may lack less than the edit did, and so part two conditions.
-            self._cures.append(passing[0])
-        # Taking away a condition of the program changes no op, so it hides no accident.
-        proven = convincing if condition.kind in SHAPE_KINDS else lacking or condition.op == PROGRAM
-        if cure and not proven:
-            self._unproven.add(condition)
+        return passing
 
     def _exchange(self, condition: Condition, lacking: list[ProgramConfig]) -> None:
         """Some conditions only give way to another: a size is a tensor, or else an attribute.
@@ -229,7 +228,12 @@ class _Search:
         """The best description first."""
         lacking = [each for each in self.needed if each not in conditions_of(program)]
         return sorted(
-            lacking, key=lambda c: (c.kind in VAGUE_KINDS, c.op not in (PROGRAM, self.place.focus))
+            lacking,
+            key=lambda c: (
+                c.kind in VAGUE_KINDS,
+                c.kind == "not-default",
+                c.op not in (PROGRAM, self.place.focus),
+            ),
         )
 
     def _is_fair_test(self, program: ProgramConfig) -> bool:

@@ -1,5 +1,6 @@
 """Which variants share a cause. That depends on their stored evidence alone, not on their order."""
 
+import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
@@ -8,11 +9,13 @@ from fuzzsvc.runner import sources
 from fuzzsvc.triage.cause import Cause, Signature
 from fuzzsvc.triage.conditions import PROGRAM, Condition
 
+OPERAND_IN_NAME = re.compile("^[xy]_|_[xy]$")  # As Paddle names attributes: trans_x, trans_y.
+
 
 def general(condition: Condition) -> Condition:
     """Without its op and its operand: one oversight shows for X and for Y alike."""
     about_operand = condition.kind in ("given", "fed", "weight", "trait", "rank", "data-type")
-    subject = "" if about_operand else condition.subject
+    subject = "" if about_operand else OPERAND_IN_NAME.sub("", condition.subject)
     return Condition(min(condition.op, 0), condition.kind, subject, condition.value)
 
 
@@ -40,13 +43,16 @@ class Profile:
 def profile(cause: Cause) -> Profile:
     culprits, focus = cause.culprits.values(), cause.ops[cause.focus]
     signatures = frozenset(each for culprit in culprits for each in culprit.signatures)
-    checks = frozenset(each.check for each in signatures) - {""}
+    # A check elsewhere only notices the damage, and notices that of other faults too.
+    checks = frozenset(
+        each.check
+        for culprit in culprits
+        for each in culprit.signatures
+        if "/onednn/" in each.check or each.check.partition(":")[0] == culprit.site.source
+    )
+    loading = [each for each in culprits if each.signatures[0].while_loading]
     # No data have been touched while loading, so a crash there is as definite as a failed check.
-    checks |= {
-        each.site.function
-        for each in culprits
-        if each.site.function and each.signatures[0].while_loading
-    }
+    checks |= {each.site.function for each in loading if each.site.function}
     in_executor = cause.site.kind == "executor"
     sites = {
         _site_key(each.site.kind, each.site.source or each.site.name, cause) for each in culprits
@@ -59,6 +65,7 @@ def profile(cause: Cause) -> Profile:
     in_pass = any(each.passes for each in culprits)
     shared_code: set[Hashable] = {(in_pass, each, frozenset(anchors) or repeated) for each in kinds}
     shared_code |= checks | {each.site.function for each in culprits if each.site.function}
+    shared_code |= {each.signatures[0].check for each in loading} - {""}
     if anchors:  # A fused kernel repeats the code of the one that it extends.
         kernels = (each.kernel.removeprefix("fused_") for each in culprits if each.kernel)
         shared_code |= {(sources.kernel_name(name), frozenset(anchors)) for name in kernels}
@@ -77,9 +84,8 @@ def profile(cause: Cause) -> Profile:
 
 
 def _site_key(kind: str, place: str, cause: Cause) -> str:
-    if kind == "translator":  # It has one file, but a function for each kind of op.
-        return f"{kind} {cause.ops[cause.focus].family}"
-    return kind if kind == "executor" else place
+    """The translator has one file, but a function for each kind of op."""
+    return f"{kind} {cause.ops[cause.focus].family}" if kind == "translator" else place
 
 
 def same_cause(first: Profile, second: Profile) -> bool:
@@ -96,7 +102,8 @@ def same_cause(first: Profile, second: Profile) -> bool:
     if not (first.needs <= second.cures and second.needs <= first.cures):
         return False
     if first.is_specific and second.is_specific:
-        return _fail_alike(first, second) or not first.site_names.isdisjoint(second.site_names)
+        named_alike = same_site and not first.site_names.isdisjoint(second.site_names)
+        return named_alike or _fail_alike(first, second)
     # With nothing on its ops to take away, a trigger has only its form and symptom to show.
     same_form = first.form == second.form or not same_site
     return same_form and not first.signatures.isdisjoint(second.signatures)
@@ -112,8 +119,13 @@ def widens(wide: Profile, narrow: Profile) -> bool:
 
 
 def _fail_alike(first: Profile, second: Profile) -> bool:
-    ours, theirs = ({each.kind for each in one.signatures} for one in (first, second))
+    ours, theirs = (set(map(_symptom, one.signatures)) for one in (first, second))
     return not ours.isdisjoint(theirs)
+
+
+def _symptom(signature: Signature) -> str:
+    """A failed shape check is how the next op reports a wrong shape."""
+    return "wrong" if signature.is_shape_check and not signature.while_loading else signature.kind
 
 
 def groups(profiles: Mapping[int, Profile]) -> list[set[int]]:

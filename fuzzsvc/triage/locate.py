@@ -23,7 +23,7 @@ from fuzzsvc.triage.removal import without
 CONVERTING_PASSES = ("cpu_bfloat16_pass", "cpu_quantize_pass")
 CONVERSIONS = ("quantize", "dequantize", "requantize")
 OTHER_SHAPES = 3  # On which to look for a fault without the pass that seems to cause it.
-SPOILT_CONSUMERS = 2  # If so many unrelated kernels fail on a result, the result is to blame.
+UNRELATED_KERNELS = 2  # If so many fail in an op's place, the op is not to blame.
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,7 @@ class Place:
     incidental: frozenset[int] = frozenset()  # Ops that only pass on the news.
     handover: bool = False
     spreads: bool = False  # It spoils ops that it is not even connected to.
+    in_any_kernel: bool = False
     probe: ProgramConfig | None = None  # With a plain reader in place of the incidental op.
 
 
@@ -164,17 +165,30 @@ def find_place(fault: Fault, program: ProgramConfig) -> Place:
         own = set(program.ops[last].reads())
         others = [op for op in program.ops if op is not program.ops[last]]
         return Place(last, spreads=bool(others) and all(own.isdisjoint(o.reads()) for o in others))
+    if kernel_at(fault, program, Place(last)) != _own_kernel(program, last):
+        return Place(last)  # It was fused with its producer, so nothing is handed over.
     spoilt = []
     for probe in probes.in_place_of(program, last):
         if fault.run(probe.connected).wrong and not fault.run(probe.alone).wrong:
             spoilt.append(probe.connected)
             spreads = fault.run(probe.beside).wrong
-            if spreads or len(spoilt) == SPOILT_CONSUMERS:
+            if spreads or len(spoilt) == UNRELATED_KERNELS:
                 aligned = spoilt[0].ops[:-1] == program.ops[:-1]
                 return Place(
-                    producers[-1], frozenset({last}), False, spreads, spoilt[0] if aligned else None
+                    producers[-1],
+                    frozenset({last}),
+                    spreads=spreads,
+                    probe=spoilt[0] if aligned else None,
                 )
     return Place(last, handover=True)
+
+
+def fails_in_any_kernel(fault: Fault, program: ProgramConfig) -> bool:
+    """Whether unrelated kernels fail alike on the input of a program's only op."""
+    if len(program.ops) > 1 or fault.passes or not fault.pipeline.onednn:
+        return False
+    failing = (each for each in probes.instead_of(program) if fault.shows_in(each, alike=True))
+    return len(list(islice(failing, UNRELATED_KERNELS))) == UNRELATED_KERNELS
 
 
 def find_site(
@@ -188,7 +202,7 @@ def find_site(
     )
     check = failed_check(verdict.outcome.error or "")
     executor = Site(kind="executor", name="executor", source=sources.executor_source(pir))
-    if place.spreads or kinds & {"earlier", "predictors"}:
+    if place.spreads or place.in_any_kernel or kinds & {"earlier", "predictors"}:
         site = executor  # Kernels and passes keep nothing that another op or predictor could see.
     elif check and check.path == kernel_site.source:
         site = kernel_site
@@ -214,7 +228,7 @@ def find_site(
 def kernel_at(fault: Fault, program: ProgramConfig, place: Place) -> str:
     """The op's own kernel, or else the one that passes have left in its place."""
     verdict = fault.run(program)
-    own = sources.kernel_name(program.ops[place.focus].type, legacy=True)
+    own = _own_kernel(program, place.focus)
     ran = {
         sources.kernel_name(each.name, not fault.pipeline.pir) for each in verdict.outcome.executed
     }
@@ -223,6 +237,10 @@ def kernel_at(fault: Fault, program: ProgramConfig, place: Place) -> str:
         if own in ran or place.incidental or not verdict.outcome.passes
         else last_kernel(verdict) or own
     )
+
+
+def _own_kernel(program: ProgramConfig, index: int) -> str:
+    return sources.kernel_name(program.ops[index].type, legacy=True)
 
 
 def last_kernel(verdict: Verdict) -> str:

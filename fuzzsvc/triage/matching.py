@@ -47,7 +47,7 @@ class KnownCauses:
         self.causes[variant_id], self.profiles[variant_id] = cause, group.profile(cause)
         self.add_pattern(Pattern(variant_id, cause.ops, cause.conditions, cause.preconditions))
         own = frozenset(each.at(0) for each in cause.conditions if each.op != PROGRAM)
-        if cause.site.kind == "executor" and len(own) == len(cause.conditions) > 0:
+        if cause.spreads and len(own) == len(cause.conditions) > 0:
             self._contagious.add(own)
 
     def add_pattern(self, pattern: Pattern) -> None:

@@ -56,14 +56,15 @@ def _explains(fault: Fault, part: ProgramConfig, match: Match, known: KnownCause
         signature_of(verdict),
         known.profiles[match.pattern.variant_id].is_specific,
     )
+    # A trigger that takes any op says too little to vouch for another error.
+    loosely = specific and not all(op.incidental for op in cause.ops)
     # An op may choke on another's wrong result, but nothing else turns one symptom into another.
     if signature.kind not in ("wrong", fault.signature.kind):
         return False
     # What a spoilt result does to its reader depends on the reader.
     passed_on = cause.ops[-1].incidental and cause.focus < len(cause.ops) - 1
     alike = (
-        each.kind == signature.kind if specific else each == signature
-        for each in culprit.signatures
+        each.kind == signature.kind if loosely else each == signature for each in culprit.signatures
     )
     if not (any(alike) or (passed_on and specific)):
         return False

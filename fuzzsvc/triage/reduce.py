@@ -105,7 +105,7 @@ class Reducer:
 
     def _look_behind_shape_check(self) -> None:
         """Shape inference runs before the kernel, so it can hide what a fusion really does."""
-        if self.fault.passes and "/infermeta/" in self.fault.signature.check:
+        if self.fault.passes and self.fault.signature.is_shape_check:
             for candidate in _plainer(variations.simpler_ops)(self.program):
                 verdict = self.fault.shows_in(candidate)
                 if verdict and signature_of(verdict) != self.fault.signature:

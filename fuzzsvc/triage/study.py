@@ -62,6 +62,8 @@ def study(confirmation: Confirmation, program: ProgramConfig) -> Study:
             faults.append(fault)
         elif other := _counterpart(fault, program, trigger, pipeline, innocent):
             faults.append(other)
+    if len(faults) == 1 and not innocent:  # Both pipelines run the same kernels.
+        place = replace(place, in_any_kernel=locate.fails_in_any_kernel(fault, program))
     # If the kernel fails on one pipeline with no pass's help, the other's passes only expose it.
     exposed = not all(each.passes for each in faults)
     exposed = exposed or locate.is_only_exposed(fault, program)
@@ -86,8 +88,8 @@ def study(confirmation: Confirmation, program: ProgramConfig) -> Study:
             signatures=list(dict.fromkeys((each.signature, *fresh))),
         )
     in_executor = any(each.site.kind == "executor" for each in culprits.values())
-    # State of the process can reach any op, and so can whatever spreads to unconnected ones.
-    anywhere = (in_executor and bool(trigger.cures) and not fault.signature.check) or place.spreads
+    # What the executor does wrong can reach any op, unless it is about one op's attributes.
+    anywhere = in_executor and (bool(trigger.cures) or place.spreads)
     cause = Cause(
         ops=[
             op.model_copy(update={"incidental": op.incidental or anywhere})
@@ -102,6 +104,7 @@ def study(confirmation: Confirmation, program: ProgramConfig) -> Study:
         failed=len(trigger.failing),
         culprits=culprits,
         handover=place.handover and not in_executor,
+        spreads=place.spreads,
         onednn_innocent=innocent,
         disputed=_is_disputed(fault, program),
         native=any(native_pipeline(each, program) for each in faults),

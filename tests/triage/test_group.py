@@ -6,7 +6,8 @@ from fuzzsvc.triage.conditions import Condition
 from fuzzsvc.triage.group import groups, neighbourhood, profile, same_variant
 from tests.fixtures.engine import cause
 
-CHECK = ("error", "paddle/kernel.cc:37")
+CHECK = ("error", "paddle/onednn/kernel.cc:37")
+ELSEWHERE = ("error", "paddle/predictor.cc:12")
 EXECUTOR = {"site": ("executor", "executor")}
 A, B = "choice a True", "choice b True"
 
@@ -19,6 +20,10 @@ TOGETHER = {
     "symptoms": (cause(("pool2d", A)), cause(("pool2d", A), signature=["crash"])),
     "pipelines": (cause(("pool2d", A)), cause(("pool2d", A), pipeline="pir")),
     "operands": (cause(("clip", "given Min")), cause(("clip", "given Max"))),
+    "attributes of either operand": (
+        cause(("matmul", "choice trans_x True")),
+        cause(("matmul", "choice trans_y True")),
+    ),
     "one check": (cause(("gru", A), signature=CHECK), cause(("gru", B), signature=CHECK)),
     "a wider trigger": (cause(("pool2d", A)), cause(("pool2d", A, B))),
     "a refuted accident": (cause(("pool2d", A)), with_accident(cause(("pool2d", B, A)), B)),
@@ -41,6 +46,10 @@ APART = {
     "overlapping triggers": (cause(("matmul", A, "empty")), cause(("matmul", A, B))),
     "triggers in one pass": (cause(("sum", A), passes=["p"]), cause(("sum", B), passes=["p"])),
     "ops in one pass": (cause("fc", "gelu", passes=["p"]), cause("fc", "clip", passes=["p"])),
+    "a check that only notices": (
+        cause(("fc", A), signature=ELSEWHERE),
+        cause(("fc", B), signature=ELSEWHERE),
+    ),
     "one op or two": (cause("fc", "relu", passes=["p"]), cause("fc", "abs", "relu", passes=["p"])),
     "kernels": (cause(("sum", A)), cause(("concat", A))),
     "unrelated passes": (cause(("sum", A), passes=["p"]), cause(("clip", A), passes=["q"])),

@@ -32,9 +32,9 @@ def test_once_a_sibling_has_failed_too_the_whole_family_is_suspected():
     assert not places(knowing(cause(("tanh abs", "empty"))), chain([0], "softmax"))
 
 
-def test_only_what_spoils_the_executor_is_contagious():
+def test_only_what_spoils_unconnected_ops_is_contagious():
     program, trigger = chain([1, 2, 2, 3], POOL), [("pool2d", "channels-last"), "tanh"]
-    assert knowing(cause(*trigger, site=("executor", "executor"))).is_contagious(program)
+    assert knowing(cause(*trigger, spreads=True)).is_contagious(program)
     assert not knowing(cause(*trigger)).is_contagious(program)
 
 

@@ -209,7 +209,7 @@ def find_site(
     elif fault.passes:
         name = fault.passes[0]
         site = Site(kind="pass", name=name, source=sources.pass_source(name, pir))
-    elif pir and innocent and "rerun" not in kinds:
+    elif innocent and verdict.outcome.model_format == "translated" and "rerun" not in kinds:
         # The reference runs the same plain kernels, so they were given something else to do.
         site = Site(kind="translator", name="translator", source=sources.translator_source())
     elif verdict.outcome.failed_loading or not kernel_site.source:

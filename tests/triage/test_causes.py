@@ -15,7 +15,7 @@ FOLDERS = sorted(path.name for path in (CASES / "causes").iterdir())
 EXPECTED = {
     "channel-shuffle-is-unchecked": ("pass", "shuffle_channel_detect_pass.cc", ""),
     "div-swaps-operands": ("kernel", "elementwise_kernel.cc", "trait"),
-    "fused-squeeze-refuses-larger-axis": ("kernel", "fused_transpose_kernel.cc", ""),
+    "fused-squeeze-refuses-larger-axis": ("kernel", "fused_transpose_kernel.cc", "trait"),
     "fused-unsqueeze-misreads-axes": ("pass", "operator_unsqueeze_onednn_fuse_pass.cc", "unsorted"),
     "inplace-overwrites-needed-result": ("pass", "inplace_pass.cc", "shared-result"),
     "leaky-relu-slope-is-double": ("pass", "conv_activation_onednn_fuse_pass.cc", ""),

@@ -77,9 +77,7 @@ class Reproduction(BaseModel):
 
     reach: Reach = "legacy-model"
     script: str
-    layer: str | None = (
-        None  # The script's `nn.Layer` and input specs, unless it has a legacy model.
-    )
+    layer: str | None = None  # The script's `nn.Layer` and input specs, if it has one.
     pass_test: str | None = None  # For Paddle's tests of PIR passes.
     saved_model: dict[str, str] = {}  # File name to its contents, in base64.
     # What the script runs, if a retest has found a Paddle 3 form near the diagnosis's program.

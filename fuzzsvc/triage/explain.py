@@ -167,9 +167,8 @@ class _Search:
             [each for each in programs if meets(each, rest) and not meets(each, [condition])]
             for programs in (self._fresh, self._unusual)
         )
-        if rate and (
-            cure or not usual
-        ):  # One that lacks less than the cure may part two conditions.
+        # One that lacks less than the cure may part two conditions.
+        if rate and (cure or not usual):
             most = len(self._lacking(cure)) if cure else math.inf
             self._exchange(condition, [each for each in unusual if len(self._lacking(each)) < most])
         enough = math.log(DOUBT) / math.log(1 - min(max(rate, 0.01), 0.99))

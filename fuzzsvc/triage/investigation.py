@@ -49,9 +49,8 @@ class Conclusion:
     variant_id: int = 0
     seconds: float = 0.0
     leftovers: list[ProgramConfig] = field(default_factory=list)  # May fail for a second cause.
-    native_variant: Study | None = (
-        None  # The same cause, in a Paddle 3 model that fails on PIR alone.
-    )
+    # The same cause, in a Paddle 3 model that fails on PIR alone.
+    native_variant: Study | None = None
 
 
 @dataclass

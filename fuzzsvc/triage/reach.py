@@ -91,7 +91,8 @@ def _edits(fault: Fault, program: ProgramConfig, index: int) -> Programs:
     siblings: Iterator[ProgramConfig] = (
         edits.with_sibling(program, index, each) for each in edits.siblings_of(op.type)
     )
-    with_relu = edits.with_relu(program, index, fault.experiments.reference(program).tensors[0])
+    values = fault.experiments.reference(program).tensors[0]
+    with_relu = edits.with_activation(program, index, values)
     # Only a producer can be that far from the fault.
     feeds_another = any(index in each for each in edits.producers_of(program))
     yield from chain(filter(None, [with_relu] * feeds_another), siblings)

@@ -109,6 +109,37 @@ def test_the_first_screen_tells_site_frequency_and_workarounds(page, deployment)
     expect(page.locator(".values th")).to_have_text(["Index", "Plain CPU", "oneDNN", "Difference"])
 
 
+def test_a_finding_opens_with_its_layer_and_falls_back_to_a_variants_workaround(page, deployment):
+    def cured_by(op, name):
+        diagnosis = make_diagnosis(op, pipelines=["pir"], layer="class Net(nn.Layer): ...")
+        statement = f'config.delete_pass("{name}")'
+        diagnosis.cause.culprits["pir"].workarounds = [Workaround(Cost.PASSES, (statement,))]
+        return record(deployment.database, diagnosis)
+
+    ids = [cured_by("celu", "one_pass"), record(deployment.database, make_diagnosis("selu"))]
+    deployment.api.post("/findings/merge", json={"ids": ids}).raise_for_status()
+    assert deployment.get(f"/findings/{ids[0]}")["workarounds"]["pir"] is None
+    page.goto(f"/findings/{ids[0]}")
+    expect(page.locator(".card").first).to_contain_text("class Net(nn.Layer)")
+    expect(page.locator(".answers")).to_contain_text('"one_pass") # pir; verified on this variant')
+
+
+def test_reach_is_shown_and_filtered_and_leads_the_overview(page, deployment):
+    legacy = record(deployment.database, make_diagnosis("reach_old", reach="legacy-model"))
+    record(deployment.database, make_diagnosis("reach_new"))
+    page.goto("/findings?q=reach_")
+    expect(page.locator("td > [title=Reach]")).to_have_text(["default", "legacy-model"])
+    page.get_by_label("Reach").select_option("legacy-model")
+    expect(page.locator("a.title")).to_contain_text(["reach_old"])
+    expect(page.locator("a.title")).to_have_count(1)
+    page.goto(f"/findings/{legacy}")
+    expect(page.get_by_title("Reach").first).to_have_text("legacy-model")
+    page.goto("/")
+    first = page.locator(".card").first
+    expect(first.locator("h2")).to_have_text("What breaks ordinary models")
+    assert set(first.get_by_title("Reach").all_text_contents()) == {"default"}
+
+
 def test_a_list_is_triaged_and_merged_from_the_keyboard(page, deployment):
     ops = ("relu", "tanh", "exp", "abs")
     ids = [record(deployment.database, make_diagnosis(op, "hang")) for op in ops]
@@ -140,7 +171,7 @@ def test_a_list_is_triaged_and_merged_from_the_keyboard(page, deployment):
     page.get_by_label("Select all").check()
     page.get_by_label("Set severity").select_option("low")
     expect(page.locator("#toast")).to_contain_text("low")
-    assert deployment.get("/findings", severity="low")["total"] == 3
+    assert deployment.get("/findings", severity="low", q="hang")["total"] == 3
 
 
 def test_a_chosen_theme_lasts(page):

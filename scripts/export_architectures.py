@@ -1,10 +1,11 @@
-"""Exports well-known architectures, with random weights, for scripts/count_architectures.py.
+"""Exports well-known architectures, with random weights, as NAME.json and NAME.pdiparams.
+
+scripts/count_architectures.py and tests/benchmarks/models.py read them.
 
 usage: python scripts/export_architectures.py FOLDER
 
 It needs the makers' packages paddleclas, paddleseg, paddledet and ppgan (install them with
---no-deps), with opencv-python-headless, scipy, easydict, filelock, requests and tqdm.
-Only each `.json` is kept.
+--no-deps), with opencv-python-headless, scipy, easydict, filelock, requests, six and tqdm.
 """
 
 import importlib
@@ -94,12 +95,34 @@ def architectures() -> Iterator[tuple[str, Build, list[int]]]:
         yield f"gan.{name}", partial(imported, module, name, *arguments), shape
 
 
+def calibrate(net: Any, batch: Any) -> None:
+    """Gives batch norms the statistics of one batch. Else a random network's outputs vanish."""
+
+    def adopt(norm: Any, operands: Any) -> None:
+        values = operands[0]
+        axes = [0, *range(2, values.ndim)]
+        # A pooled map has too few values for a variance, which would then amplify rounding.
+        if values.shape[1] == norm._mean.size and values.size >= 16 * values.shape[1]:
+            norm._mean.set_value(values.mean(axes))
+            norm._variance.set_value(values.var(axes))
+
+    norms = (each for each in net.sublayers() if hasattr(each, "_variance"))
+    hooks = [each.register_forward_pre_hook(adopt) for each in norms]
+    with paddle.no_grad():
+        net(batch)
+    for hook in hooks:
+        hook.remove()
+
+
 def export(build: Build, shape: list[int], target: Path) -> None:
+    paddle.seed(0)
     net = build()
     net.eval()
+    calibrate(net, paddle.uniform([2, *shape]))
     with tempfile.TemporaryDirectory() as folder:
         paddle.jit.save(net, f"{folder}/model", [InputSpec([2, *shape], "float32", "x")])
-        shutil.copy(f"{folder}/model.json", target)
+        for suffix in (".pdiparams", ".json"):
+            shutil.copy(f"{folder}/model{suffix}", target.with_suffix(suffix))
 
 
 def main(folder: Path) -> int:

@@ -6,6 +6,14 @@ from typing import Annotated, Literal
 
 from typer import Option
 
+Inputs = Annotated[
+    list[Path] | None,
+    Option("--inputs", metavar="FILE.npz", help="One run of a model: an array for each input."),
+]
+Shapes = Annotated[
+    list[str] | None,
+    Option("--shape", metavar="NAME=1x3x64x64", help="Of a model's input. Repeat for more runs."),
+]
 Json = Annotated[bool, Option("--json", help="Print JSON, and nothing else.")]
 Duration = Annotated[
     float | None,

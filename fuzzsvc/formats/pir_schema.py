@@ -75,6 +75,21 @@ def read_attribute(spelled: Json) -> Any:
     return shortest(value) if kind == "0.a_f32" else value
 
 
+def read_attributes(op: Json) -> dict[str, Any]:
+    return {each["N"]: read_attribute(each["AT"]) for each in op["A"]}
+
+
+def printed_name(name: str) -> str:
+    """Of an op, as Paddle prints it."""
+    dialect, _, rest = name.partition(".")
+    return {
+        "p": "builtin.parameter",
+        "0": f"builtin.{rest}",
+        "1": f"pd_op.{rest}",
+        "2": f"cf.{rest}",
+    }.get(dialect, name)
+
+
 def shortest(number: Any) -> float:
     """The shortest number that gives the same float32, which is the one that its author wrote."""
     return float(str(np.float32(number)))

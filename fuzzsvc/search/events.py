@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from fuzzsvc.models.report import ModelReport
 from fuzzsvc.oracles.values import Symptom
 from fuzzsvc.search.knowledge import CorpusEntry
 from fuzzsvc.triage.diagnosis import Diagnosis, Environment, ProgramJson
@@ -102,4 +103,21 @@ class Notice:
     text: str
 
 
+@dataclass(frozen=True)
+class ModelProgress:
+    """What the check of a model is doing now."""
+
+    target: str
+    text: str
+    share: float  # Of this model's check that is done, roughly.
+
+
+@dataclass(frozen=True)
+class ModelChecked:
+    """All that is known of a model so far. It replaces any earlier report of the same name."""
+
+    report: ModelReport
+
+
 Event = Started | Progress | Diagnosed | Recognised | Unconfirmed | Discovered | Notice
+ModelEvent = ModelProgress | ModelChecked

@@ -5,12 +5,14 @@ from pathlib import Path
 
 from fuzzsvc.ir.pipelines import DEFAULT_PIPELINES, PipelineName
 from fuzzsvc.ir.program import ProgramConfig
+from fuzzsvc.models.model import Model
 
 
 @dataclass(frozen=True)
 class Plan:
     targets: tuple[str, ...] = ()  # Names, or paths of test files and their folders. None: all.
     programs: tuple[tuple[str, ProgramConfig], ...] = ()  # With labels; judged in place of targets.
+    models: tuple[tuple[str, Model], ...] = ()  # Likewise.
     duration: float | None = None  # Seconds, for search and triage together.
     max_programs: int | None = None  # Programs checked.
     seed: int = 0

@@ -100,6 +100,7 @@ class Diagnosis(Reproduction):
     attempts: int  # Fresh processes that ran the program,
     reproductions: int  # and those that showed the fault.
     curing_instruction_set: str | None = None  # The highest cap under which it is right.
+    values_from: str = ""  # The digest of a user's model, if the program needs its own values.
 
 
 class Replay(BaseModel):

@@ -1,0 +1,1 @@
+"""Users' saved models: reading them as data, and diagnosing them."""

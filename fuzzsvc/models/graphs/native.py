@@ -1,0 +1,162 @@
+"""The `.json` that Paddle 3 exports."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+from fuzzsvc.formats.parameters import write_parameters
+from fuzzsvc.formats.pir_import import from_model
+from fuzzsvc.formats.pir_schema import (
+    VERSION,
+    Json,
+    printed_name,
+    read_attributes,
+    read_type,
+    write_attribute,
+)
+from fuzzsvc.ir.errors import InvalidProgram
+from fuzzsvc.ir.program import ProgramConfig
+from fuzzsvc.ir.tensor import TYPE_CODES, TensorConfig
+from fuzzsvc.models.errors import InvalidModel
+from fuzzsvc.models.graphs.graph import Feeds, Graph, Op, Piece, TensorType
+from fuzzsvc.models.graphs.vetting import short_name, vet_depth, vet_ops
+
+ABSENT = 0  # The number of an optional operand that is left out.
+
+
+class NativeGraph(Graph):
+    format = "native"
+
+    def __init__(self, content: bytes) -> None:
+        document = json.loads(content)
+        self._header = document["base_code"]
+        if (version := self._header["version"]) > VERSION:
+            raise InvalidModel(
+                f"its format {version} is newer than {VERSION}, which Paddle 3.3 writes:"
+                " export it with that release"
+            )
+        self._all = document["program"]["regions"][0]["blocks"][0]["ops"]
+        vet_ops(printed_name(each["#"]) for op in self._all for each in _within(op))
+        self.inputs: dict[str, TensorType] = {}
+        self.weights: dict[str, TensorType] = {}
+        self.tensors: dict[str, TensorType] = {}
+        self.ops: list[Op] = []
+        self._spelled: list[Json] = []  # Each of `ops`.
+        self._parameters: dict[str, Json] = {}
+        self._names: dict[int, str] = {}
+        self._results: dict[str, Json] = {}
+        self.outputs = self._read()
+        self.require_outputs()
+
+    def write(self, piece: Piece, plain: bool = False) -> bytes:
+        """Even the whole is written anew, so that Paddle's parser gets only what was vetted."""
+        ops = self._all if piece is self.whole else self._ops_of(piece)
+        blocks = [{"#": "block_0", "args": [], "ops": ops}]
+        program = {"regions": [{"#": "region_0", "blocks": blocks}]}
+        return json.dumps({"base_code": self._header, "program": program}).encode()
+
+    def to_program(self, piece: Piece, weights: Feeds, runs: Sequence[Feeds]) -> ProgramConfig:
+        tensors = [{name: TensorConfig.of(each) for name, each in run.items()} for run in runs]
+        return from_model(self.write(piece), write_parameters(weights), tensors)
+
+    def _read(self) -> list[str]:
+        outputs = {}
+        for spelled in self._all:
+            kind = printed_name(spelled["#"])
+            if kind == "builtin.parameter":
+                name = spelled["A"][3]
+                self._parameters[name] = spelled
+                self._define(spelled["O"], name)
+                if spelled.get("OA", [True])[0]:  # It is persistable.
+                    self.weights[name] = _tensor_type(spelled["O"], f"the weight {name!r:.60}")
+            elif kind in ("pd_op.data", "pd_op.feed"):
+                name = self._define(spelled["O"][0], read_attributes(spelled)["name"])
+                self.inputs[name] = _tensor_type(spelled["O"][0], f"the input {name!r:.60}")
+            elif kind == "pd_op.fetch":
+                outputs[read_attributes(spelled)["col"]] = self._names[spelled["I"][0]["%"]]
+            else:
+                self._spelled.append(spelled)
+                self.ops.append(self._op(spelled))
+        for name in self._parameters:
+            self.tensors.pop(name, None)
+        return [outputs[column] for column in sorted(outputs)]
+
+    def _op(self, spelled: Json) -> Op:
+        numbers = (operand["%"] for op in _within(spelled) for operand in op.get("I", ()))
+        reads = tuple(dict.fromkeys(self._names[each] for each in numbers if each in self._names))
+        writes = tuple(self._define(each) for each in spelled["O"] if each["%"] != ABSENT)
+        # An array is changed in place, by ops whose result nobody need use.
+        arrays = tuple(each for each in reads if "array" in self._results[each]["TT"]["#"])
+        layer = next((each["AT"]["D"] for each in spelled["A"] if each["N"] == "struct_name"), "")
+        return Op(short_name(printed_name(spelled["#"])), reads, writes + arrays, layer.strip("/"))
+
+    def _define(self, result: Json, name: str = "") -> str:
+        name = name or f"fuzzsvc_value_{result['%']:d}"
+        if not isinstance(name, str) or name in self._results:
+            raise InvalidModel(f"two of its values are named {name!r:.60}")
+        self._names[result["%"]], self._results[name] = name, result
+        with suppress(InvalidProgram):
+            self.tensors[name] = TensorType(*read_type(result["TT"])[:2])
+        return name
+
+    def _ops_of(self, piece: Piece) -> list[Json]:
+        read = dict.fromkeys(name for each in piece.ops for name in self.ops[each].reads)
+        return [
+            *(self._parameters[name] for name in read if name in self._parameters),
+            *map(self._data, piece.inputs),
+            *(self._spelled[each] for each in piece.ops),
+            *(self._fetch(name, column) for column, name in enumerate(piece.outputs)),
+        ]
+
+    def _data(self, name: str) -> Json:
+        shape, dtype = self.tensors[name]
+        attributes = {
+            "name": write_attribute(name),
+            "shape": write_attribute(list(shape), "intarray"),
+            "dtype": write_attribute(TYPE_CODES[dtype], "dtype"),
+            "place": write_attribute(0, "place"),
+        }
+        return _spell("1.data", [], attributes, self._results[name])
+
+    def _fetch(self, name: str, column: int) -> Json:
+        attributes = {
+            "name": write_attribute(f"fuzzsvc_output_{column}"),
+            "col": write_attribute(column),
+        }
+        result = self._results[name] | {"%": self._last_number + 1 + column}
+        fetch = _spell("1.fetch", [self._results[name]["%"]], attributes, result)
+        return fetch | {"OA": [{"AT": write_attribute([True]), "N": "persistable"}]}
+
+    @cached_property
+    def _last_number(self) -> int:
+        inner = (op for each in self._spelled for op in _within(each))
+        return max([*self._names, *(result["%"] for op in inner for result in op["O"])])
+
+
+def _within(op: Json, depth: int = 0) -> Iterator[Json]:
+    """The op, and those in its blocks."""
+    vet_depth(depth)
+    yield op
+    for region in op.get("regions", ()):
+        for block in region["blocks"]:
+            for inner in block["ops"]:
+                yield from _within(inner, depth + 1)
+
+
+def _tensor_type(result: Json, what: str) -> TensorType:
+    try:
+        return TensorType(*read_type(result["TT"])[:2])
+    except InvalidProgram as error:
+        raise InvalidModel(f"{what}: {error.reason}") from None
+
+
+def _spell(name: str, operands: list[int], attributes: dict[str, Any], result: Json) -> Json:
+    return {
+        "#": name,
+        "A": [{"AT": value, "N": key} for key, value in attributes.items()],
+        "I": [{"%": number} for number in operands],
+        "O": [result],
+        "OA": [],
+    }

@@ -1,4 +1,4 @@
-"""Alembic's entry point. `Database.migrate` supplies the connection, with the write lock held."""
+"""Alembic's entry point. `Database.migrate` supplies the connection, with its lock held."""
 
 from typing import Any, Literal
 

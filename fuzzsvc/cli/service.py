@@ -59,8 +59,8 @@ def serve(
         signal.signal(number, signal.default_int_handler)
     with (
         suppress(KeyboardInterrupt),
-        supervising(service.database, settings, count),
-        repeating(scheduler.chores(service)),
+        supervising(service.queue, settings, count),
+        repeating(scheduler.server_chores(service)),
     ):
         gc.freeze()  # Or each full collection walks all modules, and holds up a request.
         uvicorn.Server(config).run([listener])
@@ -75,16 +75,18 @@ def worker(
     import signal
     from contextlib import suppress
 
-    from fuzzsvc.jobs import logs
+    from fuzzsvc.jobs import logs, queue
     from fuzzsvc.jobs.supervisor import supervising
     from fuzzsvc.settings import Settings
     from fuzzsvc.store.database import open_database
 
     settings = Settings()
     logs.configure(settings.log_level)
-    database = open_database(settings.database_url)
+    database = open_database(settings.database_url, connections=2)
+    queue.migrate(database)
+    count = workers or usable_cores()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
-    with suppress(KeyboardInterrupt), supervising(database, settings, workers or usable_cores()):
+    with suppress(KeyboardInterrupt), supervising(queue.Queue(database), settings, count):
         while True:
             signal.pause()

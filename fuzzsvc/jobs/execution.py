@@ -66,7 +66,7 @@ class Execution:
                 self.recorder.flush(done=1)
 
     def _knowledge(self) -> StoredKnowledge:
-        return StoredKnowledge(self.database, self.recorder.causes)
+        return StoredKnowledge(self.database, self.recorder.causes, self.recorder.shard_id)
 
     @patiently
     def _item(self, job_id: int, position: int) -> tuple[JobItem, Diagnosis | None]:

@@ -20,7 +20,7 @@ from fuzzsvc.jobs.recorder import Recorder
 from fuzzsvc.runner.sandbox import Sandbox
 from fuzzsvc.settings import Settings
 from fuzzsvc.store import builds
-from fuzzsvc.store.database import Database, now, patiently
+from fuzzsvc.store.database import Database, now, patiently, require
 from fuzzsvc.store.findings.knowledge import Causes
 from fuzzsvc.store.jobs import jobs, shards
 from fuzzsvc.store.models import Job, Shard
@@ -60,13 +60,15 @@ class LocalJob:
         with self.database.write() as session:
             builds.register(session, self.installation.name, self.installation.version)
             job = jobs.create(session, template, "command", kind, items)
-            waiting = session.query(Shard).filter_by(job_id=job.id).one()
+            rest = session.query(Shard).filter_by(job_id=job.id).one()
             if programs:
-                job.size = waiting.quota = len(programs)
+                job.size = rest.quota = len(programs)
             self.job_id, self.shards = job.id, []
-            for left in range(min(workers, job.size or workers), 0, -1):
-                share = waiting.quota and math.ceil(waiting.quota / left)
-                self.shards.append(shards.give(session, waiting, "command", share))
+            for number in range(workers):
+                share = rest.quota and math.ceil(rest.quota / (workers - number))
+                self.shards += shards.cut(session, job, number + 1, share)
+            for shard in self.shards:
+                shards.give(session, shard, "command")
             shards.drop_waiting(session, job)
 
     def run(self, watch: Watcher, sandbox: Sandbox | None = None) -> JobDetail:
@@ -120,13 +122,13 @@ class LocalJob:
     def _fail(self, reason: str) -> None:
         self.stopping.value = True
         with self.database.write() as session:
-            job = session.get_one(Job, self.job_id)
+            job = require(session, Job, self.job_id, locked=True)
             job.error = job.error or reason
 
     @patiently
     def _finish(self) -> JobDetail:
         with self.database.write() as session:
-            job = session.get_one(Job, self.job_id)
+            job = require(session, Job, self.job_id, locked=True)
             job.seconds = time.monotonic() - self.began
             if job.state == "running" and self.stopping.value and not job.error:
                 jobs.finish(session, job, "cancelled")
@@ -174,7 +176,7 @@ class LocalJob:
     @patiently
     def _heartbeat(self) -> JobSummary:
         with self.database.write() as session:
-            job = session.get_one(Job, self.job_id)
+            job = require(session, Job, self.job_id, locked=True)
             if job.state == "running":
                 job.seconds, job.active_at = time.monotonic() - self.began, now(session)
             else:  # Cancelled from the dashboard.

@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 
 from fuzzsvc.ir.pipelines import REACHES
 from fuzzsvc.settings import Settings
-from fuzzsvc.store.database import Database, now
+from fuzzsvc.store.database import Database, now, require
 from fuzzsvc.store.errors import Invalid
 from fuzzsvc.store.jobs import reports
 from fuzzsvc.store.models import Campaign, Job
@@ -47,7 +47,7 @@ def send_due(database: Database, settings: Settings) -> None:
         due = session.scalars(select(Job.id).where(Job.digest_due_at <= now(session))).all()
     for job_id in sorted(due):
         with database.write() as session:
-            job = session.get_one(Job, job_id)
+            job = require(session, Job, job_id, locked=True)
             if not job.digest_due_at or job.digest_due_at > now(session):
                 continue  # Another server has it.
             too_old = now(session) - (job.finished_at or job.created_at) > GIVE_UP

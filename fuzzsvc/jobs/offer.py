@@ -3,10 +3,10 @@
 import logging
 
 from fuzzsvc.jobs import installations
+from fuzzsvc.jobs.queue import Queue
 from fuzzsvc.search.targets import load_targets
 from fuzzsvc.settings import Settings
 from fuzzsvc.store import builds
-from fuzzsvc.store.database import Database
 from fuzzsvc.store.errors import Conflict
 from fuzzsvc.store.models import Worker
 
@@ -14,10 +14,11 @@ log = logging.getLogger(__name__)
 
 
 class Offer:
-    def __init__(self, settings: Settings, database: Database, worker_id: str) -> None:
+    def __init__(self, settings: Settings, queue: Queue, worker_id: str) -> None:
         self.settings = settings
-        self.database = database
+        self.queue = queue
         self.worker_id = worker_id
+        self.builds: list[str] = []
         self.published: object = None
 
     def publish(self) -> None:
@@ -29,7 +30,9 @@ class Offer:
         if state == self.published:
             return
         targets = list(load_targets(folders).targets)
-        with self.database.write() as session:
+        for name in installed:
+            self.queue.open(name)
+        with self.queue.database.write() as session:
             offered = []
             for each in installed.values():
                 try:
@@ -38,4 +41,4 @@ class Offer:
                     log.error("%s", error)
             if worker := session.get(Worker, self.worker_id):
                 worker.builds, worker.targets = offered, targets
-        self.published = state
+        self.builds, self.published = offered, state

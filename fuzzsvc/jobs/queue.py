@@ -1,37 +1,42 @@
-"""DBOS carries each shard to its worker, enqueued in the transaction that gives it out.
+"""Each shard is a DBOS workflow on the queue of its build. DBOS keeps the line, and hands out.
 
-Each worker process has a queue of its own. A shared one could not weigh builds, priorities and
-turns together, since DBOS limits concurrency per queue; `store.dispatch` does that.
+A workflow runs its shard once. What is left when it makes way, fails or dies becomes a new shard
+at the back of the line: resuming a workflow could not share a transaction with fencing off its
+last worker, and would forget how often it has failed.
 """
 
 import logging
+import math
 from collections.abc import Callable
-from datetime import timedelta
+from contextlib import suppress
 
 from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from fuzzsvc.store.database import FROZEN_MILLISECONDS, Database, now
-from fuzzsvc.store.jobs import dispatch
-from fuzzsvc.store.models import Shard, Worker
+from fuzzsvc.store.database import Database, require
+from fuzzsvc.store.jobs import shards, sharing
+from fuzzsvc.store.models import Job, Shard, Worker
 
 APPLICATION = "fuzzsvc"
 # Left to itself DBOS derives this from our code, and an upgrade would strand queued work.
 VERSION = "1"
 WORKFLOW = "run_shard"
-POLL_SECONDS = 0.1
-KEPT = timedelta(minutes=5)  # So that DBOS has long finished with whatever we delete.
+SHARD, BUILD = "shard-", "build-"  # What the names of workflows and queues begin with.
+LAST_PRIORITY = 101  # DBOS takes the lowest number first, from 1. Ours go from 100 down.
+# DBOS limits a worker to one workflow per queue, so one with two builds would take two shards.
+# Instead no queue polls by itself, and a free worker wakes the one that it wants.
+NEVER_SECONDS = 1e9
 
-log = logging.getLogger(__name__)
+
+def migrate(database: Database) -> None:
+    logging.getLogger("dbos").setLevel(logging.WARNING)
+    DBOS.migrate(database.url.render_as_string(hide_password=False))
 
 
 class Queue:
     def __init__(self, database: Database) -> None:
         self.database = database
-        self.url = database.url.render_as_string(hide_password=False)
-        logging.getLogger("dbos").setLevel(logging.WARNING)
-        DBOS.migrate(self.url)
         self.client = DBOSClient(
             system_database_engine=database.engine,
             serializer=DBOSPortableJSONSerializer(),
@@ -39,62 +44,80 @@ class Queue:
             retry_connection_errors=False,
         )
 
-    def dispatch(self, session: Session) -> None:
-        for shard in dispatch.dispatch(session):
+    def feed(self, session: Session, job: Job) -> None:
+        """Put a locked job's due of shards in line."""
+        if share := sharing.shares(session).get(job.id):
+            self._enqueue(session, job, *share)
+
+    def feed_all(self) -> None:
+        with self.database.read() as session:
+            shares = sharing.shares(session)
+        for job_id, share in shares.items():
+            with self.database.write() as session:
+                self._enqueue(session, require(session, Job, job_id, locked=True), *share)
+
+    def _enqueue(self, session: Session, job: Job, due: int, staff: int) -> None:
+        for shard in shards.cut(session, job, due, job.size and math.ceil(job.size / staff)):
             options: EnqueueOptions = {
                 "workflow_name": WORKFLOW,
-                "workflow_id": _workflow_id(shard.id),
-                "queue_name": str(shard.worker_id),
+                "workflow_id": f"{SHARD}{shard.id}",
+                "queue_name": BUILD + job.build,
+                "priority": LAST_PRIORITY - job.priority,
                 "app_version": VERSION,
             }
             self.client.enqueue_in_transaction(session, options, shard.id)
 
+    def open(self, build: str) -> None:
+        self.client.register_queue(
+            BUILD + build, worker_concurrency=1, polling_interval_sec=NEVER_SECONDS
+        )
+
     def listen(self, worker_id: str, run_shard: Callable[[int], None]) -> None:
-        """Call `run_shard`, in another thread, for one shard after another."""
+        """Call `run_shard`, in another thread, for each shard that `pull` gets."""
         DBOS(
             config={
                 "name": APPLICATION,
-                "system_database_url": self.url,
+                "system_database_url": self.database.url.render_as_string(hide_password=False),
+                "system_database_engine": self.database.engine,
                 "application_version": VERSION,
                 "executor_id": worker_id,
                 "serializer": DBOSPortableJSONSerializer(),
                 "log_level": "ERROR",
-                "sys_db_pool_size": 4,
-                "sys_db_idle_transaction_timeout_sec": FROZEN_MILLISECONDS / 1000,
                 "run_migrations": False,
+                "use_listen_notify": False,  # That would take a connection, for no message.
             }
         )
 
-        @DBOS.step()
-        def step(shard_id: int) -> None:
-            run_shard(shard_id)
-
         @DBOS.workflow(name=WORKFLOW)
         def workflow(shard_id: int) -> None:
-            step(shard_id)
+            DBOS.run_step(None, run_shard, shard_id)
 
-        DBOS.listen_queues([worker_id])
-        self.client.register_queue(
-            worker_id, worker_concurrency=1, polling_interval_sec=POLL_SECONDS
-        )
         DBOS.launch()
 
+    def pull(self, build: str) -> None:
+        DBOS.wake_queue(BUILD + build)
+
     def tidy(self) -> None:
-        """Delete what DBOS holds of shards and workers that are gone."""
-        queues = {queue.name for queue in self.client.list_queues()}
-        with self.database.read() as session:
+        """Delete the workflows that are over or unwanted, and requeue what they never began."""
+        workflows = self.client.list_workflows(load_input=False, load_output=False)
+        with self.database.read() as session:  # Afterwards, so it is no older than the list.
             workers = set(session.scalars(select(Worker.id)))
-            in_use = set(map(_workflow_id, session.scalars(select(Shard.id))))
-            cutoff = (now(session) - KEPT).isoformat()
-        for name in queues - workers:
-            self.client.delete_queue(name)
-        old = self.client.list_workflows(end_time=cutoff, load_input=False, load_output=False)
-        if ended := {each.workflow_id for each in old} - in_use:
-            self.client.delete_workflows(sorted(ended))
+            wanted = set(session.scalars(select(Shard.id)))
+        over = []
+        for each in workflows:
+            shard_id = int(each.workflow_id.removeprefix(SHARD))
+            is_waiting = each.status == "ENQUEUED" and shard_id in wanted
+            if is_waiting or (each.status == "PENDING" and each.executor_id in workers):
+                continue
+            if shard_id in wanted:
+                with suppress(shards.Fenced), self.database.write() as session:
+                    shards.withdraw(session, shards.held(session, shard_id))
+            over.append(each.workflow_id)
+        if over:
+            self.client.delete_workflows(over)
+        for queue in self.client.list_queues():
+            if not queue.name.startswith(BUILD):  # Earlier releases had one for each worker.
+                self.client.delete_queue(queue.name)
 
     def close(self) -> None:
         self.client.destroy()
-
-
-def _workflow_id(shard_id: int) -> str:
-    return f"shard-{shard_id}"

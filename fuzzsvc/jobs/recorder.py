@@ -1,6 +1,7 @@
 """Writes one shard's events to the store, each exactly once."""
 
 import logging
+import time
 from collections import Counter
 from collections.abc import Callable, Iterable
 
@@ -17,6 +18,9 @@ from fuzzsvc.triage.diagnosis import Replay
 
 Action = Callable[[Session, Shard], None]
 
+# All the shards of a job write to its row. With more of them than this, each writes less often.
+WRITES_PER_SECOND = 16
+
 log = logging.getLogger(__name__)
 
 
@@ -28,9 +32,12 @@ class Recorder:
         self.shard_id = shard_id
         self.causes = causes
         self.writes = 0
+        self.next_write = 0.0
+        self.job_has_failures = False
         self.tally: Counter[tuple[str, ...]] = Counter()
         self.occurrences: list[events.Recognised] = []
         self.discoveries: list[CorpusEntry] = []
+        self.visited = events.Visited()
         self.others: list[events.Started | events.Unconfirmed | events.Notice] = []
         self.counted: set[tuple[int | None, int, str]] = set()  # Of the last failing program.
 
@@ -38,9 +45,14 @@ class Recorder:
         """Write a search as it goes: a diagnosis at once, all else with the next Progress."""
         for event in stream:
             self._take(event, count_at_once=True)
-            if isinstance(event, events.Progress):
+            if isinstance(event, events.Progress) and self._is_due():
                 self.flush(self.tally["counts", "checked"])
-        self.flush(0)
+        self.flush(self.tally["counts", "checked"])
+
+    def _is_due(self) -> bool:
+        """A job's first failure never waits: cancelled without it, the job would pass."""
+        is_first_failure = self.tally["counts", "failed"] > 0 and not self.job_has_failures
+        return is_first_failure or time.monotonic() >= self.next_write
 
     def hold(self, stream: Iterable[events.Event]) -> None:
         """Save diagnoses, but count nothing until `flush`: work cut short is done over."""
@@ -87,6 +99,9 @@ class Recorder:
                 self._remember(event)
             case events.Discovered():
                 self.discoveries.append(event.entry)
+            case events.Visited():
+                self.visited.visits.update(event.visits)
+                self.visited.failures.update(event.failures)
             case _:
                 self.others.append(event)
 
@@ -116,23 +131,29 @@ class Recorder:
 
     @patiently
     def _read_causes(self) -> None:
-        """Parsing thousands of causes is slow, so it is done before the write lock is taken."""
+        """Parsing thousands of causes is slow, so it is done before any lock is taken."""
         with self.database.read() as session:
             self.causes.update(session)
 
     def flush(self, done: int) -> None:
         def write(session: Session, shard: Shard) -> None:
+            recording.count(session, shard.job, self.occurrences)
+            knowledge.add_visits(session, shard.job.build, self.visited)
+            knowledge.add_to_corpus(session, self.discoveries)
             for event in self.others:
                 _record(session, shard.job, event)
-            recording.count(session, shard.job, self.occurrences)
-            knowledge.add_to_corpus(session, self.discoveries)
             reports.drop_held_tally(shard.job, shard.id)
             reports.add_tally(shard.job, self.tally)
             _advance(shard, done)
+            crew = shards.crew(session, shard.job)
+            if crew > WRITES_PER_SECOND:
+                self.next_write = time.monotonic() + crew / WRITES_PER_SECOND
+            self.job_has_failures = shard.job.counts.get("failed", 0) > 0
 
         self.write(write)
         for pending in (self.tally, self.occurrences, self.discoveries, self.others):
             pending.clear()
+        self.visited = events.Visited()
 
 
 def _key(event: events.Recognised) -> tuple[int | None, int, str]:

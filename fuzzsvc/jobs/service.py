@@ -11,8 +11,8 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from fuzzsvc.ir.errors import InvalidProgram
+from fuzzsvc.jobs import queue
 from fuzzsvc.jobs.coverage import coverage_of
-from fuzzsvc.jobs.queue import Queue
 from fuzzsvc.ops.validity import admit
 from fuzzsvc.search.coverage.report import CoverageReport
 from fuzzsvc.search.targets import Catalog, TargetError, load_targets
@@ -42,7 +42,8 @@ class Service:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.database = open_database(settings.database_url)
-        self.queue = Queue(self.database)
+        queue.migrate(self.database)
+        self.queue = queue.Queue(self.database)
         self._catalog: tuple[float, Catalog] | None = None
 
     def close(self) -> None:
@@ -101,7 +102,6 @@ class Service:
             variants = retests.variants_to_replay(session, finding_ids)
             names = [build] if build else retests.served_builds(session) or [builds.default_name()]
             made = [retests.ask_for(session, variants, name) for name in names]
-            self.queue.dispatch(session)
             return jobs.summaries(session, made)
 
     def create_campaign(self, request: CampaignRequest) -> CampaignView:
@@ -123,7 +123,7 @@ class Service:
         """One transaction: a job is either accepted and will run, or leaves no trace."""
         with self.database.write() as session:
             job = create(session)
-            self.queue.dispatch(session)
+            self.queue.feed(session, job)
             detail = jobs.detail(session, job.id)
         log.info("job %d is accepted: %s on %s", job.id, job.kind, job.build)
         return detail

@@ -9,13 +9,15 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from sqlalchemy import select
+from sqlalchemy import and_
 from sqlalchemy.exc import DBAPIError
 
+from fuzzsvc.jobs.queue import Queue
 from fuzzsvc.jobs.routine import repeating
+from fuzzsvc.jobs.scheduler import queue_chores
 from fuzzsvc.settings import Settings
 from fuzzsvc.store.database import Database
-from fuzzsvc.store.jobs import dispatch
+from fuzzsvc.store.jobs import recovery
 from fuzzsvc.store.models import Worker
 
 RESTART_SECONDS = 5  # At least this long between starts, in case every start fails.
@@ -60,17 +62,17 @@ class Slot:
         return False
 
     def _bury(self, process: "subprocess.Popen[bytes]") -> None:
-        ours = select(Worker).filter_by(host=socket.gethostname(), pid=process.pid)
+        ours = and_(Worker.host == socket.gethostname(), Worker.pid == process.pid)
         with self.database.write() as session:
-            for worker in session.scalars(ours).all():
-                dispatch.bury(session, worker, f"ended with status {process.returncode}")
+            recovery.bury(session, ours, f"ended with status {process.returncode}")
 
 
 @contextmanager
-def supervising(database: Database, settings: Settings, count: int) -> Iterator[None]:
-    slots = [Slot(database, settings.worker_timeout) for _ in range(count)]
+def supervising(queue: Queue, settings: Settings, count: int) -> Iterator[None]:
+    slots = [Slot(queue.database, settings.worker_timeout) for _ in range(count)]
+    chores = queue_chores(queue, settings.worker_timeout)
     try:
-        with repeating((0.5, slot.tend) for slot in slots):
+        with repeating([*chores, *((0.5, slot.tend) for slot in slots)]):
             yield
     finally:
         _stop(slots)

@@ -9,17 +9,18 @@ import os
 import secrets
 import signal
 import socket
+import threading
 import time
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 
-from sqlalchemy import select
+from sqlalchemy import update
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.orm import Session
 
 from fuzzsvc.jobs import installations, listings, logs
 from fuzzsvc.jobs.execution import Execution, plan_of
-from fuzzsvc.jobs.heartbeat import BEAT_SECONDS, Contact
+from fuzzsvc.jobs.heartbeat import BEAT_SECONDS
 from fuzzsvc.jobs.offer import Offer
 from fuzzsvc.jobs.queue import Queue
 from fuzzsvc.jobs.recorder import Recorder
@@ -29,11 +30,13 @@ from fuzzsvc.search.targets import load_targets
 from fuzzsvc.settings import Settings
 from fuzzsvc.store.database import now, open_database, patiently
 from fuzzsvc.store.findings.knowledge import Causes
-from fuzzsvc.store.jobs import dispatch, shards
+from fuzzsvc.store.jobs import recovery, shards, sharing
 from fuzzsvc.store.models import Shard, Worker
 
 OFFER_SECONDS = 10  # How often it looks for new builds and targets.
-# A shard gets this long to begin, or to stop when told, before the process is given up.
+CONNECTIONS = 2  # One for the shard, and one for the heartbeat and DBOS.
+PULL_SECONDS = 0.25  # A pull comes to nothing if another worker was quicker.
+# A shard gets this long to stop when told, before the process is given up.
 PATIENCE_SECONDS = 90
 LEAVING_SECONDS = 8
 
@@ -41,7 +44,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass
-class Stint:
+class Assignment:
     """What the main thread has heard about the shard at hand."""
 
     shard_id: int
@@ -58,12 +61,13 @@ class WorkerProcess:
         self.leaving = False
         self.sandboxes = ExitStack()
         self.sandbox: tuple[installations.Installation, Sandbox] | None = None
-        self.database = open_database(settings.database_url)
+        self.database = open_database(settings.database_url, CONNECTIONS)
         self.queue = Queue(self.database)
         self.causes = Causes()
-        self.contact = Contact()
-        self.stint: Stint | None = None
-        self.idle_at = time.monotonic()
+        self.offer = Offer(settings, self.queue, self.id)
+        self.assignment: Assignment | None = None
+        self.busy = threading.Lock()
+        self.freed = threading.Event()
 
     def run(self) -> None:
         for number in (signal.SIGTERM, signal.SIGINT):
@@ -74,16 +78,19 @@ class WorkerProcess:
             place = {"host": socket.gethostname(), "pid": os.getpid()}
             session.add(Worker(id=self.id, **moments, **place, builds=[], targets=[]))
         self.queue.listen(self.id, self._run_shard)
-        offer = Offer(self.settings, self.database, self.id)
-        offer.publish()
+        self.offer.publish()
         log.info("%s is ready", self.id)
-        with repeating([(OFFER_SECONDS, offer.publish)]):
+        with repeating([(OFFER_SECONDS, self.offer.publish)]):
             while not self.leaving and os.getppid() == self.supervisor:
+                build = None
                 try:
-                    self._beat()
+                    if build := self._beat():
+                        self.queue.pull(build)
                 except DBAPIError as error:
                     log.warning("%s", logs.one_line(error))
-                time.sleep(BEAT_SECONDS)
+                if self.freed.wait(PULL_SECONDS if build else BEAT_SECONDS):
+                    self.freed.clear()
+                    time.sleep(0.05)  # DBOS hands out nothing until it has closed the workflow.
         self._leave()
 
     def _learn_listings(self) -> None:
@@ -95,78 +102,88 @@ class WorkerProcess:
         except SandboxError as error:
             log.error("%s", error)  # Other builds may work, and jobs on this one will say why not.
 
-    def _beat(self) -> None:
-        stint = self.stint
+    def _beat(self) -> str | None:
+        """Report, and hear how the shard stands. If there is none, the build to take one of."""
+        assignment = self.assignment
         with self.database.write() as session:
-            worker = session.get(Worker, self.id)
-            if worker is None:
+            seen = update(Worker).filter_by(id=self.id).values(seen_at=now(session))
+            if not session.scalar(seen.returning(Worker.id)):
                 log.warning("%s was given up for dead, and ends", self.id)
                 self.leaving = True
-                return
-            worker.seen_at = now(session)
-            if self.contact.renew():
-                dispatch.bury_silent(session, self.settings.worker_timeout)
-            self.queue.dispatch(session)
-            shard = session.scalar(select(Shard).where(Shard.worker_id == self.id))
-            if stint and shard and shard.id == stint.shard_id:
-                shards.advance_clock(session, shard.job)
-                stint.make_way = shard.yielding or shards.seconds_left(shard.job) <= 0
-                if not stint.make_way or shard.job.kind != "fuzz":
-                    stint.in_order_at = time.monotonic()
-            elif stint:
-                stint.fenced = True
-        if stint or not shard:
-            self.idle_at = time.monotonic()
-        if time.monotonic() - (stint.in_order_at if stint else self.idle_at) > PATIENCE_SECONDS:
+                return None
+            if not assignment:
+                return (
+                    None if self.busy.locked() else sharing.next_build(session, self.offer.builds)
+                )
+            self._follow(session, assignment)
+        if time.monotonic() - assignment.in_order_at > PATIENCE_SECONDS:
             log.error("%s is stuck, and ends. Its threads are at:", self.id)
             faulthandler.dump_traceback()
             self.leaving = True
+        return None
+
+    def _follow(self, session: Session, assignment: Assignment) -> None:
+        shard = session.get(Shard, assignment.shard_id)
+        if shard is None:
+            assignment.fenced = True
+            return
+        shards.keep_time(session, shard.job)
+        if not shard.yielding:
+            sharing.make_way_if_due(session, shard, self.offer.builds)
+        assignment.make_way = shard.yielding or shards.seconds_left(shard.job) <= 0
+        if not assignment.make_way or shard.job.kind != "fuzz":
+            assignment.in_order_at = time.monotonic()
 
     def _leave(self) -> None:
         self.leaving = True
-        deadline = time.monotonic() + LEAVING_SECONDS
-        while self.stint and time.monotonic() < deadline:
-            time.sleep(0.05)
+        self.busy.acquire(timeout=LEAVING_SECONDS)
         with suppress(DBAPIError), self.database.write() as session:
-            shard = session.scalar(select(Shard).where(Shard.worker_id == self.id))
-            if shard and not self.stint:  # It was given at the last moment.
-                shards.release(session, shard)
-            if worker := session.get(Worker, self.id):
-                dispatch.bury(session, worker, "was stopped")
-                self.queue.dispatch(session)
+            recovery.bury(session, Worker.id == self.id, "was stopped")
 
     def _run_shard(self, shard_id: int) -> None:
-        if self.leaving:
+        """One that it turns down goes back in line when the queue is next tidied."""
+        if self.leaving or not self.busy.acquire(blocking=False):
             return
-        self.stint = stint = Stint(shard_id)
-        recorder = Recorder(self.database, shard_id, self.causes)
-        failure = None
         try:
             with suppress(shards.Fenced):
+                shard = self._take(shard_id)
+                self.assignment = assignment = Assignment(shard_id)
+                recorder, failure = Recorder(self.database, shard_id, self.causes), None
                 try:
-                    self._execute(self._read(shard_id), stint, recorder)
+                    self._execute(shard, assignment, recorder)
                 except shards.Fenced:
                     raise
                 except Exception as error:
                     log.exception("shard %d failed", shard_id)
                     failure, self.sandbox = logs.one_line(error), None
-                recorder.write(lambda session, shard: self._end(session, shard, stint, failure))
+                recorder.write(lambda session, held: self._end(session, held, assignment, failure))
+        except Exception:
+            log.exception("%s could not take or end shard %d, and ends", self.id, shard_id)
+            self.leaving = True  # Its burial puts the shard back.
         finally:
-            self.stint = None
+            self.assignment = None
+            self.busy.release()
+            self.freed.set()
 
     @patiently
-    def _read(self, shard_id: int) -> Shard:
-        with self.database.read() as session:
-            return shards.held(session, shard_id)
+    def _take(self, shard_id: int) -> Shard:
+        with self.database.write() as session:
+            # The lock keeps it from being buried without the shard.
+            alive = session.get(Worker, self.id, with_for_update={"read": True, "key_share": True})
+            shard = shards.held(session, shard_id)
+            if not alive or shard.worker_id not in (None, self.id):
+                raise shards.Fenced
+            shards.give(session, shard, self.id)
+            return shard
 
-    def _execute(self, shard: Shard, stint: Stint, recorder: Recorder) -> None:
+    def _execute(self, shard: Shard, assignment: Assignment, recorder: Recorder) -> None:
         log.info("job %d: shard %d begins on %s", shard.job_id, shard.id, shard.job.build)
         execution = Execution(
             self.database,
             self._sandbox_for(shard.job.build),
             recorder,
-            stop=lambda: stint.fenced or self.leaving,
-            make_way=lambda: stint.make_way,
+            stop=lambda: assignment.fenced or self.leaving,
+            make_way=lambda: assignment.make_way,
         )
         plan = plan_of(shard, self.settings.target_folders)
         if shard.job.kind == "fuzz":
@@ -176,17 +193,19 @@ class WorkerProcess:
         else:
             execution.go_through_items(shard, plan)
 
-    def _end(self, session: Session, shard: Shard, stint: Stint, failure: str | None) -> None:
+    def _end(
+        self, session: Session, shard: Shard, assignment: Assignment, failure: str | None
+    ) -> None:
         job = shard.job
         if failure:
             shards.fail(session, shard, failure)
-        elif self.leaving or stint.make_way:
+        elif self.leaving or assignment.make_way:
             shards.release(session, shard)
         else:
             shards.complete(session, shard)
+            if job.size and job.state == "running":
+                self.queue.feed(session, job)
         log.info("job %d: shard %d ends after %d; %s", job.id, shard.id, shard.done, job.state)
-        if not self.leaving:
-            self.queue.dispatch(session)
 
     def _sandbox_for(self, build: str) -> Sandbox:
         """Only the last one used is kept: each build takes 300 MB."""

@@ -7,7 +7,7 @@ from typing import Literal
 
 from fuzzsvc.models.report import ModelReport
 from fuzzsvc.oracles.values import Symptom
-from fuzzsvc.search.knowledge import CorpusEntry
+from fuzzsvc.search.knowledge import CorpusEntry, Trigger
 from fuzzsvc.triage.diagnosis import Diagnosis, Environment, ProgramJson
 from fuzzsvc.triage.workaround import Verified
 
@@ -95,6 +95,14 @@ class Discovered:
 
 
 @dataclass(frozen=True)
+class Visited:
+    """Programs that hold known triggers have run."""
+
+    visits: Counter[Trigger] = field(default_factory=Counter)
+    failures: Counter[Trigger] = field(default_factory=Counter)
+
+
+@dataclass(frozen=True)
 class Notice:
     """Something the user should read. An error makes the job fail."""
 
@@ -119,5 +127,5 @@ class ModelChecked:
     report: ModelReport
 
 
-Event = Started | Progress | Diagnosed | Recognised | Unconfirmed | Discovered | Notice
+Event = Started | Progress | Diagnosed | Recognised | Unconfirmed | Discovered | Visited | Notice
 ModelEvent = ModelProgress | ModelChecked

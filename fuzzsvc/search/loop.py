@@ -169,18 +169,19 @@ class Loop:
         """Failures come faster than triage, which would starve the targets yet to have a turn."""
         backlog, elapsed = len(self.checker.backlog), time.monotonic() - self.started
         in_credit = self.triage_seconds < TRIAGE_SHARE * elapsed + TRIAGE_SECONDS
-        return backlog > 0 and (
-            in_credit or backlog >= MAX_BACKLOG or self._seconds_to_search() <= 0
-        )
+        is_pressing = backlog >= MAX_BACKLOG or (backlog > 0 and self._seconds_to_search() <= 0)
+        return is_pressing or (in_credit and self.checker.backlog.is_ready)
 
     def _clear_backlog(self, arms: list[Arm]) -> Iterator[events.Event]:
-        while self.checker.backlog:
+        while self.checker.backlog and not self.stop():
             yield from self._triage(arms)
             yield from self._report_if_due()
 
     def _triage(self, arms: list[Arm]) -> Iterator[events.Event]:
         if self.tally["counts", "failed"] > 0:  # A job that is cancelled takes no more writes.
             yield self.progress()
+        if not self.checker.backlog.is_ready:
+            return self.checker.backlog.wait()
         started = time.monotonic()
         for event in self.checker.backlog.triage_next():
             if isinstance(event, events.Diagnosed):

@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session
 
 from fuzzsvc.search.coverage.report import CoverageReport, coverage_report
 from fuzzsvc.search.events import Started
-from fuzzsvc.store.database import now, require
+from fuzzsvc.store.database import Lock, lock, now, require
 from fuzzsvc.store.errors import Conflict
 from fuzzsvc.store.jobs import tallies, workers
 from fuzzsvc.store.models import Build, Job
@@ -30,6 +30,7 @@ def resolved(name: str | None) -> str:
 
 
 def register(session: Session, name: str, version: str) -> Build:
+    lock(session, Lock.NAMES)
     build = session.get(Build, name)
     if build is None:
         build = Build(name=name, version=version, added_at=now(session))
@@ -98,9 +99,9 @@ def counted(session: Session, name: str, hits: Mapping[str, Any]) -> CoverageRep
 
 def absorb_coverage(session: Session, job: Job) -> None:
     """Add an ended job's coverage to its build's."""
-    build = session.get(Build, job.build)
-    if build is None or "coverage" not in job.tally:
+    if "coverage" not in job.tally or session.get(Build, job.build) is None:
         return
+    build = require(session, Build, job.build, locked=True)
     build.coverage = tallies.total(build.coverage, job.tally["coverage"])
     report = counted(session, build.name, build.coverage)
     pipelines = report.pipelines.values()

@@ -1,7 +1,7 @@
 """Connections, transactions and migrations.
 
-Writers take turns: SQLite demands it, and on PostgreSQL one advisory lock gives the same order.
-So a write transaction can decide from what it reads, and ids rise in the order of commits.
+On SQLite, writers take turns. On PostgreSQL, one that decides from what it reads must first lock
+that: a row with `require(..., locked=True)`, and anything wider with `lock`.
 """
 
 import logging
@@ -11,9 +11,10 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from enum import IntEnum, auto
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from sqlalchemy import URL, Engine, create_engine, event, inspect, make_url, text
+from sqlalchemy import URL, Engine, create_engine, event, func, inspect, make_url, select, text
 from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
 from sqlalchemy.orm import Session
 from tenacity import before_sleep_log, retry, retry_if_exception, stop_after_delay, wait_fixed
@@ -25,13 +26,29 @@ from fuzzsvc.store.models import Base
 if TYPE_CHECKING:
     from alembic.config import Config
 
-WRITE_LOCK = int.from_bytes(b"fuzzsvc")
-# PostgreSQL ends the transaction of a frozen process after this long, which frees the lock.
+# PostgreSQL ends the transaction of a frozen process after this long, which frees its locks.
 FROZEN_MILLISECONDS = 10_000
 BUSY_SECONDS = 60  # How long a writer waits for its turn on SQLite.
 CONNECT_SECONDS = 10
+PATIENCE_SECONDS = 600  # For the database to come back.
+CONNECTIONS = 10  # To PostgreSQL, at most, of a server or a command.
 
 Row = TypeVar("Row", bound=Base)
+
+
+class Lock(IntEnum):
+    """Take them in this order, or two writers may wait for each other.
+
+    A worker's row and then a job's come after SCHEDULE, and a build's row after CORPUS.
+    """
+
+    MIGRATION = int.from_bytes(b"fuzzsvc")
+    NAMES = auto()  # Of new builds and tokens.
+    SCHEDULE = auto()  # Campaigns and retests, which start a job only if there is none like it.
+    FINDINGS = auto()  # Which variants there are, and in which findings.
+    CORPUS = auto()
+    UNCONFIRMED = auto()
+    CLAIMS = auto()
 
 
 def is_outage(error: BaseException) -> bool:
@@ -47,17 +64,21 @@ def is_outage(error: BaseException) -> bool:
 patiently = retry(
     retry=retry_if_exception(is_outage),
     wait=wait_fixed(1),
-    stop=stop_after_delay(600),
+    stop=stop_after_delay(PATIENCE_SECONDS),
     before_sleep=before_sleep_log(logging.getLogger(__name__), logging.DEBUG),
     reraise=True,
 )
 
 
 class Database:
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, connections: int = CONNECTIONS) -> None:
         self.url = _parse(url)
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
-        self.engine = _sqlite_engine(self.url) if self.is_sqlite else _postgresql_engine(self.url)
+        self.engine = (
+            _sqlite_engine(self.url)
+            if self.is_sqlite
+            else _postgresql_engine(self.url, connections)
+        )
 
     @contextmanager
     def read(self) -> Iterator[Session]:
@@ -75,8 +96,6 @@ class Database:
         with Session(self.engine, expire_on_commit=False) as session, session.begin():
             if self.is_sqlite:
                 session.execute(text("BEGIN IMMEDIATE"))
-            else:
-                session.execute(text(f"SELECT pg_advisory_xact_lock({WRITE_LOCK})"))
             yield session
 
     def migrate(self) -> None:
@@ -90,6 +109,7 @@ class Database:
         from alembic import command  # Slow to import, and seldom needed.
 
         with self.write() as session:
+            lock(session, Lock.MIGRATION)
             command.upgrade(alembic_config(session), "head")
 
     def _revision(self) -> str | None:
@@ -102,8 +122,8 @@ class Database:
         self.engine.dispose()
 
 
-def open_database(url: str) -> Database:
-    database = Database(url)
+def open_database(url: str, connections: int = CONNECTIONS) -> Database:
+    database = Database(url, connections)
     try:
         database.migrate()
     except DBAPIError as error:
@@ -131,8 +151,21 @@ def now(session: Session) -> datetime:
     return session.info["now"]  # type: ignore[no-any-return]
 
 
-def require(session: Session, model: type[Row], key: int | str) -> Row:
-    row = session.get(model, key) if isinstance(key, str) or 0 < key < 2**31 else None
+def lock(session: Session, what: Lock, shared: bool = False) -> None:
+    """Held until the commit, so the ids of rows added under it rise in the order of commits."""
+    if session.get_bind().dialect.name == "postgresql":
+        take = func.pg_advisory_xact_lock_shared if shared else func.pg_advisory_xact_lock
+        session.execute(select(take(int(what))))
+
+
+def require(session: Session, model: type[Row], key: int | str, locked: bool = False) -> Row:
+    """A locked row is read afresh. Others may still add rows that refer to it."""
+    row = None
+    if locked:
+        session.flush()
+    if isinstance(key, str) or 0 < key < 2**31:
+        locking = {"key_share": True} if locked else None
+        row = session.get(model, key, with_for_update=locking, populate_existing=locked)
     if row is None:
         raise NotFound(f"there is no {model.__name__.lower()} {key!r}")
     return row
@@ -176,13 +209,18 @@ def _switch_to_wal(connection: sqlite3.Connection) -> None:
             time.sleep(0.05)
 
 
-def _postgresql_engine(url: URL) -> Engine:
+def _postgresql_engine(url: URL, connections: int) -> Engine:
     """What the operator gives libpq, in the URL or its variables, goes before our defaults."""
     timeout = {"connect_timeout": os.environ.get("PGCONNECT_TIMEOUT") or str(CONNECT_SECONDS)}
     engine = create_engine(
         url.set(query=timeout | dict(url.query)),
+        pool_size=connections,
+        max_overflow=0,
+        pool_timeout=PATIENCE_SECONDS,
         pool_pre_ping=True,
-        # At a stricter level, a writer would not see what was committed while it waited its turn.
+        # Behind PgBouncer, the next transaction may get a connection that has prepared nothing.
+        connect_args={"prepare_threshold": None},
+        # At a stricter level, a writer would not see what was committed while it waited for a lock.
         isolation_level="READ COMMITTED",
     )
 

@@ -158,6 +158,19 @@ class CorpusProgram(Base):
     program: Mapped[dict[str, Any]]
 
 
+class TriggerRecord(Base):
+    """How many of the programs that held a known trigger have failed, in all searches."""
+
+    __tablename__ = "trigger_records"
+
+    build: Mapped[str] = mapped_column(primary_key=True)
+    variant_id: Mapped[int] = mapped_column(ForeignKey("variants.id"), primary_key=True)
+    pipeline: Mapped[str] = mapped_column(primary_key=True)
+    kinds: Mapped[list[Any]] = mapped_column(primary_key=True)  # Of the ops that held it.
+    visits: Mapped[int] = mapped_column(BigInteger)
+    failures: Mapped[int] = mapped_column(BigInteger)
+
+
 class Campaign(Base):
     __tablename__ = "campaigns"
     __table_args__ = LASTING_IDS
@@ -192,8 +205,7 @@ class Job(Base):
     size: Mapped[int | None]  # Its items, or the most programs that it may check.
     done: Mapped[int] = mapped_column(BigInteger, default=0)
     shards_given: Mapped[int] = mapped_column(default=0)
-    served_at: Mapped[datetime | None]  # When it last got a worker.
-    mishaps: Mapped[int] = mapped_column(default=0)  # Shards in a row that failed or were lost.
+    mishaps: Mapped[int] = mapped_column(default=0)  # Attempts in a row that failed or were lost.
     digest_due_at: Mapped[datetime | None] = mapped_column(index=True)
     digest_sent: Mapped[list[Any]] = mapped_column(default=list)  # To these destinations.
     request: Mapped[dict[str, Any]]
@@ -244,21 +256,25 @@ class CampaignHit(Base):
 
 
 class Shard(Base):
-    """A part of a job: waiting, or given to one worker. The row goes when the worker is done."""
+    """A part of a job: uncut, in line, or with one worker. The row goes when that is done."""
 
     __tablename__ = "shards"
     __table_args__ = LASTING_IDS
 
     id: Mapped[int] = mapped_column(primary_key=True)
     job_id: Mapped[int] = mapped_column(ForeignKey("jobs.id"), index=True)
-    worker_id: Mapped[str | None]
+    queued_at: Mapped[datetime | None]  # None: the uncut rest of its job.
+    promised_at: Mapped[datetime | None]  # When a worker began to make way for it.
+    worker_id: Mapped[str | None] = mapped_column(index=True)
     number: Mapped[int] = mapped_column(default=0)  # Within the job. Its seed follows from this.
     first: Mapped[int] = mapped_column(default=0)  # The position of its first item.
     quota: Mapped[int | None]  # Items or programs. None: until the job's time is up.
     done: Mapped[int] = mapped_column(default=0)
     writes: Mapped[int] = mapped_column(default=0)  # Tells a repeated write from a new one.
     given_at: Mapped[datetime | None]
-    yielding: Mapped[bool] = mapped_column(default=False)  # Asked to make way for another job.
+    attempt: Mapped[int] = mapped_column(server_default="1")  # One more than its job's mishaps.
+    yielding: Mapped[bool] = mapped_column(default=False)  # It is making way for another job.
+    claim: Mapped[list[Any] | None]  # The new failure that it is triaging.
 
     job: Mapped[Job] = relationship(lazy="joined", innerjoin=True)
 

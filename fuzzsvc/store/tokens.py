@@ -9,7 +9,7 @@ import secrets
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from fuzzsvc.store.database import now
+from fuzzsvc.store.database import Lock, lock, now
 from fuzzsvc.store.errors import Conflict, Invalid, NotFound
 from fuzzsvc.store.models import Token
 from fuzzsvc.store.views import TokenView
@@ -21,6 +21,7 @@ def create(session: Session, name: str, read_only: bool = False) -> str:
     """The secret, which cannot be had again."""
     if not (name.strip() and name.isprintable() and len(name) <= 200):
         raise Invalid("name", "give 1 to 200 printable characters")
+    lock(session, Lock.NAMES)
     if session.scalar(VALID.filter_by(name=name)):
         raise Conflict(f"there is already a token {name!r}")
     secret = f"fuzzsvc_{secrets.token_urlsafe(32)}"

@@ -60,6 +60,8 @@ class Investigator:
     stored: workaround.Lookup
     write_up: Callable[[Study], Diagnosis | None]  # None if its script does not show the fault.
     effort: Effort
+    # Called before the slow part, with the fewest ops that fail. It raises to put the failure off.
+    claim: Callable[[Fault, ProgramConfig], None] = lambda fault, program: None
 
     def investigate(
         self,
@@ -132,6 +134,7 @@ class Investigator:
         if self.effort.explores:
             met.leftovers += reducer.other_failures.values()
         fault, small = locate.first_wrong(reducer.fault, small)
+        self.claim(fault, small)
         reducer = Reducer(fault, small, self.effort.reduction_seconds)
         if not (found := self._recognise_minimal(fault, small)):
             small, fault = reducer.reduce_details(), reducer.fault

@@ -162,6 +162,14 @@ def test_a_long_job_makes_way_and_can_be_cancelled(service):
     assert cancelled["state"] == "cancelled" and cancelled["counts"]["checked"] > 0
 
 
+def test_the_line_goes_by_priority_and_then_by_arrival(service):
+    first, _ = busy_job(service, duration=3600, priority=9)
+    line = [service.submit(targets=["sound"], max_programs=2, priority=n) for n in (-3, 0, 4, 0)]
+    service.api.post(f"/jobs/{first}/cancel")
+    starts = [service.job(job_id)["started_at"] for job_id in line]
+    assert sorted(range(4), key=starts.__getitem__) == [2, 1, 3, 0]
+
+
 def test_a_shard_that_always_fails_ends_its_job_and_says_why(service):
     await_workers(service)
     job = service.job(service.submit(targets=["sound"], build="lost"))

@@ -1,9 +1,7 @@
 from contextlib import closing
-from datetime import timedelta
 
 import pytest
 
-from fuzzsvc.jobs import queue
 from fuzzsvc.jobs.service import Service
 from fuzzsvc.settings import Settings
 from fuzzsvc.store.database import now
@@ -23,20 +21,20 @@ def service(database_url):
         yield service
 
 
-def test_a_shard_is_enqueued_with_its_job_or_not_at_all_and_tidied_after(service, monkeypatch):
+def test_a_shard_is_enqueued_with_its_job_or_not_at_all_and_tidied_after(service):
     client = service.queue.client
     with pytest.raises(ZeroDivisionError), service.database.write() as session:
-        new_job(session, "b")
-        service.queue.dispatch(session)
+        service.queue.feed(session, new_job(session, "b"))
         raise ZeroDivisionError
     assert client.list_workflows() == []
-    job = service.submit(JobRequest(build="b", targets=["own", "matmul"]))
-    for name in ("w", "a dead worker"):
-        client.register_queue(name)
-    monkeypatch.setattr(queue, "KEPT", timedelta(seconds=-5))
+    job = service.submit(JobRequest(build="b", targets=["own", "matmul"], priority=100))
+    service.queue.open("b")
+    client.register_queue("worker-of-an-earlier-release")
     service.queue.tidy()
-    assert [each.queue_name for each in client.list_workflows()] == ["w"]
-    assert [each.name for each in client.list_queues()] == ["w"]
+    assert [(each.queue_name, each.priority) for each in client.list_workflows()] == [
+        ("build-b", 1)
+    ]
+    assert [each.name for each in client.list_queues()] == ["build-b"]
     service.cancel(job.id)
     service.queue.tidy()
     assert client.list_workflows() == []

@@ -4,15 +4,13 @@ from dataclasses import replace
 
 import psycopg
 import pytest
-from sqlalchemy import select
 from sqlalchemy.exc import DBAPIError
 
-from fuzzsvc.jobs.recorder import Recorder
+from fuzzsvc.jobs.recorder import WRITES_PER_SECOND
 from fuzzsvc.search.events import Diagnosed, Notice, Progress, Recognised
-from fuzzsvc.store.findings.knowledge import Causes
 from fuzzsvc.store.jobs import jobs, shards
-from fuzzsvc.store.models import Shard
-from tests.fixtures.records import make_diagnosis, new_job, occurrence_of
+from fuzzsvc.store.models import Job
+from tests.fixtures.records import make_diagnosis, new_job, occurrence_of, recorders
 
 DIAGNOSED = Diagnosed(make_diagnosis(), occurrence_of(make_diagnosis()))
 RECOGNISED = Recognised(1, DIAGNOSED.occurrence)
@@ -23,8 +21,7 @@ PROGRESS = Progress(Counter({("counts", "checked"): 5, ("coverage", "passes", "p
 def recorder(database):
     with database.write() as session:
         new_job(session)
-        shard = shards.give(session, session.scalar(select(Shard)), "a worker", None)
-    return Recorder(database, shard.id, Causes())
+    return recorders(database, 1)[0]
 
 
 def report(database):
@@ -52,8 +49,7 @@ def test_a_program_judged_again_after_a_kill_counts_once(database, recorder):
     recorder.hold([DIAGNOSED, PROGRESS])
     with database.write() as session:
         shards.lose(session, shards.held(session, recorder.shard_id), "killed")
-        shard = shards.give(session, session.scalar(select(Shard)), "another", None)
-    successor = Recorder(database, shard.id, Causes())
+    [successor] = recorders(database, 1)
     successor.hold([RECOGNISED, PROGRESS])
     successor.flush(done=1)
     with pytest.raises(shards.Fenced):
@@ -83,6 +79,27 @@ def test_a_cancelled_check_keeps_the_failure_that_it_was_triaging(
         jobs.cancel(session, 1)
     counts = report(database).counts
     assert (counts.failed, counts.untriaged) == (waiting, waiting)
+
+
+def test_a_large_crew_writes_less_often_but_loses_no_count_and_no_first_failure(database):
+    with database.write() as session:
+        new_job(session)
+    recorder = recorders(database, 30 * WRITES_PER_SECOND)[0]
+    failure = Progress(Counter({("counts", "failed"): 1}))
+
+    def events():
+        for event, saved in zip(
+            (PROGRESS, PROGRESS, failure, failure, PROGRESS),
+            ((5, 0), (5, 0), (10, 1), (10, 1), (10, 1)),
+            strict=True,
+        ):
+            yield event
+            assert (report(database).counts.checked, report(database).counts.failed) == saved
+
+    recorder.stream(events())
+    with database.read() as session:
+        job = session.get(Job, 1)
+        assert (job.done, job.counts) == (15, {"checked": 15, "failed": 2})
 
 
 def test_a_commit_whose_answer_is_lost_is_not_repeated(database, recorder, monkeypatch):

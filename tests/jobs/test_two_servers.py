@@ -4,7 +4,7 @@ from contextlib import closing
 
 from sqlalchemy import text, update
 
-from fuzzsvc.store.database import Database, now
+from fuzzsvc.store.database import Database, Lock, lock, now
 from fuzzsvc.store.models import Campaign
 from tests.fixtures.processes import Deployment, wait_for
 
@@ -34,8 +34,8 @@ def test_each_tick_of_a_campaign_fires_once_and_either_server_will_do(postgresql
                     connection.execute(update(Campaign).values(next_run_at=now(session)))
                 wait_for(lambda: waiting() >= contenders)
             wait_for(lambda: service.get("/campaigns/1")["runs"] >= number)
-            with database.write():  # The lock is fair, so by now each has had its turn.
-                pass
+            with database.write() as session:
+                lock(session, Lock.SCHEDULE)  # It is fair, so by now each has had its turn.
             runs = service.get("/campaigns/1/runs")
             assert runs["total"] == number
             service.api.post(f"/jobs/{runs['items'][0]['id']}/cancel").raise_for_status()

@@ -4,6 +4,7 @@ from fuzzsvc.ir.pipelines import LEGACY, PIR
 from fuzzsvc.oracles.values import Verdict
 from fuzzsvc.runner.logs import RUNNING
 from fuzzsvc.runner.outcome import Outcome
+from fuzzsvc.search.knowledge import Outcomes
 from fuzzsvc.search.screen.steering import Steering
 from fuzzsvc.triage.matching import KnownCauses
 from tests.fixtures.engine import cause, chain
@@ -52,6 +53,19 @@ def test_one_turn_tries_a_trigger_once():
     steering, program = steering_for(cause("tanh")), chain([2], "tanh")
     steering.begin_turn(0)
     assert sum(bool(steering.route(program, [LEGACY]).pipelines) for _ in range(50)) == 1
+
+
+def test_a_search_takes_over_what_others_have_learnt_but_still_meets_each_cause():
+    first, program = steering_for(cause("tanh")), chain([2], "tanh")
+    visits(first, program, RIGHT)
+    news = first.news()
+    [trigger] = news.visits
+    assert (news.visits[trigger], news.failures[trigger], first.news().visits) == (200, 0, {})
+    for failures, runs in ((0, 50), (200, 1)):
+        later = steering_for(cause("tanh"))
+        later.catch_up({trigger: Outcomes(200, failures)})
+        later.begin_turn(0)
+        assert sum(bool(later.route(program, [LEGACY]).pipelines) for _ in range(50)) == runs
 
 
 def test_a_failure_counts_against_the_trigger_with_its_symptom():

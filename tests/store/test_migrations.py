@@ -7,7 +7,7 @@ import pytest
 from alembic import command
 from sqlalchemy import MetaData, text
 
-from fuzzsvc.jobs.queue import Queue
+from fuzzsvc.jobs import queue
 from fuzzsvc.store import tokens
 from fuzzsvc.store.database import Database, alembic_config, open_database
 from fuzzsvc.store.errors import Conflict, Invalid
@@ -67,7 +67,7 @@ def test_a_populated_database_of_each_revision_still_opens(database_url, revisio
 
 
 def test_the_revisions_give_the_models_and_leave_dbos_alone(database):
-    Queue(database).close()
+    queue.migrate(database)
     with database.write() as session:
         command.check(alembic_config(session))
 

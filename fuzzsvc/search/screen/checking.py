@@ -70,6 +70,7 @@ class Checker:
                 Experiments(sandbox, stop), self.known, knowledge.variant, write_up, effort
             ),
             self.tally,
+            knowledge,
         )
 
     def known(self) -> KnownCauses:
@@ -80,6 +81,9 @@ class Checker:
     def catch_up(self) -> None:
         self.known()
         self.corpus.learn(self._knowledge.new_corpus())
+        self.backlog.catch_up()
+        if self._steering:
+            self._steering.catch_up(self._knowledge.outcomes())
 
     def check(self, cases: Sequence[tuple[str, Case]]) -> Iterator[events.Event]:
         if self._steering:
@@ -116,6 +120,8 @@ class Checker:
             self._queue(case, member, plain_faults.get(member) or mine)
         yield from map(events.Discovered, self.screen.discoveries)
         self.screen.discoveries.clear()
+        if self._steering and (news := self._steering.news()).visits:
+            yield news
         for case, _, member in entries:
             if any(each.verdicts for each in (member, *own[member])):
                 self.expectations.check_fusions(member.target, case)

@@ -1,7 +1,7 @@
 """Keeps the search away from known triggers, so that shallow faults do not hide deep ones."""
 
 import time
-from collections.abc import Hashable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from random import Random
 
@@ -10,6 +10,8 @@ from fuzzsvc.ir.pipelines import Pipeline
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.ops.validity import validate
 from fuzzsvc.oracles.values import Verdict
+from fuzzsvc.search.events import Visited
+from fuzzsvc.search.knowledge import Outcomes, Trigger
 from fuzzsvc.transform.edits import without_dependants
 from fuzzsvc.triage.cause import Signature, family_of
 from fuzzsvc.triage.conditions import PROGRAM
@@ -30,9 +32,11 @@ MIN_OPS_TO_TRIM = 5
 class Record:
     """What became of the programs that held one trigger, on one pipeline."""
 
+    trigger: Trigger
     signatures: list[Signature]  # How its cause shows there.
     visits: int = 0
     failures: int = 0
+    own_failures: int = 0  # In this search. It tries out even what others know, to report it.
 
     @property
     def risk(self) -> float:
@@ -54,12 +58,26 @@ class Steering:
     def __init__(self, known: KnownCauses, random: Random) -> None:
         self._known = known
         self._random = random
-        self._records: dict[Hashable, Record] = {}
+        self._records: dict[Trigger, Record] = {}
+        self._shared: dict[Trigger, Outcomes] = {}
+        self._news = Visited()
         self._started = time.monotonic()
         self._has_time = True
         self._failed_tryouts = 0
         self._tryouts: set[Record] = set()  # Of this turn.
         self._tryouts_left = 0.0
+
+    def catch_up(self, shared: Mapping[Trigger, Outcomes]) -> None:
+        """Those of all searches include ours, but for the latest."""
+        self._shared.update(shared)
+        for trigger, record in self._records.items():
+            if trigger in shared and shared[trigger].visits > record.visits:
+                record.visits, record.failures = shared[trigger]
+
+    def news(self) -> Visited:
+        """What it has learnt since the last call."""
+        news, self._news = self._news, Visited()
+        return news
 
     def begin_turn(self, known_seconds: float) -> None:
         """`known_seconds` have gone so far on failures of known causes."""
@@ -74,11 +92,11 @@ class Steering:
             variant_id, indices = match.pattern.variant_id, match.indices
             cause = self._known.causes[variant_id]
             for pipeline in (each for each in places if each.name in cause.culprits):
-                key = variant_id, pipeline, _kinds(match, program)
-                record = self._records.setdefault(
-                    key, Record(cause.culprits[pipeline.name].signatures)
-                )
-                places[pipeline].setdefault(record, []).append(indices[-1])
+                key = Trigger(variant_id, pipeline.name, _kinds(match, program))
+                if key not in self._records:
+                    signatures = cause.culprits[pipeline.name].signatures
+                    self._records[key] = Record(key, signatures, *self._shared.get(key, (0, 0)))
+                places[pipeline].setdefault(self._records[key], []).append(indices[-1])
         route, avoided = Route(program, []), set[int]()
         for pipeline, held in places.items():
             shunned = [each for each in held if not self._is_worth_a_visit(each)]
@@ -108,6 +126,9 @@ class Steering:
         for record in records:
             record.visits += 1
             record.failures += verdict.wrong
+            record.own_failures += verdict.wrong
+            self._news.visits[record.trigger] += 1
+            self._news.failures[record.trigger] += verdict.wrong
 
     def _is_worth_a_visit(self, record: Record) -> bool:
         chance = self._random.random()
@@ -115,7 +136,7 @@ class Steering:
             return self._has_time or chance * record.failures <= ALWAYS_AFFORDABLE * record.visits
         # One tryout at a time, since its result decides about the next.
         affordable = self._tryouts_left > 0 and record not in self._tryouts
-        return affordable and chance < 1 / (1 + record.failures) ** 4
+        return affordable and chance < 1 / (1 + record.own_failures) ** 4
 
 
 def _kinds(match: Match, program: ProgramConfig) -> tuple[str, ...]:

@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from fuzzsvc.store.database import now, require
+from fuzzsvc.store.database import Lock, lock, now, require
 from fuzzsvc.store.edits import rebased
 from fuzzsvc.store.errors import Conflict, Invalid
 from fuzzsvc.store.findings import history
@@ -29,6 +29,7 @@ def editable(finding: Finding) -> dict[str, Any]:
 
 
 def change(session: Session, finding_id: int, request: FindingChange, actor: str) -> None:
+    lock(session, Lock.FINDINGS)
     finding = require(session, Finding, finding_id)
     edited = request.model_dump(exclude={"seen"}, exclude_unset=True)
     fields = rebased(edited, request.seen, editable(finding))
@@ -87,6 +88,7 @@ def _has_regressed(session: Session, finding: Finding) -> bool:
 
 def merge(session: Session, into_id: int, other_ids: Iterable[int], actor: str | None) -> None:
     """Move the others' variants into one finding, and leave the others as its duplicates."""
+    lock(session, Lock.FINDINGS)
     into = require(session, Finding, into_id)
     if into.duplicate_of:
         raise Conflict(f"finding {into.id} is itself a duplicate of {into.duplicate_of}")
@@ -107,6 +109,7 @@ def merge(session: Session, into_id: int, other_ids: Iterable[int], actor: str |
 
 def unmerge(session: Session, duplicate_id: int, actor: str) -> None:
     """Give a duplicate back its state, and those of its variants that were not split off since."""
+    lock(session, Lock.FINDINGS)
     duplicate = require(session, Finding, duplicate_id)
     if duplicate.before_merge is None:
         raise Conflict(f"finding {duplicate.id} is no duplicate")
@@ -128,6 +131,7 @@ def unmerge(session: Session, duplicate_id: int, actor: str) -> None:
 
 def split(session: Session, finding_id: int, variant_ids: Iterable[int], actor: str) -> int:
     """Move some variants into a new finding. Merging that one back undoes it."""
+    lock(session, Lock.FINDINGS)
     finding = require(session, Finding, finding_id)
     variants = {variant.id: variant for variant in variants_of(session, finding)}
     leaving = set(variant_ids)

@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, model_validator
 from sqlalchemy.orm import Session
 
-from fuzzsvc.store.database import require
+from fuzzsvc.store.database import Lock, lock, require
 from fuzzsvc.store.errors import Conflict
 from fuzzsvc.store.findings import curation
 from fuzzsvc.store.models import Finding
@@ -45,6 +45,7 @@ class Decided(View):
 
 
 def decide(session: Session, decision: Decision, actor: str) -> Decided:
+    lock(session, Lock.FINDINGS)
     findings = [require(session, Finding, id) for id in sorted(set(decision.ids))]
     spared = [finding for finding in findings if not _applies(decision, finding)]
     chosen = [finding for finding in findings if finding not in spared]

@@ -1,21 +1,28 @@
-"""What the fuzz loop reads from the database: known causes and the corpus."""
+"""What fuzz loops share: known causes, the corpus, triggers' records, and who triages what."""
 
+import time
 from collections.abc import Iterable
+from datetime import timedelta
 
 from pydantic import TypeAdapter
-from sqlalchemy import delete, select
+from sqlalchemy import delete, select, update
+from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.orm import Session
 
 from fuzzsvc.ir.reading import from_json
-from fuzzsvc.search.knowledge import CorpusEntry, KnownCause
+from fuzzsvc.search.events import Visited
+from fuzzsvc.search.knowledge import Claim, CorpusEntry, KnownCause, Outcomes, Trigger
 from fuzzsvc.store.columns import printable
-from fuzzsvc.store.database import Database, patiently
-from fuzzsvc.store.models import CorpusProgram, Variant
+from fuzzsvc.store.database import Database, Lock, lock, now, patiently
+from fuzzsvc.store.models import CorpusProgram, Job, Shard, TriggerRecord, Variant
 from fuzzsvc.triage.cause import Cause, Workaround
 from fuzzsvc.triage.group import Profile, profile
 from fuzzsvc.triage.workaround import StoredVariant
 
 WORKAROUNDS = TypeAdapter(dict[str, list[Workaround]])
+OUTCOMES_SECONDS = 10  # They are read whole, and change slowly.
+# A command that was killed leaves its claims behind, but its job's clock stops.
+CLAIM_SILENCE = timedelta(seconds=10)
 
 
 class Causes:
@@ -35,11 +42,14 @@ class Causes:
 
 
 class StoredKnowledge:
-    """Serves one fuzz loop."""
+    """Serves the fuzz loop of one shard."""
 
-    def __init__(self, database: Database, causes: Causes) -> None:
+    def __init__(self, database: Database, causes: Causes, shard_id: int = 0) -> None:
         self.database = database
         self.causes = causes
+        self.shard_id = shard_id
+        self.build = select(Job.build).join(Shard).where(Shard.id == shard_id).correlate(None)
+        self.outcomes_due = 0.0
         self.last_variant = 0
         self.last_program = 0
 
@@ -66,6 +76,58 @@ class StoredKnowledge:
         self.last_program = rows[-1].id if rows else self.last_program
         return [CorpusEntry(row.behaviour, row.target, row.size, row.program) for row in rows]
 
+    @patiently
+    def outcomes(self) -> dict[Trigger, Outcomes]:
+        if time.monotonic() < self.outcomes_due:
+            return {}
+        records = select(TriggerRecord.__table__).where(TriggerRecord.build.in_(self.build))
+        with self.database.read() as session:
+            rows = session.execute(records).all()
+        self.outcomes_due = time.monotonic() + OUTCOMES_SECONDS
+        return {
+            Trigger(row.variant_id, row.pipeline, tuple(row.kinds)): Outcomes(
+                row.visits, row.failures
+            )
+            for row in rows
+        }
+
+    @patiently
+    def claims(self) -> set[Claim]:
+        with self.database.read() as session:
+            return self._claims(session)
+
+    @patiently
+    def claim(self, claim: Claim | None) -> bool:
+        """It is kept in the shard's row, so it goes when the shard does."""
+        with self.database.write() as session:
+            own = select(Shard.id).filter_by(id=self.shard_id)
+            session.execute(own.with_for_update(key_share=True))  # Any wait comes before the lock.
+            if claim:
+                lock(session, Lock.CLAIMS)
+                if claim in self._claims(session):
+                    return False
+            session.execute(update(Shard).filter_by(id=self.shard_id).values(claim=claim))
+            return True
+
+    def _claims(self, session: Session) -> set[Claim]:
+        others = select(Shard.claim).join(Job).where(Shard.id != self.shard_id)
+        live = others.where(Job.build.in_(self.build), Job.active_at > now(session) - CLAIM_SILENCE)
+        held = session.scalars(live.where(Shard.claim.is_not(None)))
+        return {Claim(tuple(passes), family) for passes, family in filter(None, held)}
+
+
+def add_visits(session: Session, build: str, news: Visited) -> None:
+    rows = [
+        {"build": build, **trigger._asdict(), "visits": visits, "failures": news.failures[trigger]}
+        for trigger, visits in sorted(news.visits.items())  # So all writers lock in one order.
+    ]
+    if rows:
+        is_sqlite = session.get_bind().dialect.name == "sqlite"
+        add = sqlite.insert(TriggerRecord) if is_sqlite else postgresql.insert(TriggerRecord)
+        sums = {key: getattr(TriggerRecord, key) + add.excluded[key] for key in Outcomes._fields}
+        keys = ["build", *Trigger._fields]
+        session.execute(add.values(rows).on_conflict_do_update(index_elements=keys, set_=sums))
+
 
 def workarounds_of(variant: Variant) -> dict[str, list[Workaround]]:
     return WORKAROUNDS.validate_python(variant.workarounds)
@@ -77,6 +139,7 @@ def add_to_corpus(session: Session, entries: Iterable[CorpusEntry]) -> None:
     offers = {printable(entry.behaviour): entry for entry in largest_first}
     if not offers:
         return
+    lock(session, Lock.CORPUS)
     behaviour = CorpusProgram.behaviour
     for known, size in session.execute(
         select(behaviour, CorpusProgram.size).where(behaviour.in_(offers))

@@ -8,10 +8,11 @@ from sqlalchemy.orm import Session
 
 from fuzzsvc.search.events import Occurrence, Recognised
 from fuzzsvc.store.columns import printable
-from fuzzsvc.store.database import now, require
+from fuzzsvc.store.database import Lock, lock, now, require
 from fuzzsvc.store.findings import history, verdicts
 from fuzzsvc.store.findings.curation import new_finding
 from fuzzsvc.store.findings.knowledge import Causes
+from fuzzsvc.store.findings.locking import lock_findings_of
 from fuzzsvc.store.findings.regrouping import finding_for
 from fuzzsvc.store.findings.summaries import refresh
 from fuzzsvc.store.jobs import tallies
@@ -33,6 +34,7 @@ def place(
     shared: Sequence[Verified] = (),
 ) -> int:
     """The id of the diagnosis's variant, which is made if no worker has met it yet."""
+    lock(session, Lock.FINDINGS)
     for variant_id, cause in causes.update(session).items():
         if same_variant(cause, diagnosis.cause):
             return variant_id
@@ -71,6 +73,7 @@ def count(session: Session, job: Job, events: Iterable[Recognised]) -> None:
         met[event.variant_id].append(event.occurrence)
     if not met:
         return
+    lock_findings_of(session, met)
     rows = session.execute(select(Variant, Finding).join(Finding).where(Variant.id.in_(met))).all()
     failing = select(Verdict.variant_id, Verdict.pipeline).filter_by(
         build=job.build, result="fails"

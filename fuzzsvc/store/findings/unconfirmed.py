@@ -4,7 +4,7 @@ from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
 from fuzzsvc.search.events import Unconfirmed
-from fuzzsvc.store.database import now, require
+from fuzzsvc.store.database import Lock, lock, now, require
 from fuzzsvc.store.errors import NotFound
 from fuzzsvc.store.models import Job, UnconfirmedFailure
 from fuzzsvc.store.paging import paged
@@ -18,6 +18,7 @@ MAX_OUTPUT = 10_000
 
 def record(session: Session, job: Job, event: Unconfirmed) -> None:
     """Keep the latest of each kind, with a count."""
+    lock(session, Lock.UNCONFIRMED)
     occurrence = event.occurrence
     kind = {
         "build": job.build,

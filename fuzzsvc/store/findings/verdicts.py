@@ -8,6 +8,7 @@ from sqlalchemy.orm import Session
 from fuzzsvc.ir.pipelines import REACHES
 from fuzzsvc.store.database import now, require
 from fuzzsvc.store.findings import history
+from fuzzsvc.store.findings.locking import lock_findings_of
 from fuzzsvc.store.findings.summaries import reach_of, refresh
 from fuzzsvc.store.models import Finding, Hit, Job, Variant, Verdict
 from fuzzsvc.triage.diagnosis import Diagnosis, Replay
@@ -32,6 +33,7 @@ def record_sighting(
 
 
 def record_replays(session: Session, job: Job, variant_id: int, replays: Iterable[Replay]) -> None:
+    lock_findings_of(session, [variant_id])
     variant = require(session, Variant, variant_id)
     for replay in replays:
         cell = _cell(session, variant, job.build, replay.pipeline)

@@ -10,7 +10,7 @@ from sqlalchemy.orm import Session
 
 from fuzzsvc.ir.pipelines import DEFAULT_PIPELINES
 from fuzzsvc.store import builds
-from fuzzsvc.store.database import now, require
+from fuzzsvc.store.database import Lock, lock, now, require
 from fuzzsvc.store.edits import rebased
 from fuzzsvc.store.errors import Conflict, NotFound
 from fuzzsvc.store.jobs import cron, jobs, retests, workers
@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 
 
 def create(session: Session, request: CampaignRequest) -> int:
+    lock(session, Lock.SCHEDULE)
     _require_free(session, request.name)
     campaign = Campaign(**request.model_dump(), created_at=now(session))
     _schedule(session, campaign)
@@ -34,6 +35,7 @@ def create(session: Session, request: CampaignRequest) -> int:
 
 
 def change(session: Session, campaign_id: int, request: CampaignChange) -> None:
+    lock(session, Lock.SCHEDULE)
     campaign = require(session, Campaign, campaign_id)
     edited = {
         name: value
@@ -63,12 +65,14 @@ def change(session: Session, campaign_id: int, request: CampaignChange) -> None:
 
 def delete(session: Session, campaign_id: int) -> None:
     """Its runs and their findings stay."""
+    lock(session, Lock.SCHEDULE)
     campaign = require(session, Campaign, campaign_id)
     session.execute(update(Job).filter_by(campaign_id=campaign.id).values(campaign_id=None))
     session.delete(campaign)
 
 
 def start_run(session: Session, campaign_id: int) -> Job:
+    lock(session, Lock.SCHEDULE)
     campaign = require(session, Campaign, campaign_id)
     _cancel_stranded_run(session, campaign)
     if unfinished := _unfinished_run(session, campaign):
@@ -86,6 +90,7 @@ def start_run(session: Session, campaign_id: int) -> Job:
 
 def start_due_runs(session: Session) -> None:
     """However many ticks were missed, one run starts. A tick during a run is skipped."""
+    lock(session, Lock.SCHEDULE)
     due = select(Campaign).where(Campaign.next_run_at <= now(session))
     for campaign in session.scalars(due).all():
         _schedule(session, campaign)

@@ -38,7 +38,7 @@ def create(
     kind: JobKind = "fuzz",
     items: Sequence[dict[str, Any]] = (),
 ) -> Job:
-    """A job, all of it in one waiting shard. Each item gives a `program` or a `variant_id`."""
+    """A job, all of it in one uncut shard. Each item gives a `program` or a `variant_id`."""
     request = _with_defaults(template, kind)
     job = Job(
         kind=kind,
@@ -72,7 +72,7 @@ def _with_defaults(template: JobTemplate, kind: JobKind) -> dict[str, Any]:
 
 
 def cancel(session: Session, job_id: int) -> None:
-    job = require(session, Job, job_id)
+    job = require(session, Job, job_id, locked=True)
     if job.state in OPEN:
         finish(session, job, "cancelled")
     elif job.state != "cancelled":
@@ -80,7 +80,7 @@ def cancel(session: Session, job_id: int) -> None:
 
 
 def finish(session: Session, job: Job, state: JobState, error: str | None = None) -> None:
-    """End a job. Its shards go, so whatever their workers still write is turned away."""
+    """End a locked job. Its shards go, so whatever their workers still write is turned away."""
     session.execute(delete(Shard).where(Shard.job_id == job.id))
     job.state, job.error, job.finished_at = state, error, now(session)
     reports.add_held_tallies(job)

@@ -7,10 +7,10 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from fuzzsvc.store import builds
-from fuzzsvc.store.database import now, require
+from fuzzsvc.store.database import Lock, lock, now, require
 from fuzzsvc.store.findings import verdicts
-from fuzzsvc.store.jobs import jobs, workers
-from fuzzsvc.store.models import Finding, Job, JobItem, Variant
+from fuzzsvc.store.jobs import jobs, shards, sharing, workers
+from fuzzsvc.store.models import Finding, Job, JobItem, Shard, Variant
 from fuzzsvc.store.requests import JobOrigin, JobTemplate
 
 BACKGROUND_PRIORITY = -100
@@ -35,6 +35,7 @@ def create(
 
 def ask_for(session: Session, variant_ids: Sequence[int], build: str) -> Job:
     """A job that replays these on the build: one that was already asked for, or a new one."""
+    lock(session, Lock.SCHEDULE)
     covering = (
         select(JobItem.job_id)
         .join(Job)
@@ -48,16 +49,17 @@ def ask_for(session: Session, variant_ids: Sequence[int], build: str) -> Job:
 
 
 def served_builds(session: Session) -> list[str]:
-    return sorted({build for worker in workers.responsive(session) for build in worker.builds})
+    return sorted(workers.by_build(session))
 
 
 def fill_matrix(session: Session, priority: int = BACKGROUND_PRIORITY) -> None:
     """See that each variant gets replayed on each build that a worker has."""
+    lock(session, Lock.SCHEDULE)
     for build in served_builds(session):
         automatic = select(Job).filter_by(origin="automatic", build=build)
         last = session.scalar(automatic.order_by(Job.id.desc()).limit(1))
         if last and last.finished_at is None:
-            last.priority = max(last.priority, priority)
+            _raise_priority(session, last, priority)
         elif (
             last
             and last.state != "done"
@@ -67,3 +69,11 @@ def fill_matrix(session: Session, priority: int = BACKGROUND_PRIORITY) -> None:
             continue
         elif missing := verdicts.never_replayed(session, build, MAX_AUTOMATIC_ITEMS):
             create(session, missing, JobTemplate(build=build, priority=priority), "automatic")
+
+
+def _raise_priority(session: Session, job: Job, priority: int) -> None:
+    """A shard keeps its place in the line, so those that wait must join it anew."""
+    if priority > job.priority:
+        require(session, Job, job.id, locked=True).priority = priority
+        for shard in session.scalars(select(Shard).filter_by(job=job).where(sharing.IN_LINE)).all():
+            shards.withdraw(session, shard)

@@ -1,21 +1,25 @@
-"""The life of a shard: given to a worker, written to, and ended in one of four ways."""
+"""The life of a shard: cut off its job, given to a worker, written to, and ended.
+
+A job's lock stands for its shards too. `held` takes it, and all else here needs it.
+"""
 
 from datetime import timedelta
 
-from sqlalchemy import delete, select
+from sqlalchemy import delete, func, select
 from sqlalchemy.orm import Session
 
 from fuzzsvc.search.events import Notice
-from fuzzsvc.store.database import now
+from fuzzsvc.store.database import now, require
 from fuzzsvc.store.jobs import jobs, reports
 from fuzzsvc.store.models import Job, Shard
 from fuzzsvc.store.requests import MAX_DURATION
 
-MAX_MISHAPS = 4  # In a row. Then the job fails.
+MAX_MISHAPS = 4  # Attempts in a row. Then the job fails.
 # A shard that fails after this long had bad luck; one that fails sooner may always fail.
-HEALTHY_STINT = timedelta(seconds=60)
+HEALTHY_RUN = timedelta(seconds=60)
 # Heartbeats move a job's clock. A longer gap means that nobody was working on it.
 MAX_CLOCK_GAP = 10.0
+CLOCK_STEP = timedelta(seconds=0.9)
 
 
 class Fenced(Exception):
@@ -23,36 +27,69 @@ class Fenced(Exception):
 
 
 def held(session: Session, shard_id: int) -> Shard:
-    shard = session.get(Shard, shard_id)
-    if shard is None:
-        raise Fenced
-    return shard
+    if job_id := session.scalar(select(Shard.job_id).filter_by(id=shard_id)):
+        job = require(session, Job, job_id, locked=True)
+        if shard := session.scalar(select(Shard).filter_by(id=shard_id, job=job)):
+            return shard
+    raise Fenced
 
 
-def give(session: Session, waiting: Shard, worker_id: str, share: int | None) -> Shard:
-    """Cut a worker's share off a waiting shard. One without a quota serves any number."""
-    job = waiting.job
-    shard = Shard(job=job, worker_id=worker_id, number=job.shards_given, given_at=now(session))
-    if waiting.quota is not None:
-        shard.first, shard.quota = waiting.first, min(share or waiting.quota, waiting.quota)
-        waiting.first += shard.quota
-        waiting.quota -= shard.quota
-        if not waiting.quota:
-            session.delete(waiting)
-    job.shards_given += 1
-    job.state, job.served_at = "running", now(session)
-    job.started_at = job.started_at or now(session)
-    job.active_at = job.active_at or now(session)
-    session.add(shard)
+def cut(session: Session, job: Job, due: int, most: int | None) -> list[Shard]:
+    """Cut shards off the job's rest until it has its due. A rest without a quota never runs out."""
+    has = session.execute(select(func.count(Shard.queued_at)).filter_by(job_id=job.id)).scalar_one()
+    made: list[Shard] = []
+    rests = select(Shard).filter_by(job=job, queued_at=None).order_by(Shard.id)
+    for rest in session.scalars(rests).all():
+        while has + len(made) < due and rest.quota != 0:
+            shard = Shard(job_id=job.id, first=rest.first, queued_at=now(session))
+            if rest.quota is not None:
+                shard.quota = min(most or rest.quota, rest.quota)
+                rest.first, rest.quota = rest.first + shard.quota, rest.quota - shard.quota
+            made.append(shard)
+        if rest.quota == 0:
+            session.delete(rest)
+    session.add_all(made)
     session.flush()
-    return shard
+    return made
+
+
+def give(session: Session, shard: Shard, worker_id: str) -> None:
+    job = shard.job
+    shard.worker_id, shard.number, shard.given_at = worker_id, job.shards_given, now(session)
+    shard.attempt = job.mishaps + 1
+    job.shards_given += 1
+    job.state, job.started_at = "running", job.started_at or now(session)
+    advance_clock(session, job)
+
+
+def withdraw(session: Session, shard: Shard) -> None:
+    """Take it out of the line, unless a worker has it by now. Its workflow will find nothing."""
+    if shard.worker_id is None:
+        _return_the_rest(session, shard)
+
+
+def crew(session: Session, job: Job) -> int:
+    return session.execute(
+        select(func.count(Shard.worker_id)).filter_by(job_id=job.id)
+    ).scalar_one()
+
+
+def keep_time(session: Session, job: Job) -> None:
+    """Needs no lock, and waits for none: of the many heartbeats that try, one a second will do."""
+    cutoff = now(session) - CLOCK_STEP
+    if job.active_at and job.active_at < cutoff:
+        behind = select(Job).where(Job.id == job.id, Job.active_at < cutoff)
+        free = behind.with_for_update(key_share=True, skip_locked=True)
+        if session.scalar(free.execution_options(populate_existing=True)):
+            advance_clock(session, job)
 
 
 def advance_clock(session: Session, job: Job) -> None:
     gap = (now(session) - job.active_at).total_seconds() if job.active_at else 0
     if 0 < gap < MAX_CLOCK_GAP:
         job.seconds += gap
-    job.active_at = now(session)
+    if not -MAX_CLOCK_GAP < gap < 0:  # Or another writer read the time later, and came first.
+        job.active_at = now(session)
 
 
 def seconds_left(job: Job) -> float:
@@ -80,22 +117,20 @@ def release(session: Session, shard: Shard) -> None:
 def fail(session: Session, shard: Shard, reason: str) -> None:
     """Its worker met an error."""
     advance_clock(session, shard.job)
-    if shard.given_at and now(session) - shard.given_at > HEALTHY_STINT:
-        shard.job.mishaps = 0
     shard.job.error = reason
-    _mishap(session, shard, reason)
+    was_healthy = shard.given_at is not None and now(session) - shard.given_at > HEALTHY_RUN
+    _mishap(session, shard, reason, was_healthy)
 
 
 def lose(session: Session, shard: Shard, reason: str) -> None:
     """Its worker died or went silent. Only a shard that got nowhere is suspected of killing it."""
-    if shard.done:
-        shard.job.mishaps = 0
-    _mishap(session, shard, reason)
+    _mishap(session, shard, reason, was_healthy=shard.done > 0)
 
 
-def _mishap(session: Session, shard: Shard, reason: str) -> None:
+def _mishap(session: Session, shard: Shard, reason: str, was_healthy: bool) -> None:
+    """Shards that ran side by side are one attempt, or a dead machine would fail the job."""
     job = shard.job
-    job.mishaps += 1
+    job.mishaps = 1 if was_healthy else max(job.mishaps, shard.attempt)
     if job.mishaps >= MAX_MISHAPS:
         jobs.finish(session, job, "failed", f"{job.mishaps} attempts failed, the last: {reason}")
     else:

@@ -1,5 +1,6 @@
-"""Which worker processes are alive. One that goes silent is removed by `dispatch.bury_silent`."""
+"""Which worker processes are alive. One that goes silent is removed by `recovery.bury_silent`."""
 
+from collections import Counter
 from datetime import timedelta
 
 from sqlalchemy import select
@@ -9,13 +10,18 @@ from fuzzsvc.store.database import now
 from fuzzsvc.store.models import Shard, Worker
 from fuzzsvc.store.views import WorkerView
 
-# After a few missed heartbeats a worker gets no new work, though it keeps what it has.
+# After a few missed heartbeats a worker no longer counts, though it keeps what it has.
 RESPONSIVE = timedelta(seconds=10)
 
 
 def responsive(session: Session) -> list[Worker]:
     recent = select(Worker).where(Worker.seen_at > now(session) - RESPONSIVE)
     return list(session.scalars(recent.order_by(Worker.started_at, Worker.id)))
+
+
+def by_build(session: Session) -> Counter[str]:
+    offers = select(Worker.builds).where(Worker.seen_at > now(session) - RESPONSIVE)
+    return Counter(build for builds in session.scalars(offers) for build in builds)
 
 
 def alive(session: Session) -> list[WorkerView]:

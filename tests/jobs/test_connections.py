@@ -1,0 +1,24 @@
+from contextlib import closing
+
+from tests.fixtures.databases import PgBouncer
+from tests.fixtures.processes import SOUND_TARGET, Deployment, wait_for
+
+
+def run_a_job(service, workers):
+    (service.folder / "targets").mkdir()
+    (service.folder / "targets/sound.py").write_text(SOUND_TARGET)
+    service.settings["target_folders"] = service.folder / "targets"
+    service.start("worker", "--workers", workers)
+    service.serve()
+    wait_for(lambda: sum(bool(each["builds"]) for each in service.workers()) == workers)
+    job = service.job(service.submit(targets=["sound"], max_programs=40))
+    assert (job["state"], job["counts"]["checked"], job["report"]["notices"]) == ("done", 40, [])
+
+
+def test_a_new_database_works_behind_pgbouncer(postgresql, tmp_path):
+    with closing(PgBouncer(postgresql, connections=4)) as bouncer:
+        service = Deployment(bouncer.before(postgresql.new_database()), tmp_path)
+        with closing(service):
+            run_a_job(service, workers=2)
+    logs = "".join(each.log.read_text() for each in service.processes)
+    assert "WARNING" not in logs and "ERROR" not in logs, logs

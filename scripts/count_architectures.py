@@ -1,4 +1,4 @@
-"""Counts the ops, pairs of ops and conditions of real architectures, by which findings are ranked.
+"""Records how real architectures use each op and what feeds it. Findings are ranked by that.
 
 usage: python scripts/count_architectures.py FOLDER > fuzzsvc/report/architectures.json
 
@@ -7,7 +7,7 @@ FOLDER holds `.json` models, as scripts/export_architectures.py writes them.
 
 import json
 import sys
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -20,14 +20,16 @@ from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.ir.tensor import TensorConfig
 from fuzzsvc.ops.validity import validate
 from fuzzsvc.report.names import op_name
-from fuzzsvc.report.ordinariness import OpCounts, Table, condition_key
-from fuzzsvc.transform.edits import producers_of
-from fuzzsvc.triage.conditions import PROGRAM, conditions_of
+from fuzzsvc.report.ordinariness import Architectures, Table, Usage, condition_key
+from fuzzsvc.transform.edits import slots_of
+from fuzzsvc.triage.conditions import conditions_of
 
 # With weights for its other operands, the predictor folds such an op into the one before. Whatever
 # reads its result then reads that op's.
 FOLDED = ("elementwise_add", "batch_norm")
 UNDECLARED = pir_import._Op("undeclared", [], {})
+
+Key = tuple[str, tuple[str, ...]]  # An op's name and its conditions.
 
 
 class Reader(pir_import._Reader):
@@ -54,42 +56,55 @@ def read(path: Path) -> ProgramConfig:
     return ProgramConfig(tuple(ops), reader.inputs, weights | reader.constants, outputs)
 
 
-def features(program: ProgramConfig) -> Iterator[tuple[str, ...]]:
-    names = [op_name(op.type) for op in program.ops]
-    constants, sources = set(program.weights), list[set[int]]()
-    for index, (op, producers) in enumerate(zip(program.ops, producers_of(program), strict=True)):
-        yield (names[index],)
-        before = {source for each in producers for source in sources[each]}
-        yield from ((names[each], "readers", names[index]) for each in before)
+def usages_in(program: ProgramConfig) -> Iterator[tuple[Key, set[tuple[Key, int]]]]:
+    """Each op's, with those of the ops whose results it reads and the position of the slot."""
+    conditions = defaultdict(set)
+    for each in conditions_of(program):
+        conditions[each.op].add(condition_key(each))
+    constants, sources = set(program.weights), list[set[Key]]()
+    for index, (op, slots) in enumerate(zip(program.ops, slots_of(program), strict=True)):
+        key = op_name(op.type), tuple(sorted(conditions[index]))
+        before = {(source, slot) for each, slot in slots.items() for source in sources[each]}
+        yield key, before
         varying = [name for name in op.reads() if name not in constants]
         constants.update(() if varying else op.writes())
-        sources.append({index} | (before if op.type in FOLDED and len(varying) == 1 else set()))
-    for each in conditions_of(program):
-        if each.op != PROGRAM:
-            yield names[each.op], "conditions", condition_key(each)
+        folded = op.type in FOLDED and len(varying) == 1
+        sources.append({key, *(source for source, slot in before if folded and not slot)})
 
 
 def count(folder: Path) -> Table:
-    table, counts = Table(architectures=[], ops={}), Counter[tuple[str, ...]]()
+    names: list[str] = []
+    held: dict[Key, Architectures] = defaultdict(int)
+    edges: dict[Key, dict[tuple[Key, int], Architectures]] = defaultdict(lambda: defaultdict(int))
     for path in sorted(folder.glob("*.json")):
         try:
             validate(program := read(path))
         except InvalidProgram as error:  # Its shapes would go uncounted.
             print(f"{path.stem} is left out: {error}", file=sys.stderr)
             continue
-        table.architectures.append(path.stem)
-        counts.update(set(features(program)))
-    for (name, *rest), number in sorted(counts.items()):
-        if rest:
-            getattr(table.ops[name], rest[0])[rest[1]] = number
-        else:
-            table.ops[name] = OpCounts(count=number)
-    return table
+        for key, before in usages_in(program):
+            held[key] |= 1 << len(names)
+            for edge in before:
+                edges[key][edge] |= 1 << len(names)
+        names.append(path.stem)
+    numbers = {key: number for number, key in enumerate(sorted(held))}
+    usages = [
+        Usage(
+            key[0],
+            frozenset(key[1]),
+            held[key],
+            sorted((numbers[other], slot, where) for (other, slot), where in edges[key].items()),
+        )
+        for key in numbers
+    ]
+    return Table(architectures=names, usages=usages)
 
 
 if __name__ == "__main__":
     for limit in ("MAX_OPS", "MAX_TENSORS", "MAX_TENSOR_BYTES", "MAX_PROGRAM_BYTES"):
         setattr(limits, limit, sys.maxsize)  # They are for programs that run.
     found = count(Path(sys.argv[1]))
-    rows = ",\n".join(f'"{name}": {each.model_dump_json()}' for name, each in found.ops.items())
-    print(f'{{"architectures": {json.dumps(found.architectures)},\n"ops": {{\n{rows}\n}}}}')
+    rows = ",\n".join(
+        json.dumps(each, default=sorted, separators=(",", ":")) for each in found.usages
+    )
+    print(f'{{"architectures": {json.dumps(found.architectures)},\n"usages": [\n{rows}\n]}}')

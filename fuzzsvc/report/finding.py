@@ -10,14 +10,16 @@ from fuzzsvc.triage.group import general
 
 def shared_conditions(shown: Cause, causes: Sequence[Cause]) -> list[Condition]:
     """A variant that fails without one refutes it. One that has it of another operand widens it."""
-    shared = []
+    shared: list[Condition] = []
     for condition in shown.conditions:
         counterparts = [
             [each for each in cause.needs() if general(each) == general(condition)]
             for cause in causes
             if cause.tested
         ]
-        if all(counterparts):
+        # If one variant needs it of both operands and another of one, it is needed once.
+        stated = sum(general(each) == general(condition) for each in shared)
+        if all(len(own) > stated for own in counterparts):
             subjects = [{each.subject for each in own} for own in counterparts]
             others = {min(own) for own in subjects if condition.subject not in own}
             either = " or ".join(filter(None, sorted({condition.subject, *others})))

@@ -4,31 +4,37 @@ scripts/count_architectures.py derives the table from exported models.
 """
 
 import math
-from collections.abc import Iterator
-from functools import cache
+import operator
+from collections.abc import Iterable
+from functools import cache, reduce
 from pathlib import Path
+from typing import NamedTuple
 
 from pydantic import BaseModel
 
 from fuzzsvc.ops.catalog import DECLARATIONS
 from fuzzsvc.report.names import op_name
-from fuzzsvc.triage.cause import Cause, TriggerOp
+from fuzzsvc.triage.cause import Cause
 from fuzzsvc.triage.conditions import PROGRAM, Condition
 
 TABLE = Path(__file__).with_name("architectures.json")
 
+Architectures = int  # A set of them, with one bit for each.
 
-class OpCounts(BaseModel):
-    """Each is a number of architectures."""
 
-    count: int = 0  # That hold the op,
-    readers: dict[str, int] = {}  # in which it feeds each other op,
-    conditions: dict[str, int] = {}  # and in which it meets each condition, by `condition_key`.
+class Usage(NamedTuple):
+    """All the ops of one type that meet the same conditions."""
+
+    name: str  # Paddle 3's.
+    conditions: frozenset[str]  # By `condition_key`.
+    architectures: Architectures
+    # The usages whose results they read, each with the position of the slot, and where they do.
+    producers: list[tuple[int, int, Architectures]]
 
 
 class Table(BaseModel):
     architectures: list[str]
-    ops: dict[str, OpCounts]  # By Paddle 3's name.
+    usages: list[Usage]
 
 
 def condition_key(condition: Condition) -> str:
@@ -40,48 +46,67 @@ def table() -> Table:
     return Table.model_validate_json(TABLE.read_bytes())
 
 
-def ordinariness(cause: Cause) -> float:
-    """The share that holds its ops, times that of each condition, times how often it then fails."""
+def ordinariness(*causes: Cause) -> float:
+    """Of the variants of one finding: each architecture counts by its likeliest to fail."""
     total = len(table().architectures)
-    choices = [_counts_of(op, cause.handover) for op in cause.ops]
-    needs = {*cause.conditions, *cause.preconditions}
-    # A pattern is at most as common as its rarest part.
-    shares = [min(_parts(cause, choices, total)), _share(cause.failed, cause.tried)]
-    # An export does not say how its predictor is used, so nothing is known of these.
-    shares += [_share(0, 0) for each in needs if each.op == PROGRAM]
-    for index, ops in enumerate(choices):
-        keys = [condition_key(each) for each in needs if each.op == index]
-        shares.append(_conditions_share(keys, list(ops.values()), total))
-    return math.prod(shares)
+    found = [(_chance_of_failing(each), _holders(each)) for each in causes]
+    seen = sum(max(chance * (held >> bit & 1) for chance, held in found) for bit in range(total))
+    unseen = sum(_chance_of_failing(each) * _unseen_share(each) for each in causes)
+    return min(seen / (total + 1) + unseen, 1)
 
 
-def _counts_of(op: TriggerOp, handover: bool) -> dict[str, OpCounts]:
+def _chance_of_failing(cause: Cause) -> float:
+    """An export does not say how its predictor is used, so nothing is known of such conditions."""
+    of_use = sum(each.op == PROGRAM for each in {*cause.conditions, *cause.preconditions})
+    return _share(cause.failed, cause.tried) * _share(0, 0) ** of_use
+
+
+def _holders(cause: Cause) -> Architectures:
+    """Those that hold its ops, wired as they are, each with all its conditions."""
+    matched: list[dict[int, Architectures]] = []  # For each op: where a usage can stand for it.
+    for index, op in enumerate(cause.ops):
+        wanted = _conditions(cause, index)
+        matched.append({})
+        for number, usage in _usages(cause, index).items():
+            held = usage.architectures if wanted <= usage.conditions else 0
+            for producer in op.producers if held else ():
+                held &= _union(
+                    matched[producer].get(other, 0) & where
+                    for other, slot, where in usage.producers
+                    if op.slots.get(producer, slot) == slot
+                )
+            matched[index][number] = held
+    return reduce(operator.and_, (_union(each.values()) for each in matched))
+
+
+def _unseen_share(cause: Cause) -> float:
+    """What the table lacks is rare but possible, and the rarer, the rarer its parts are."""
+    total, shares = len(table().architectures), []
+    for index in range(len(cause.ops)):
+        usages = _usages(cause, index).values()
+        holding = _union(each.architectures for each in usages).bit_count()
+        shares.append(_share(holding, total))
+        for key in _conditions(cause, index):
+            meeting = _union(each.architectures for each in usages if key in each.conditions)
+            shares.append(_share(meeting.bit_count(), holding))
+    return min(math.prod(shares), _share(0, total))
+
+
+def _usages(cause: Cause, index: int) -> dict[int, Usage]:
     """Of every op that could stand there. Only some hand over what a kernel misreads."""
-    op = op.model_copy(update={"incidental": False}) if handover else op
+    op = cause.ops[index]
+    op = op.model_copy(update={"incidental": False}) if cause.handover else op
     names = {op_name(each) for each in (*DECLARATIONS, *op.types) if op.accepts(each)}
-    return {name: table().ops.get(name, OpCounts()) for name in names}
+    return {number: each for number, each in enumerate(table().usages) if each.name in names}
 
 
-def _parts(cause: Cause, choices: list[dict[str, OpCounts]], total: int) -> Iterator[float]:
-    """The share of each op, and of each pair of an op and its reader."""
-    own = [_share(max(each.count for each in ops.values()), total) for ops in choices]
-    yield from own
-    for reader, op in enumerate(cause.ops):
-        for producer in op.producers:
-            counts = (each.readers for each in choices[producer].values())
-            most = max(each.get(name, 0) for each in counts for name in choices[reader])
-            # A pair that was never seen is the rarer, the rarer its ops are.
-            yield _share(most, total) * (1 if most else own[producer] * own[reader])
+def _conditions(cause: Cause, index: int) -> set[str]:
+    needs = (*cause.conditions, *cause.preconditions)
+    return {condition_key(each) for each in needs if each.op == index}
 
 
-def _conditions_share(keys: list[str], ops: list[OpCounts], total: int) -> float:
-    """Among the architectures that hold one of these ops."""
-
-    def meeting(op: OpCounts) -> float:
-        shares = (_share(op.conditions.get(key, 0), op.count) for key in keys)
-        return _share(op.count, total) * math.prod(shares)
-
-    return max(map(meeting, ops)) / _share(max(op.count for op in ops), total)
+def _union(sets: Iterable[Architectures]) -> Architectures:
+    return reduce(operator.or_, sets, 0)
 
 
 def _share(count: int, total: int) -> float:

@@ -67,7 +67,7 @@ REACHES: dict[Reach, str] = {
     "opt-in": "The public API and paddle.jit.save show it, with a setting of the Config.",
     "legacy-model": "It takes a .pdmodel: no Paddle 3 model is known to show it.",
 }
-RAREST_STATED = 1e-3
+RAREST_STATED = 0.01  # Some fifty architectures were counted, which can tell no finer.
 UNNAMED: dict[Kind, str] = {"rank": "the input", "data-type": "the data type", "trait": ""}
 SWITCHES = {"True": "set", "False": "off"}
 UNWRITTEN = np.frombuffer(bytes([POISON ^ 0xFF] * 4), "float32")[0]
@@ -90,6 +90,8 @@ def title(cause: Cause, symptom: Symptom, conditions: Sequence[Condition] | None
     start = f"{_subject(cause)} {verb}"
     said = clauses(cause, cause.conditions if conditions is None else conditions)
     longer = (f"{start} when {listing(said[:count])}" for count in range(2, len(said) + 1))
+    if not said and _pass_preconditions(cause):
+        return f"{start} when the pass rewrites it"
     first = f"{start} when {said[0]}" if said else start
     return [first, *takewhile(lambda each: len(each) <= TITLE_LENGTH, longer)][-1]
 
@@ -105,7 +107,9 @@ def clause(cause: Cause, condition: Condition) -> str:
     if condition.op != PROGRAM and op.types[0] in DECLARATIONS:
         attributes = DECLARATIONS[op.types[0]].attributes.items()
         subject = next((own for own, each in attributes if each.alias == subject), subject)
-    if cause.native and condition.op != PROGRAM:
+    if producer := _producer_into(cause, condition):
+        subject = f"the result of {op_name(cause, producer)}"
+    elif cause.native and condition.op != PROGRAM:
         either = subject.split(" or ") if subject else ()
         subject = " or ".join(names.argument_name(op.types[0], each) for each in either)
     text = CLAUSES[condition.kind].format(
@@ -114,6 +118,16 @@ def clause(cause: Cause, condition: Condition) -> str:
     )
     place = "" if _is_clear(cause, condition) else f" in {op_name(cause, op.types[0])}"
     return text.strip() + place
+
+
+def _producer_into(cause: Cause, condition: Condition) -> str | None:
+    """The op of the trigger that computes the operand which the condition is about."""
+    op = cause.ops[condition.op]
+    if condition.op == PROGRAM or op.types[0] not in DECLARATIONS:
+        return None
+    slots = list(DECLARATIONS[op.types[0]].input_slots)
+    feeding = (each for each, slot in op.slots.items() if slots[slot] == condition.subject)
+    return next((cause.ops[each].types[0] for each in feeding), None)
 
 
 def op_name(cause: Cause, op_type: str) -> str:
@@ -152,11 +166,18 @@ def frequency(cause: Cause) -> str:
     if not cause.tried:
         return "No fresh program could be made to meet the trigger."
     which = "meet the trigger" if cause.conditions else "hold these ops"
-    if any(each.passes for each in cause.culprits.values()):
+    if len(cause.ops) > 1 and any(each.passes for each in cause.culprits.values()):
         which += " and that the pass rewrites"
+    said = f"It failed in {cause.failed} of {cause.tried} fresh programs that {which}."
     if cause.failed == cause.tried:
-        return f"It always failed: in all {cause.tried} fresh programs that {which}."
-    return f"It failed in {cause.failed} of {cause.tried} fresh programs that {which}."
+        said = f"It always failed: in all {cause.tried} fresh programs that {which}."
+    if needed := _pass_preconditions(cause):
+        said += f" The pass took up this program only while {listing(clauses(cause, needed))}."
+    return said
+
+
+def _pass_preconditions(cause: Cause) -> list[Condition]:
+    return cause.preconditions if cause.site.kind == "pass" else []
 
 
 def reach(diagnosis: Diagnosis) -> str:
@@ -168,9 +189,7 @@ def reach(diagnosis: Diagnosis) -> str:
 
 def ordinariness(share: float) -> str:
     if share < RAREST_STATED:
-        return (
-            f"Fewer than 1 in {1 / RAREST_STATED:,.0f} real architectures are expected to meet it."
-        )
+        return f"Fewer than 1 in {1 / RAREST_STATED:.0f} real architectures should meet it."
     if share > 0.5:
         return "Most real architectures are expected to meet it."
     return f"About 1 in {float(f'{1 / share:.1g}'):,.0f} real architectures is expected to meet it."

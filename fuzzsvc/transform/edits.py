@@ -29,6 +29,19 @@ def producers_of(program: ProgramConfig) -> list[list[int]]:
     return [sorted({writer[name] for name in op.reads() if name in writer}) for op in program.ops]
 
 
+def slots_of(program: ProgramConfig) -> list[dict[int, int]]:
+    """For each op and each of its producers, the position of the first slot that reads it."""
+    writer = {name: index for index, names in enumerate(results_of(program)) for name in names}
+    found: list[dict[int, int]] = []
+    for op in program.ops:
+        slots = DECLARATIONS[op.type].input_slots if op.type in DECLARATIONS else op.inputs
+        found.append({})
+        for position, slot in enumerate(slots):
+            for name in filter(writer.__contains__, op.inputs.get(slot, ())):
+                found[-1].setdefault(writer[name], position)
+    return found
+
+
 def main_results(op: OpConfig) -> tuple[str, ...]:
     slots = DECLARATIONS[op.type].output_slots if op.type in DECLARATIONS else op.outputs
     return op.outputs.get(next(iter(slots), ""), ())

@@ -102,6 +102,8 @@ def simpler_results(program: ProgramConfig) -> Programs:
 
 def usual_types(program: ProgramConfig) -> Programs:
     leaves = edits.leaves_of(program)
+    if sequences := [name for name, tensor in leaves.items() if tensor.lod]:
+        yield with_tensors(program, sequences, lambda _, tensor: replace(tensor, lod=()))
     for dtype in dict.fromkeys(tensor.dtype for tensor in leaves.values()):
         names = [name for name, tensor in leaves.items() if tensor.dtype == dtype]
         wanted = () if dtype == "float32" else ("float32", "int64")[: 1 + (dtype == "int32")]
@@ -239,6 +241,10 @@ def ordinary_shapes(program: ProgramConfig) -> Programs:
         ]
         for name in (name for name in op.reads() if name in leaves):
             own = leaves[name].shape
+            for full in (each for each in others[:2] if len(each) > len(own)):
+                for axis in range(len(full)):  # One value for each place along an axis, as a bias.
+                    bias = tuple(size if n == axis else 1 for n, size in enumerate(full))
+                    yield with_shapes(program, [name], lambda _, shape=bias: shape)  # type: ignore[misc]
             for shape in dict.fromkeys((*others, *((*each[:-2], *own[-2:]) for each in others))):
                 if shape != own and len(shape) >= len(own):
                     changed = with_shapes(program, [name], lambda _, shape=shape: shape)  # type: ignore[misc]

@@ -65,7 +65,8 @@ class Culprit(BaseModel):
 
 class TriggerOp(BaseModel):
     types: list[str]  # Its own first, then the siblings that were seen to fail in its place.
-    producers: list[int] = []  # The trigger's ops that feed it.
+    producers: list[int] = []  # The trigger's ops that feed it,
+    slots: dict[int, int] = {}  # and for each, the position of the slot that it feeds.
     incidental: bool = False  # Unrelated ops fail in its place too.
 
     @property

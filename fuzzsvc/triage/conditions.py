@@ -15,6 +15,7 @@ from fuzzsvc.transform.edits import is_axis, main_results, signatures_of
 from fuzzsvc.transform.reshaping import LARGE
 
 PROGRAM = -1  # In place of an op's index.
+USUAL_RANK = 4  # Kernels have their limits at any rank above it.
 
 # Of the program. The first two are about what else the process holds.
 ProgramKind = Literal[
@@ -119,7 +120,8 @@ def _attribute(index: int, name: str, value: Any, attribute: Attribute) -> Itera
     if attribute.layout and str(value).endswith("C"):
         yield Condition(index, "channels-last")
         return
-    if isinstance(value, bool | str):
+    is_switch = type(value) is int and attribute.choices in ((0,), (1,)) and not is_axis(name)
+    if isinstance(value, bool | str) or is_switch:
         yield Condition(index, "choice", name, str(value))
     numbers = value if isinstance(value, list) else [value]
     if is_axis(name) and min(numbers, default=0) < 0:
@@ -130,7 +132,9 @@ def _attribute(index: int, name: str, value: Any, attribute: Attribute) -> Itera
         yield Condition(index, "several", name)
     if name == "shape":
         yield from (Condition(index, "holds", name, str(n)) for n in (0, -1) if n in numbers)
-    elif name != "axes" and (not attribute.required or isinstance(value, str)):
+    elif is_axis(name) and isinstance(value, list):
+        return  # What such a list means depends on the rank, so only traits can say it.
+    elif not attribute.required or isinstance(value, str):
         yield Condition(index, "not-default", name)
 
 
@@ -155,8 +159,11 @@ def _shape_conditions(
         if value == 1:
             names = label if isinstance(label, tuple) else ("", label)
             yield Condition(index, "trait" if value is True else "unit-trait", *names)
-    if declaration.ranks[0] != declaration.ranks[1] and not 2 <= first.rank <= 4:
-        yield Condition(index, "rank", value="over 4" if first.rank > 4 else str(first.rank))
+    if declaration.ranks[0] != declaration.ranks[1]:
+        if first.rank < 2:
+            yield Condition(index, "rank", value=str(first.rank))
+        for bound in range(first.rank - 1, USUAL_RANK - 1, -1):
+            yield Condition(index, "rank", value=f"over {bound}")
     for slot in slots[1:]:
         if node[slot].rank == 0 != first.rank:
             yield Condition(index, "rank", slot, "0")
@@ -185,13 +192,13 @@ def _wiring_conditions(program: ProgramConfig) -> Iterator[Condition]:
             yield Condition(index, "constant")
         if any(reads[name] > 1 for name in operands - values.keys()):
             yield Condition(index, "shared-operand")
-        for slot, names in op.inputs.items():
-            declaration = DECLARATIONS.get(op.type)
-            if declaration and slot != next(iter(declaration.input_slots), slot):
-                if names[0] in program.inputs:
-                    yield Condition(index, "fed", slot)
-                elif names[0] in program.weights:
-                    yield Condition(index, "weight", slot)
+        slots = DECLARATIONS[op.type].input_slots if op.type in DECLARATIONS else ()
+        for position, slot in enumerate(slots):
+            names = op.inputs.get(slot, ())
+            if not program.weights.keys().isdisjoint(names):
+                yield Condition(index, "weight", slot)
+            elif position and names and names[0] in program.inputs:  # The first usually is.
+                yield Condition(index, "fed", slot)
 
 
 def _value_numbers(program: ProgramConfig) -> dict[str, Hashable]:

@@ -24,11 +24,14 @@ from fuzzsvc.triage.removal import edits_without, fails_without, meets, without
 SAMPLES = 8  # Fresh programs that meet the trigger.
 RESIZINGS = 6  # Of each program that shows a condition to matter,
 OTHER_EDITS = 3  # and of so many others that also take it away.
+MATCHING_EDITS = 5  # Tried for one that the guilty pass still rewrites.
 # A condition is challenged until it would have fallen 19 times in 20, were it an accident.
 DOUBT, LEAST_CHALLENGES, MOST_CHALLENGES = 0.05, 6, 12
 SHAPE_KINDS = get_args(kinds.ShapeKind)
 # A program can meet these by chance, whatever else is changed about it.
 SIZE_KINDS = ("unit-trait", "unit", "large")
+# No pass needs these, or a second run, to find its pattern.
+NOT_PATTERN = ("side-result", "shared-result", "constant")
 # Where a more telling condition always comes with one of these, that one is stated.
 VAGUE_KINDS = ("unit-trait", "rank", "result-rank", "unit", "large", "fed", "weight")
 
@@ -49,8 +52,7 @@ def explain(fault: Fault, program: ProgramConfig, place: Place) -> Trigger:
     search = _Search(fault, program, place)
     for condition in list(search.needed):
         if condition in search.needed:
-            for variation in islice(without(search.witness, condition), 1):
-                search.test(variation)
+            search.take_away(condition)
     suspected = [each for each in search.needed if search.has_cure(each)]
     search.draw(fresh.like(search.witness, search.random))
     # Few of those may meet a narrow trigger.
@@ -63,14 +65,14 @@ def explain(fault: Fault, program: ProgramConfig, place: Place) -> Trigger:
         if not doubtful:
             break
         challenged.add(doubtful[0])
-        search.challenge(doubtful[0], list(failing), tried)
+        search.challenge(doubtful[0], list(failing))
     cures, preconditions = search.stated(), search.preconditions()
     return Trigger(
         cures,
         preconditions,
         [each for each in search.needed if each not in cures and each not in preconditions],
         [each for each in suspected if each not in search.needed],
-        tried,
+        len(tried),
         failing,
     )
 
@@ -81,7 +83,9 @@ class _Search:
         self.witness = program  # The plainest program that is known to fail.
         self.needed = [each for each in conditions_of(program) if each.op not in place.incidental]
         self.random = Random(0)
-        self._needed_passes = [*fault.passes[:1], *enabling_passes(fault, program)]
+        # With one op, whatever makes a pass take it up is the trigger itself.
+        passes = [*fault.passes[:1], *enabling_passes(fault, program)]
+        self._needed_passes = passes if len(program.ops) > 1 else []
         self._signatures = {fault.signature: True}  # Whether each is one of this fault's.
         self._fresh: list[ProgramConfig] = []
         self._unusual: list[ProgramConfig] = []  # Fresh too, but may bring faults of their own.
@@ -89,17 +93,20 @@ class _Search:
         self._unmatched: list[ProgramConfig] = []  # The guilty pass left these alone.
         self._unproven: set[Condition] = set()
 
+    def take_away(self, condition: Condition) -> None:
+        edits = MATCHING_EDITS if condition.kind in SHAPE_KINDS else 1
+        for variation in islice(without(self.witness, condition), edits):
+            self.test(variation)
+            if variation not in self._unmatched:
+                break
+
     def test(self, variation: ProgramConfig) -> None:
         if self._fails(variation):
             self.witness = variation
             return
         verdict, lacking = self.fault.run(variation), self._lacking(variation)
         if verdict.status == "right":
-            # No pass needs a tensor to be shared, or a second run, to find its pattern.
-            matters = any(
-                each.op == PROGRAM or each.kind in get_args(kinds.WiringKind)
-                for each in lacking[:1]
-            )
+            matters = any(each.op == PROGRAM or each.kind in NOT_PATTERN for each in lacking[:1])
             (self._cures if matters or self._reaches_site(variation) else self._unmatched).append(
                 variation
             )
@@ -133,32 +140,34 @@ class _Search:
                 found.update(lacking[:1])
         return [each for each in self.needed if each in found]
 
-    def sample(self) -> tuple[int, dict[ProgramConfig, Verdict]]:
-        """How many fresh programs met the trigger, and those that failed."""
+    def sample(self, *also: Condition) -> tuple[list[ProgramConfig], dict[ProgramConfig, Verdict]]:
+        """Fresh programs that meet the trigger, and those of them that fail."""
         stated = list(self.stated())
-        wanted = [*stated, *self.preconditions()]
-        tried, failing = 0, {}
+        wanted = [*stated, *self.preconditions(), *also]
+        tried: list[ProgramConfig] = []
+        failing = {}
         for program in islice((each for each in self._fresh if meets(each, wanted)), 2 * SAMPLES):
             verdict = self.fault.shows_in(program)
             if verdict and signature_of(verdict) not in self._signatures:
                 self._judge_symptom(self.fault.showing(verdict), program, stated)
             if verdict and self._fails(program):
                 failing[program] = verdict
-            tried += program in failing or self._is_fair_test(program)
-            if tried == SAMPLES:
+            tried += [program] * (program in failing or self._is_fair_test(program))
+            if len(tried) == SAMPLES:
                 break
         return tried, failing
 
-    def challenge(self, condition: Condition, failing: list[ProgramConfig], tried: int) -> None:
+    def challenge(self, condition: Condition, failing: list[ProgramConfig]) -> None:
         """Runs fresh programs that have the rest of the trigger, but not this condition."""
         if not self.has_cure(condition) and condition.kind not in SHAPE_KINDS:
             for program in failing[:2]:  # An edit that was illegal may be legal on other shapes.
                 for variation in islice(without(program, condition), 1):
                     self.test(variation)
+        tried, with_it = self.sample(condition)
         if condition not in self.needed:
             return
         # A trigger may be so narrow that only the witness meets it.
-        stated, rate = self.stated(), len(failing) / tried if tried else 1.0
+        stated, rate = self.stated(), len(with_it) / len(tried) if tried else 1.0
         if cure := stated.get(condition):
             for model in (cure, *islice(edits_without(self.witness, condition), OTHER_EDITS)):
                 self.draw(islice(fresh.resizings(model, self.random), RESIZINGS))

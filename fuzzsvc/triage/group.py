@@ -33,6 +33,7 @@ class Profile:
     cures: frozenset[Condition]  # Taking away any of these cures its program.
     form: Hashable  # What stands in for the conditions of a trigger that has none on its ops.
     handover: bool
+    spreads: bool
 
     @property
     def is_specific(self) -> bool:
@@ -80,6 +81,7 @@ def profile(cause: Cause) -> Profile:
         cures=frozenset(map(general, (*cause.needs(), *cause.accidents))),
         form=None if in_executor else form,
         handover=cause.handover,
+        spreads=cause.spreads,
     )
 
 
@@ -111,7 +113,12 @@ def same_cause(first: Profile, second: Profile) -> bool:
 
 def widens(wide: Profile, narrow: Profile) -> bool:
     """It fails alike at the same site, without a condition that the other seemed to need."""
-    if wide.side != narrow.side or wide.handover != narrow.handover:
+    if wide.side != narrow.side:
+        return False
+    if narrow.handover and wide.spreads:
+        # What spoils any two ops spoils one that reads the other, so no experiment parts them.
+        return wide.is_specific and wide.needs == narrow.needs
+    if wide.handover != narrow.handover:
         return False
     if wide.sites.isdisjoint(narrow.sites) or not wide.needs <= narrow.cures:
         return False

@@ -12,7 +12,7 @@ from fuzzsvc.ir.limits import MAX_EARLIER_PROGRAMS
 from fuzzsvc.ir.pipelines import LEGACY, PIR, REFERENCE, Pipeline
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.oracles.values import Verdict
-from fuzzsvc.transform.edits import producers_of, readable
+from fuzzsvc.transform.edits import producers_of
 from fuzzsvc.triage import group, locate, workaround
 from fuzzsvc.triage.cause import Cause, TriggerOp
 from fuzzsvc.triage.diagnosis import Diagnosis
@@ -186,9 +186,10 @@ class Investigator:
         if not native or not fails_natively(studied.origin, native):
             return None
         fault = fault_of(self.experiments, PIR, self.experiments.run(native, PIR))
-        other = self._study(
-            replace(fault, passes=locate.guilty_passes(fault, native)), readable(native)
-        )
+        fault = replace(fault, passes=locate.guilty_passes(fault, native))
+        reducer = Reducer(fault, native, self.effort.reduction_seconds)
+        reducer.reduce_ops()
+        other = self._study(reducer.fault, reducer.reduce_data())
         same = other and group.same_cause(*map(group.profile, (other.cause, studied.cause)))
         return other if same else None
 

@@ -12,7 +12,7 @@ SIBLINGS = 3  # Enough to tell a fault of one op from one of its family.
 
 
 def trigger_ops(fault: Fault, program: ProgramConfig, place: Place) -> list[TriggerOp]:
-    ops = []
+    ops, slots = [], edits.slots_of(program)
     for index, producers in enumerate(edits.producers_of(program)):
         op_type = program.ops[index].type
         declared = op_type in DECLARATIONS
@@ -26,7 +26,12 @@ def trigger_ops(fault: Fault, program: ProgramConfig, place: Place) -> list[Trig
         )
         siblings = _failing_siblings(fault, program, index) if declared and not incidental else []
         ops.append(
-            TriggerOp(types=[op_type, *siblings], producers=producers, incidental=incidental)
+            TriggerOp(
+                types=[op_type, *siblings],
+                producers=producers,
+                slots=slots[index],
+                incidental=incidental,
+            )
         )
     return ops
 

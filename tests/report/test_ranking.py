@@ -55,8 +55,22 @@ def test_counting_sees_through_a_folded_batch_norm(tmp_path):
     script = Path(__file__).parents[2] / "scripts/count_architectures.py"
     counted = Table.model_validate_json(subprocess.check_output([sys.executable, script, tmp_path]))
     assert counted.architectures == ["darknet"]
-    assert counted.ops["conv2d"].readers == {"batch_norm": 1, "leaky_relu": 1}
-    assert counted.ops["conv2d"].conditions["weight Filter"] == 1
+    usages = {each.name: each for each in counted.usages}
+    feeding = {counted.usages[other].name for other, _, _ in usages["leaky_relu"].producers}
+    assert feeding == {"conv2d", "batch_norm"}
+    assert "weight Filter" in usages["conv2d"].conditions
+
+
+def test_conditions_count_only_where_they_meet_the_other_ops():
+    bias = "elementwise_add", "weight Y", "trait Y has the lower rank"
+    after_product, after_convolution = (cause(op, bias, **ALWAYS) for op in ("matmul_v2", "conv2d"))
+    assert ordinariness(after_product) > 0.5 > 0.02 > ordinariness(after_convolution)
+
+
+def test_an_architecture_counts_once_for_all_variants():
+    common, rare = cause("conv2d", **ALWAYS), cause("conv3d", **ALWAYS)
+    assert ordinariness(common, common) == pytest.approx(ordinariness(common), abs=0.01)
+    assert ordinariness(rare, rare) > ordinariness(rare)
 
 
 def test_a_native_fault_is_worded_in_paddle_3s_names():

@@ -89,6 +89,7 @@ def traits(node: Node) -> Traits:
         "the reduced length": reduced_length(node),
         "every axis is reduced": len(axes) == node["X"].rank,
         "several axes are reduced": len(axes) > 1,
+        "the last axis is reduced": node["X"].rank - 1 in axes,
     }
 
 

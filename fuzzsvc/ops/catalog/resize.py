@@ -77,6 +77,7 @@ def traits(node: Node) -> Traits:
     return {
         "the size changes": any(after != before for before, after in pairs),
         "the size is no multiple of the input's": any(after % before for before, after in pairs),
+        "an output size": min(after for _, after in pairs),
     }
 
 

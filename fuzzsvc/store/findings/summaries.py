@@ -65,7 +65,7 @@ def refresh(session: Session, finding: Finding, job: Job | None = None) -> None:
 
 def _rank(finding: Finding, reach: Reach, causes: list[Cause]) -> None:
     models: list[str] = []  # The watched models that it breaks. None can be watched yet.
-    share = max(map(ordinariness, causes))
+    share = ordinariness(*causes)
     finding.summary |= {"reach": reach, "models": models, "ordinariness": share}
     impact = Impact(reach, len(models), share, finding.summary["symptoms"][0])
     finding.severity = finding.chosen_severity or impact.severity

@@ -132,9 +132,8 @@ def _attribute(index: int, name: str, value: Any, attribute: Attribute) -> Itera
         yield Condition(index, "several", name)
     if name == "shape":
         yield from (Condition(index, "holds", name, str(n)) for n in (0, -1) if n in numbers)
-    elif is_axis(name) and isinstance(value, list):
-        return  # What such a list means depends on the rank, so only traits can say it.
-    elif not attribute.required or isinstance(value, str):
+    # What a list of axes means depends on the rank, so only traits can say it.
+    elif name not in ("axes", "dim") and (not attribute.required or isinstance(value, str)):
         yield Condition(index, "not-default", name)
 
 

@@ -118,6 +118,7 @@ class StandIn:
         shows = cache(lambda fault: self._random.random() < fault.chance)
         predictor = Predictor(program, config, self._table, shows)
         outcome = predictor.outcome(backtrace)
+        outcome.model_format = "translated" if config.pir else "legacy"  # It has no native models.
         self.runs += 1
         self.fired.update({each.name for each in predictor.fired})
         outcome.seconds = time.monotonic() - started

@@ -14,11 +14,13 @@ HEADER = struct.Struct("<IQIi")
 
 
 def write_parameters(weights: Mapping[str, Array]) -> bytes:
-    parts = []
-    for name in sorted(weights):
-        values = weights[name]
-        parts += [_preamble(values.shape, values.dtype.name), values.tobytes()]
-    return b"".join(parts)
+    return b"".join(part for name in sorted(weights) for part in parameter_parts(weights[name]))
+
+
+def parameter_parts(values: Array) -> tuple[bytes, memoryview]:
+    """One tensor of the file. Its data are not copied."""
+    content = np.ascontiguousarray(values).reshape(-1).view("uint8")
+    return _preamble(values.shape, values.dtype.name), content.data
 
 
 def read_parameters(content: bytes, types: Mapping[str, tuple[Shape, str]]) -> dict[str, Array]:

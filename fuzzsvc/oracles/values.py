@@ -141,6 +141,14 @@ def largest(values: Array) -> float:
     return float(magnitudes(values).max(initial=0))
 
 
+def is_weak(values: Array) -> bool:
+    """Constant or mostly not finite, so that a wrong kernel could well give the same."""
+    flat = values.ravel()[:256]
+    return flat.size > 1 and bool(
+        (flat == flat[0]).all() or np.isfinite(flat).sum() * 2 < flat.size
+    )
+
+
 def error_line(error: str) -> str:
     """Paddle's own sentence, without the Python stack before it and the hint after it."""
     found = re.search(r"(?:\([A-Z]\w+\)|\b[A-Z]\w+Error:) (?!\(|In user code)(.+)", error)

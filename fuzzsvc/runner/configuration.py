@@ -5,6 +5,8 @@ from fuzzsvc.ir.pipelines import ModelFormat, Pipeline
 from fuzzsvc.ir.program import ProgramConfig, Settings
 
 PRECISIONS = {"bf16": ["enable_mkldnn_bfloat16()"], "int8": ["enable_mkldnn_int8()"], "fp32": []}
+# PIR ignores `switch_ir_optim`, and runs its last pass at any level.
+NO_PIR_PASSES = ["set_optimization_level(0)", 'delete_pass("inplace_pass")']
 
 
 def statements(program: ProgramConfig, pipeline: Pipeline, model_format: ModelFormat) -> list[str]:
@@ -21,7 +23,8 @@ def statements(program: ProgramConfig, pipeline: Pipeline, model_format: ModelFo
         if settings.cache_capacity is not None:
             calls.append(f"set_mkldnn_cache_capacity({settings.cache_capacity:d})")
     if not pipeline.optimised:
-        return [f"config.{call}" for call in (*calls, "switch_ir_optim(False)")]
+        calls += NO_PIR_PASSES if model_format == "native" else ["switch_ir_optim(False)"]
+        return [f"config.{call}" for call in calls]
     if settings.math_threads > 1:
         calls.append(f"set_cpu_math_library_num_threads({settings.math_threads:d})")
     if settings.memory_optimization:

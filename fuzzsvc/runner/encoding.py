@@ -1,9 +1,10 @@
 """A program as the built-in types that a sandbox child takes."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import count
-from typing import Any
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
 
 from fuzzsvc.formats.pir_json import format_version, has_native_form, to_model
 from fuzzsvc.ir.names import renamed, tensor_names
@@ -67,6 +68,32 @@ def encode(program: ProgramConfig, pipeline: Pipeline, release: str) -> dict[str
     }
 
 
+class SavedRuns(NamedTuple):
+    """A model that is on disk already, so that its weights need not travel."""
+
+    format: Literal["native", "legacy"]
+    graph: Path
+    weights: Path
+    runs: Sequence[Mapping[str, Array]]
+
+    def loaded_as(self, pipeline: Pipeline) -> ModelFormat:
+        return "translated" if pipeline.pir and self.format == "legacy" else self.format
+
+
+def encode_saved(saved: SavedRuns, pipeline: Pipeline) -> dict[str, Any]:
+    untouched = ProgramConfig((), {}, {}, ())
+    return {
+        "files": [str(saved.graph), str(saved.weights)],
+        "runs": [(_packed(feeds), {}, False) for feeds in saved.runs],
+        "configuration": "\n".join(statements(untouched, pipeline, saved.loaded_as(pipeline))),
+        "pir": pipeline.pir,
+        "deleted": spellings(pipeline.deleted_passes),
+        "statement": pipeline.statement,
+        "predictors": 1,
+        "instruction_set": None,
+    }
+
+
 def runs_of(program: ProgramConfig) -> list[tuple[dict[str, Array], dict[str, Lod], bool]]:
     """For each run its values, its LoD offsets, and whether it has a thread of its own."""
     return [
@@ -97,7 +124,7 @@ def description(program: ProgramConfig, onednn: bool) -> dict[str, Any]:
     }
 
 
-def _packed(arrays: dict[str, Array]) -> dict[str, Packed]:
+def _packed(arrays: Mapping[str, Array]) -> dict[str, Packed]:
     return {name: pack(each) for name, each in arrays.items()}
 
 

@@ -19,6 +19,7 @@ class Outcome:
     hung: bool = False
     log: str = ""
     seconds: float = 0.0
+    run_seconds: float | None = None  # The CPU time of one run, if that was asked for.
     exhausted: Exhausted | None = None  # If so, its error, signal or hang is not Paddle's fault.
     model_format: ModelFormat = "legacy"
 

@@ -1,7 +1,7 @@
 """Runs programs through Paddle's predictor, in child processes that may die."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any, Self
@@ -9,7 +9,7 @@ from typing import Any, Self
 from fuzzsvc.ir.pipelines import LEGACY, Pipeline
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.runner import logs
-from fuzzsvc.runner.encoding import encode, model_format, spellings
+from fuzzsvc.runner.encoding import SavedRuns, encode, encode_saved, model_format, spellings
 from fuzzsvc.runner.errors import Exhausted, SandboxError
 from fuzzsvc.runner.exhaustion import (
     exhaustion_in,
@@ -132,7 +132,29 @@ class Sandbox:
             # Not all code checks its allocations, and PIR hides the text of oneDNN's errors.
             outcome.exhausted = out_of_memory(self._memory)
         elif outcome.hung and not pipeline.optimised:
-            outcome.exhausted = Exhausted("time", f"the plain CPU run may take {time_limit:g} s")
+            outcome.exhausted = _too_slow(time_limit)
+        return outcome
+
+    def run_saved(
+        self,
+        saved: SavedRuns,
+        pipeline: Pipeline,
+        time_limit: float,
+        memory: int,
+        *,
+        sample: int | None = None,
+        timed: bool = False,
+    ) -> Outcome:
+        """In a fresh process. It gives at most `sample` elements of an output, or only the time."""
+        request = encode_saved(saved, pipeline) | {"action": "run", "printed": []}
+        request |= {"poison": POISON * (not timed), "forget": False, "shared": False}
+        request |= {"sample": sample, "timed": timed}
+        if timed:
+            request["statement"] = f"{pipeline.statement}\nconfig.disable_glog_info()"
+        outcome = self._outcome([request], "fresh", time_limit, memory)
+        outcome.model_format = saved.loaded_as(pipeline)
+        if outcome.hung and not pipeline.optimised:
+            outcome.exhausted = _too_slow(time_limit)
         return outcome
 
     def _attempt(
@@ -144,10 +166,19 @@ class Sandbox:
         time_limit: float,
         memory: int = USUAL_MEMORY,
     ) -> Outcome:
+        programs = (*(program.earlier if pipeline.optimised else ()), program)
+        requests = (self._encode(each, pipeline) | options for each in programs)
+        outcome = self._outcome(requests, lane, time_limit, memory)
+        outcome.model_format = model_format(program, pipeline)
+        return outcome
+
+    def _outcome(
+        self, requests: Iterable[dict[str, Any]], lane: str, time_limit: float, memory: int
+    ) -> Outcome:
+        """Of the last."""
         started = time.monotonic()
         try:
-            for each in (*(program.earlier if pipeline.optimised else ()), program):
-                request = self._encode(each, pipeline) | options
+            for request in requests:
                 reply, log = self._ask(request, lane, time_limit, memory)
         except ChildDied as death:
             outcome = Outcome(signal=death.signal, hung=not death.signal, log=death.output)
@@ -158,7 +189,7 @@ class Sandbox:
         else:
             calls = [list(map(unpack, call)) for call in reply.get("calls", ())]
             outcome = Outcome(calls, reply.get("error"), reply.get("stage"), log=log)
-        outcome.model_format = model_format(program, pipeline)
+            outcome.run_seconds = reply.get("run_seconds")
         outcome.seconds = time.monotonic() - started
         if not (outcome.completed or outcome.exhausted):
             outcome.exhausted = exhaustion_in(outcome.output, outcome.signal, self._memory)
@@ -272,6 +303,10 @@ class Sandbox:
             child = self._template.fork(HANDLER, memory)
         self._children[lane] = child
         return child
+
+
+def _too_slow(time_limit: float) -> Exhausted:
+    return Exhausted("time", f"the plain CPU run may take {time_limit:g} s")
 
 
 def _needs_own_process(program: ProgramConfig) -> bool:

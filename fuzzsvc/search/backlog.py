@@ -25,7 +25,7 @@ from fuzzsvc.triage.investigation import Conclusion, Investigator
 
 WAIT_SECONDS = 0.5
 
-_serials = itertools.count()
+next_serial = itertools.count().__next__
 
 
 @dataclass
@@ -90,7 +90,7 @@ class Backlog:
             if not self._investigator.effort.explores:
                 raise
             # One program that triage cannot handle must not end a long search, nor get lost.
-            occurrence = _occurrence(first, first.pipeline, first.verdict)
+            occurrence = _occurrence(target, first.program, first.pipeline, first.verdict)
             yield events.Unconfirmed(occurrence, traceback.format_exc())
             text = "triage broke on a failure, which is kept as unconfirmed"
             yield events.Notice("warning", target, text)
@@ -107,7 +107,7 @@ class Backlog:
         self._has_claim = True
 
     def _triage(self, failures: list[Failure]) -> Iterator[events.Event]:
-        serial, kinds = next(_serials), set()
+        serial, kinds = next_serial(), set()
         conclusions = (
             (each, conclusion)
             for each in failures
@@ -121,7 +121,7 @@ class Backlog:
                 known = conclusion.kind == "known"
                 self.known_seconds += conclusion.seconds * known
                 self._tally["time", "known" if known else "triage"] += conclusion.seconds  # type: ignore[assignment]
-                yield from _events_of(failure, conclusion, serial)
+                yield from events_of(failure.member.target, failure.program, conclusion, serial)
         except Claimed:
             # A program that has one cause already is not done over: that would count it twice.
             if not kinds & {"diagnosed", "known"}:
@@ -145,9 +145,11 @@ def _urgency(failure: Failure) -> tuple[bool, int]:
     return not failure.is_default, len(failure.program.ops)
 
 
-def _events_of(failure: Failure, conclusion: Conclusion, serial: int) -> Iterator[events.Event]:
+def events_of(
+    target: str, program: ProgramConfig, conclusion: Conclusion, serial: int
+) -> Iterator[events.Diagnosed | events.Recognised | events.Unconfirmed]:
     verdict = conclusion.verdict
-    occurrence = _occurrence(failure, conclusion.pipeline, verdict)
+    occurrence = _occurrence(target, program, conclusion.pipeline, verdict)
     if conclusion.diagnosis:
         yield events.Diagnosed(
             conclusion.diagnosis, occurrence, serial, conclusion.shared_workarounds
@@ -158,11 +160,12 @@ def _events_of(failure: Failure, conclusion: Conclusion, serial: int) -> Iterato
         yield events.Unconfirmed(occurrence, verdict.outcome.output[:OUTPUT_KEPT])
 
 
-def _occurrence(failure: Failure, pipeline: Pipeline, verdict: Verdict) -> events.Occurrence:
+def _occurrence(
+    target: str, program: ProgramConfig, pipeline: Pipeline, verdict: Verdict
+) -> events.Occurrence:
     assert verdict.symptom
-    program = failure.program
     return events.Occurrence(
-        failure.member.target,
+        target,
         pipeline.name,
         verdict.symptom,
         to_json(program) if size_of(program) <= MAX_KEPT_SIZE else None,

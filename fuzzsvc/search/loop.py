@@ -15,12 +15,14 @@ import numpy as np
 from fuzzsvc.autoscan.files import AutoScanError, NothingToRun
 from fuzzsvc.ir.case import Case, Pruned
 from fuzzsvc.ir.pipelines import BY_NAME
+from fuzzsvc.models.diagnosis.check import ModelCheck
 from fuzzsvc.runner.errors import OutOfTime
 from fuzzsvc.runner.sandbox import Sandbox
 from fuzzsvc.search import events
 from fuzzsvc.search.generate.mutants import mutants
 from fuzzsvc.search.generate.seeds import with_near_misses
 from fuzzsvc.search.knowledge import Knowledge
+from fuzzsvc.search.model_checks import judge_model
 from fuzzsvc.search.plan import Plan
 from fuzzsvc.search.schedule import Arm, Draws, Schedule
 from fuzzsvc.search.screen.checking import Checker
@@ -63,7 +65,7 @@ def fuzz(
     try:
         # Overflow and NaN are everyday data here.
         with suppress(OutOfTime), sandbox.until(loop.stop), np.errstate(all="ignore"):
-            yield from loop.judge_programs() if plan.programs else loop.search()
+            yield from loop.judge_given() if plan.is_check else loop.search()
     except (Exception, KeyboardInterrupt):
         yield loop.progress()
         raise
@@ -86,7 +88,7 @@ class Loop:
         self.pipelines = [BY_NAME[name] for name in plan.pipelines]
         self.random = Random(plan.seed)
         self.checker = Checker(
-            sandbox, knowledge, self.pipelines, self.random, self.stop, not plan.programs
+            sandbox, knowledge, self.pipelines, self.random, self.stop, not plan.is_check
         )
         self.tally = self.checker.tally
         self.reported: Counter[tuple[str, ...]] = Counter()
@@ -95,7 +97,7 @@ class Loop:
         self.targets: list[AnyTarget] = []
 
     def stop(self) -> bool:
-        return self._seconds_left() <= (0 if self.plan.programs else -OVERTIME) or self.cancelled()
+        return self._seconds_left() <= (0 if self.plan.is_check else -OVERTIME) or self.cancelled()
 
     def _seconds_left(self) -> float:
         if self.wind_up():
@@ -112,7 +114,7 @@ class Loop:
         self.last_report = now
         return events.Progress(news)
 
-    def judge_programs(self) -> Iterator[events.Event]:
+    def judge_given(self) -> Iterator[events.Event]:
         """Judging is quick and triage is not, so a short budget still says which programs fail."""
         self.checker.catch_up()
         for label, program in self.plan.programs:
@@ -122,6 +124,9 @@ class Loop:
                 yield from self._triage([])
             yield from self._report_if_due()
         yield from self._clear_backlog([])
+        for label, model in self.plan.models:
+            check = ModelCheck(label, model, self.pipelines, self.checker.investigator)
+            yield from judge_model(check, self.tally, self.progress)
 
     def search(self) -> Iterator[events.Event]:
         if self.stop() or self._seconds_left() <= 0:

@@ -19,3 +19,7 @@ class Plan:
     pipelines: tuple[PipelineName, ...] = DEFAULT_PIPELINES
     target_folders: tuple[Path, ...] = ()  # The operator's own targets.
     signed_data: bool = False  # Give test files signed data in place of their own.
+
+    @property
+    def is_check(self) -> bool:
+        return bool(self.programs or self.models)

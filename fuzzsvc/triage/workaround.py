@@ -91,19 +91,15 @@ def common(verified: Iterable[Iterable[Workaround]]) -> Workaround | None:
 def _candidates(
     pipeline: Pipeline, passes: tuple[str, ...], program: ProgramConfig, site: Site, version: str
 ) -> Iterator[Workaround]:
-    def line(cost: Cost, *calls: str) -> Workaround:
-        return Workaround(cost, tuple(sorted(f"config.{call}" for call in calls)))
-
-    library = "onednn" if tuple(version.split(".")[:2]) >= ("3", "2") else "mkldnn"
     settings = program.settings
     if passes and site.kind != "executor":  # There, other ops would fail just the same.
-        yield line(Cost.PASSES, *(f'delete_pass("{name}")' for name in passes))
+        yield deletion(passes)
     if settings.memory_optimization:
         yield line(Cost.PASSES, "enable_memory_optim(False)")
     if settings.math_threads > 1:
         yield line(Cost.PASSES, "set_cpu_math_library_num_threads(1)")
     if pipeline.onednn and len(program.runs) > 1:
-        yield line(Cost.PASSES, f"set_{library}_cache_capacity({int(not settings.cache_capacity)})")
+        yield cache_capacity(int(not settings.cache_capacity), version)
     if pipeline.onednn and not pipeline.pir and site.kind == "kernel" and site.source:
         # Every op whose kernel is in that file, since any of them may have the fault.
         guilty = sorted(
@@ -111,19 +107,51 @@ def _candidates(
             for name in DECLARATIONS
             if sources.kernel_source(sources.kernel_name(name, legacy=True), True) == site.source
         )
-        names = ", ".join(f'"{name}"' for name in guilty)
-        others = f"set(paddle.base.core.get_all_op_names()) - {{{names}}}"
         if guilty and program.precision == "bf16":
-            yield line(Cost.SOME_KERNELS, f"set_bfloat16_op({others})")
+            yield line(Cost.SOME_KERNELS, f"set_bfloat16_op({_all_but(guilty)})")
         if guilty:
-            yield line(Cost.SOME_KERNELS, f"set_{library}_op({others})")
+            yield plain_kernels(guilty, version)
     if program.precision == "bf16":
         yield line(Cost.PRECISION, 'delete_pass("cpu_bfloat16_placement_pass")')
+    yield from last_resorts(pipeline, version)
+
+
+def line(cost: Cost, *calls: str) -> Workaround:
+    return Workaround(cost, tuple(sorted(f"config.{call}" for call in calls)))
+
+
+def deletion(passes: Iterable[str]) -> Workaround:
+    return line(Cost.PASSES, *(f'delete_pass("{name}")' for name in passes))
+
+
+def cache_capacity(capacity: int, version: str) -> Workaround:
+    return line(Cost.PASSES, f"set_{_library(version)}_cache_capacity({capacity})")
+
+
+def plain_kernels(op_types: Iterable[str], version: str) -> Workaround:
+    """PIR ignores it."""
+    return line(Cost.SOME_KERNELS, f"set_{_library(version)}_op({_all_but(op_types)})")
+
+
+def onednn_off(version: str) -> Workaround:
+    return line(Cost.ONEDNN, f"disable_{_library(version)}()")
+
+
+def last_resorts(pipeline: Pipeline, version: str) -> Iterator[Workaround]:
     if pipeline.onednn:
         spelling = "mkldnn" if version.startswith("2.") else "onednn"
         yield line(Cost.ALL_KERNELS, f'delete_pass("{spelling}_placement_pass")')
-        yield line(Cost.ONEDNN, f"disable_{library}()")
+        yield onednn_off(version)
     if pipeline.pir:
         yield line(Cost.PIPELINE, "enable_new_ir(False)", "enable_new_executor(False)")
     else:
         yield line(Cost.PIPELINE, "switch_ir_optim(False)")
+
+
+def _library(version: str) -> str:
+    return "onednn" if tuple(version.split(".")[:2]) >= ("3", "2") else "mkldnn"
+
+
+def _all_but(op_types: Iterable[str]) -> str:
+    names = ", ".join(f'"{name}"' for name in op_types)
+    return f"set(paddle.base.core.get_all_op_names()) - {{{names}}}"

@@ -10,18 +10,20 @@ import runpy
 import signal
 import sys
 import tempfile
+import time
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import paddle
 from paddle import inference
 from paddle.base import core
 
 from fuzzsvc.runner.child import backtraces
-from fuzzsvc.runner.child.calls import call_all
+from fuzzsvc.runner.child.calls import call, call_all
 from fuzzsvc.runner.child.model import build, legacy_config, read_graph
 from fuzzsvc.runner.child.pir_passes import registered_name
 from fuzzsvc.runner.logs import RUNNING
@@ -31,6 +33,7 @@ Request = dict[str, Any]
 M_MXFAST, M_PERTURB = 1, -6
 LIBC = ctypes.CDLL(None)
 PRIMITIVES_CACHED = 1024  # oneDNN's default.
+TIMING_SECONDS = 0.2
 
 
 def handle(request: Request) -> Any:
@@ -63,10 +66,33 @@ def run(request: Request) -> dict[str, Any]:
         stage = "run"
         os.write(2, f"{RUNNING}\n".encode())
         runs = ((_unpacked(feeds), *rest) for feeds, *rest in request["runs"])
+        if request.get("timed"):
+            return {"run_seconds": time_runs(predictors[0], [feeds for feeds, *_ in runs])}
         calls = call_all(predictors, runs)
     except Exception as error:
         return {"stage": stage, "error": f"{type(error).__name__}: {error}"}
+    if most := request.get("sample"):
+        calls = [[_sample(each, most) for each in outputs] for outputs in calls]
     return {"calls": [list(map(pack, outputs)) for outputs in calls]}
+
+
+def time_runs(predictor: Any, runs: list[dict[str, Any]]) -> float:
+    """The CPU time of a run, in the quickest round. The first also makes oneDNN's kernels."""
+    _onednn_library().dnnl_set_verbose(0)
+    rounds: list[float] = []
+    while len(rounds) < 2 or sum(rounds[1:]) < TIMING_SECONDS:
+        started = time.process_time()
+        for feeds in runs:
+            call(predictor, feeds)
+        rounds.append(time.process_time() - started)
+    return min(rounds) / len(runs)
+
+
+def _sample(values: Any, most: int) -> Any:
+    """The same elements of any two tensors of one size."""
+    if values.size <= most:
+        return values
+    return values.reshape(-1)[np.random.RandomState(0).randint(values.size, size=most)]
 
 
 def _unpacked(arrays: dict[str, Any]) -> dict[str, Any]:
@@ -94,6 +120,9 @@ def _onednn_library() -> ctypes.CDLL:
 @contextmanager
 def saved_model(request: Request) -> Iterator[Callable[[], Any]]:
     """Gives a maker of Configs that load it. Paddle knows a native model by its file's name."""
+    if request.get("files"):
+        yield functools.partial(inference.Config, *request["files"])
+        return
     if not request["native"]:
         yield functools.partial(legacy_config, *legacy_model(request))
         return

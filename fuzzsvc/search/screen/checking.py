@@ -5,13 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 from random import Random
 from typing import Literal, NamedTuple
 
-import numpy as np
-
 from fuzzsvc.ir.case import Case
 from fuzzsvc.ir.pipelines import BY_NAME, REFERENCE, Pipeline
 from fuzzsvc.ir.program import ProgramConfig
-from fuzzsvc.ir.tensor import Array
-from fuzzsvc.oracles.values import Verdict, error_line
+from fuzzsvc.oracles.values import Verdict, error_line, is_weak
 from fuzzsvc.report.writeup import write_up
 from fuzzsvc.runner.encoding import model_format
 from fuzzsvc.runner.errors import OutOfTime
@@ -65,13 +62,10 @@ class Checker:
         self._steering = Steering(self._known, random) if searching else None
         self._focus = Focus()
         effort = SEARCHING if searching else CHECKING
-        self.backlog = Backlog(
-            Investigator(
-                Experiments(sandbox, stop), self.known, knowledge.variant, write_up, effort
-            ),
-            self.tally,
-            knowledge,
+        self.investigator = Investigator(
+            Experiments(sandbox, stop), self.known, knowledge.variant, write_up, effort
         )
+        self.backlog = Backlog(self.investigator, self.tally, knowledge)
 
     def known(self) -> KnownCauses:
         for each in self._knowledge.new_causes():
@@ -231,7 +225,7 @@ class Checker:
         }
         if "inconclusive" in statuses and "wrong" not in statuses:
             self.tally.count(target, "inconclusive")
-        self.tally["counts", "weak"] += all(map(_is_weak, member.reference.plain.calls[0]))
+        self.tally["counts", "weak"] += all(map(is_weak, member.reference.plain.calls[0]))
         self.tally["targets", target, "onednn"] += any(
             each.used_onednn for each in (member, *extras)
         )
@@ -260,11 +254,3 @@ def _failures_so_far(members: list[Member]) -> list[Failure]:
         for pipeline, verdict in member.verdicts.items()
         if verdict.wrong
     ]
-
-
-def _is_weak(values: Array) -> bool:
-    """Constant or mostly not finite, so that a wrong kernel could well give the same."""
-    flat = values.ravel()[:256]
-    return flat.size > 1 and bool(
-        (flat == flat[0]).all() or np.isfinite(flat).sum() * 2 < flat.size
-    )

@@ -1,0 +1,138 @@
+"""One model on one pipeline: every place that goes wrong, and the lines that make it right."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from typing import NamedTuple
+
+from fuzzsvc.ir.pipelines import Pipeline
+from fuzzsvc.models.diagnosis.handover import is_rounding
+from fuzzsvc.models.diagnosis.locating import Positions, failing_part, locate
+from fuzzsvc.models.diagnosis.remedies import Remedies, Remedy
+from fuzzsvc.models.diagnosis.trials import Trials
+from fuzzsvc.models.report import ModelWorkaround
+from fuzzsvc.oracles.values import Verdict
+from fuzzsvc.triage.cause import Cost
+from fuzzsvc.triage.experiment import Experiments
+
+MAX_ROUNDS = 16  # Of locating and getting past a place.
+
+
+class Located(NamedTuple):
+    positions: Positions
+    verdict: Verdict
+
+
+class Examination:
+    def __init__(self, trials: Trials, experiments: Experiments, pipeline: Pipeline) -> None:
+        self.pipeline = pipeline
+        self.is_complete = False  # All that is left of the model after its faults is right.
+        self.rounding: set[int] = set()  # Ops that turn rounding into a large difference.
+        self._trials, self._experiments, self._graph = trials, experiments, trials.graph
+        self._remedies = Remedies(trials, pipeline)
+        self._needed: Remedy = frozenset()
+        self._sightings: Counter[tuple[str, ...]] = Counter()
+
+    def faults(self) -> Iterator[Located]:
+        """It gets past each by a narrow remedy, or else by feeding the plain result in its place.
+
+        A blunt remedy would hide the faults behind it.
+        """
+        narrow: Remedy = frozenset()
+        left_out: set[int] = set()
+        for _ in range(MAX_ROUNDS):
+            pipeline = self._remedies.applied(narrow)
+            if not (failing := self._failing(pipeline, left_out)):
+                self.is_complete = True
+                return
+            piece = locate(self._trials, failing, pipeline)
+            if self._is_rounding(piece, pipeline):
+                continue
+            # If it is right without the remedies, it is only their own side effect.
+            is_new = not self._sightings[self._types(piece)]
+            if is_new and (verdict := self._trials.verdict(piece, self.pipeline)).wrong:
+                yield Located(piece, verdict)
+            remedy = self._remedies.cheapest(piece, narrow) or frozenset()
+            self._needed |= remedy
+            alike = self._with_repeats(piece)
+            if remedy and max(remedy).cost <= Cost.SOME_KERNELS:
+                narrow |= remedy
+            else:
+                left_out |= alike
+
+    def workaround(self) -> ModelWorkaround | None:
+        """To be asked after `faults`. No line of it can go."""
+        remedy = self._completed(self._needed)
+        remedy = remedy or next(filter(self._cures, self._remedies.last_resorts), None)
+        if not remedy:
+            return None
+        for measure in sorted(remedy, reverse=True):
+            if self._cures(remedy - {measure}):
+                remedy -= {measure}
+        if not remedy:  # It has stopped failing, so no line was seen to do anything.
+            return None
+        off = frozenset([self._remedies.onednn_off])
+        seconds = {each: self._seconds_per_run(each) for each in {remedy, off}}
+        return ModelWorkaround(
+            lines=self._remedies.lines(remedy),
+            keeps_onednn=self._keeps_onednn(remedy),
+            seconds_per_run=seconds[remedy],
+            seconds_per_run_without_onednn=seconds[off],
+        )
+
+    def _keeps_onednn(self, remedy: Remedy) -> bool:
+        whole = self._trials.verdict(self._graph.steps, self._remedies.applied(remedy))
+        return bool(whole.outcome.primitives)
+
+    def _completed(self, remedy: Remedy) -> Remedy | None:
+        """A remedy changes which passes and kernels meet the model, and those have faults too."""
+        for _ in range(MAX_ROUNDS):
+            pipeline = self._remedies.applied(remedy)
+            if not (failing := self._failing(pipeline)):
+                return remedy if self._cures(remedy) else None
+            piece = locate(self._trials, failing, pipeline)
+            if not self._is_rounding(piece, pipeline):
+                if not (more := self._remedies.cheapest(piece, remedy)):
+                    break
+                remedy |= more
+        return None
+
+    def _cures(self, remedy: Remedy) -> bool:
+        pipeline = self._remedies.applied(remedy)
+        whole = self._trials.verdict(self._graph.steps, pipeline)
+        return whole.outcome.completed and not self._failing(pipeline)
+
+    def _failing(self, pipeline: Pipeline, left_out: Collection[int] = ()) -> Positions | None:
+        steps = (each for each in self._graph.steps if each not in self.rounding)
+        return failing_part(self._trials, tuple(n for n in steps if n not in left_out), pipeline)
+
+    def _is_rounding(self, piece: Positions, pipeline: Pipeline) -> bool:
+        """If so, its last op is left out from now on."""
+        plain = self._trials.plain(self._graph.cut(piece))
+        differs = self._trials.verdict(piece, pipeline).outcome.completed
+        if found := bool(plain and differs and is_rounding(self._experiments, plain, pipeline)):
+            self.rounding |= self._with_repeats(piece)
+        return found
+
+    def _with_repeats(self, piece: Positions) -> set[int]:
+        """Its last op. Once the same ops have failed twice, also all that end such a piece."""
+        graph, types = self._graph, self._types(piece)
+        self._sightings[types] += 1
+        if self._sightings[types] == 1:
+            return {piece[-1]}
+
+        def feeders(position: int) -> set[int]:
+            return {each for name in graph.ops[position].reads for each in graph.writers[name]}
+
+        needed = set(self._types(feeders(piece[-1]).intersection(piece)))
+        return {
+            each
+            for each in graph.steps
+            if graph.ops[each].type == types[-1] and needed.issubset(self._types(feeders(each)))
+        }
+
+    def _types(self, positions: Iterable[int]) -> tuple[str, ...]:
+        return tuple(self._graph.ops[each].type for each in positions)
+
+    def _seconds_per_run(self, remedy: Remedy) -> float | None:
+        pipeline, trials = self._remedies.applied(remedy), self._trials
+        return trials.runner.run(self._graph.whole, trials.runs, pipeline, timed=True).run_seconds

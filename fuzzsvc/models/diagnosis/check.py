@@ -10,7 +10,7 @@ from fuzzsvc.ir.pipelines import Pipeline
 from fuzzsvc.models.diagnosis import wording
 from fuzzsvc.models.diagnosis.examination import Examination, Located
 from fuzzsvc.models.diagnosis.growth import growth
-from fuzzsvc.models.diagnosis.handover import Failing, as_program, failing_program
+from fuzzsvc.models.diagnosis.handover import Failing, failing_program
 from fuzzsvc.models.diagnosis.running import Runner
 from fuzzsvc.models.diagnosis.runs import Rejected, choose_runs
 from fuzzsvc.models.diagnosis.trials import Trials
@@ -140,7 +140,7 @@ class ModelCheck:
         plain = self._trials.plain(self._model.graph.cut(piece.positions))
         assert plain
         try:
-            failing = failing_program(self._experiments, as_program(plain), pipeline)
+            failing = failing_program(self._experiments, plain, pipeline, piece.verdict)
         except InvalidProgram as error:
             fault.detail = f"its ops cannot be made a program: {error}"
             return

@@ -102,7 +102,7 @@ class Recorder:
             case events.Visited():
                 self.visited.visits.update(event.visits)
                 self.visited.failures.update(event.failures)
-            case _:
+            case events.Started() | events.Unconfirmed() | events.Notice():
                 self.others.append(event)
 
     def _save(self, event: events.Diagnosed, count_at_once: bool) -> None:

@@ -81,7 +81,10 @@ def _small_program(model: Model, piece: Piece, random: Random) -> ProgramConfig 
     size = inputs.bytes_of(shapes, types) + sum(model.weights[n].nbytes for n in piece.weights)
     if not piece.outputs or size > MOST_BYTES:
         return None
-    run = {name: np.resize(np.array([0, 1, -1 * is_float(dtype)], dtype), shapes[name]) for name, (_, dtype) in types.items()}
+    run = {  # Only their range will be kept.
+        name: np.resize(np.array([1, -1 if is_float(dtype) else 0], dtype), shapes[name])
+        for name, (_, dtype) in types.items()
+    }
     program: ProgramConfig | None = as_program(model, piece, [run])
     program = program and made_up(program, edits.leaves_of(program))
     while program and size_of(program) > MOST_ELEMENTS:

@@ -127,5 +127,15 @@ class ModelChecked:
     report: ModelReport
 
 
-Event = Started | Progress | Diagnosed | Recognised | Unconfirmed | Discovered | Visited | Notice
-ModelEvent = ModelProgress | ModelChecked
+Event = (
+    Started
+    | Progress
+    | Diagnosed
+    | Recognised
+    | Unconfirmed
+    | Discovered
+    | Visited
+    | Notice
+    | ModelProgress
+    | ModelChecked
+)

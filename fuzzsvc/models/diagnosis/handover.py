@@ -32,7 +32,9 @@ def is_rounding(experiments: Experiments, plain: PlainRun, pipeline: Pipeline) -
     return reference.judge(plain.run(pipeline)).status in ("right", "inconclusive")
 
 
-def failing_program(experiments: Experiments, plain: PlainRun, pipeline: Pipeline, seen: Verdict) -> Failing | None:
+def failing_program(
+    experiments: Experiments, plain: PlainRun, pipeline: Pipeline, seen: Verdict
+) -> Failing | None:
     """The least private that fails, and a small one if that does. Raises InvalidProgram."""
     own, signature = _program(plain), signature_of(seen)
     # A `.pdmodel` reaches PIR through the translator, which may be what goes wrong.

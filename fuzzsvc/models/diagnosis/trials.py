@@ -126,7 +126,7 @@ class PlainRun:
             if values.dtype.kind != "f" or values.size <= FEW:
                 return values
             factors = np.array([1 - size, 1 + size], values.dtype)
-            pushed = np.where(generator.integers(2, size=values.shape, dtype=bool), *factors)
+            pushed: Array = np.where(generator.integers(2, size=values.shape, dtype=bool), *factors)
             pushed *= values
             return pushed
 

@@ -12,9 +12,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from fuzzsvc.formats import pir_import
-from fuzzsvc.formats.native import needed
 from fuzzsvc.formats.pir_schema import Json, read_type
 from fuzzsvc.ir import limits
+from fuzzsvc.ir.blocks import needed
 from fuzzsvc.ir.errors import InvalidProgram
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.ir.tensor import TensorConfig

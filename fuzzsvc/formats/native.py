@@ -1,12 +1,13 @@
 """A program as Paddle 3 would hold it: each op with its form, and shapes as a model states them."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
+from fuzzsvc.ir.blocks import needed, regions
 from fuzzsvc.ir.errors import InvalidProgram
-from fuzzsvc.ir.program import OpConfig, ProgramConfig
+from fuzzsvc.ir.program import OpConfig, ProgramConfig, While
 from fuzzsvc.ops.declaration import Node, Signature
 from fuzzsvc.ops.dynamic import as_saved, opened
 from fuzzsvc.ops.forms import Form, form_of
@@ -32,6 +33,10 @@ class NativeProgram:
     inputs: Sequence[str]
     weights: Sequence[str]
     signatures: Mapping[str, Signature]  # Of the first run. Open dimensions are Dynamic.
+
+    @property
+    def ops(self) -> list[OpConfig]:
+        return [step.op for step in self.steps]
 
 
 _known: WeakKeyDictionary[ProgramConfig, NativeProgram | str] = WeakKeyDictionary()
@@ -63,17 +68,6 @@ def native(program: ProgramConfig) -> NativeProgram:
     return found
 
 
-def needed(ops: Sequence[OpConfig], outputs: Collection[str]) -> tuple[list[OpConfig], set[str]]:
-    """The ops that these outputs depend on, and the names that are read or fetched."""
-    names, kept = set(outputs), []
-    for op in reversed(ops):
-        # batch_norm also "writes" the statistics that it reads.
-        if names.intersection(op.writes()).difference(op.reads()):
-            kept.append(op)
-            names.update(op.reads())
-    return kept[::-1], names
-
-
 def _native(program: ProgramConfig) -> NativeProgram:
     runs = validate(program)
     ops, names = needed(program.ops, program.outputs)
@@ -90,10 +84,12 @@ def _native(program: ProgramConfig) -> NativeProgram:
         node = node_of(op, signatures)
         form = form_of(node)
         if not form or not _holds_weights(form, node, program):
-            raise NoNativeForm(f"no public call makes op {program.ops.index(op)} ({op.type})")
+            index = [each.outputs for each in program.ops].index(op.outputs)
+            raise NoNativeForm(f"no public call makes op {index} ({op.type})")
         steps.append(Step(op, node, form))
         signatures |= _results(steps[-1], signatures, runs)
     _check_outputs(program, signatures)
+    _check_blocks(ops, signatures)
     return NativeProgram(steps, inputs, weights, signatures)
 
 
@@ -125,6 +121,15 @@ def _results(
             shape = opened(shape, [axis for axis, (first, size) in pairs if first != size])
         results[name] = Signature(shape, dtype, (), None, node, name)
     return results
+
+
+def _check_blocks(ops: Sequence[OpConfig], signatures: Mapping[str, Signature]) -> None:
+    """Where these differ, an export opens dimensions that the ops' own types leave fixed."""
+    for block, _, _ in regions(ops):
+        pairs = block.carried if isinstance(block, While) else block.alternatives
+        for first, second in pairs.items():
+            if as_saved(signatures[first].shape) != as_saved(signatures[second].shape):
+                raise NoNativeForm(f"{first!r} and {second!r} differ in their dynamic dimensions")
 
 
 def _check_outputs(program: ProgramConfig, signatures: Mapping[str, Signature]) -> None:

@@ -1,17 +1,20 @@
-"""A straight-line `.json` model as a program of declared ops: the forms, read backwards."""
+"""A `.json` model as a program of declared ops: the forms, read backwards."""
 
 import json
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from fuzzsvc.formats.native import needed
 from fuzzsvc.formats.parameters import read_parameters
 from fuzzsvc.formats.pir_schema import VERSION, Json, read_attribute, read_type, shortest
+from fuzzsvc.ir import limits
+from fuzzsvc.ir.blocks import needed, written
 from fuzzsvc.ir.errors import InvalidProgram
-from fuzzsvc.ir.program import OpConfig, ProgramConfig, RunConfig
+from fuzzsvc.ir.names import renamed_ops
+from fuzzsvc.ir.program import If, OpConfig, ProgramConfig, RunConfig, Scope, While
 from fuzzsvc.ir.tensor import TYPE_CODES, TensorConfig
 from fuzzsvc.ops.attributes import coerce
 from fuzzsvc.ops.declaration import Node, require
@@ -85,17 +88,21 @@ class _Reader:
         self.parameters: dict[str, tuple[tuple[int, ...], str]] = {}
         self.outputs: list[tuple[int, str]] = []
         self._values: dict[int, _Value | None] = {0: None}
-        self._count = 0
+        self._count = self._depth = 0
         self._taken = {
             op["A"][3] if op["#"] == "p" else _attributes(op)["name"]
             for op in ops
             if op["#"] in ("p", "1.data", "1.feed")
         }
+        self._read_all(ops)
+
+    def _read_all(self, ops: Sequence[Json]) -> None:
         for index, op in enumerate(ops):
             try:
                 self._read(op)
             except InvalidProgram as error:
-                raise error.about(f"op {index} ({_printed(op['#'])})") from None
+                place = f"op {index} ({_printed(op['#'])})"
+                raise error.about(", ".join(filter(None, (place, error.subject)))) from None
 
     def _read(self, spelled: Json) -> None:
         if spelled["#"] == "p":
@@ -113,6 +120,10 @@ class _Reader:
             self.inputs[op.attributes["name"]] = TensorConfig(*read_type(results[0].types[0])[:2])
         elif op.name == "pd_op.fetch":
             self.outputs.append((op.attributes["col"], given[0].names[0]))
+        elif op.name == "pd_op.while":
+            self._loop(spelled["regions"][0], given, results)
+        elif op.name == "pd_op.if":
+            self._choice(spelled["regions"], given[0], results)
         elif op.name == "builtin.combine":
             results[0].names = tuple(each.names[0] for each in given)
         elif op.name == "builtin.split":
@@ -124,6 +135,66 @@ class _Reader:
         else:
             self.ops.append(self._declared(op, results))
         self._values.update(zip((each["%"] for each in spelled["O"]), results, strict=True))
+
+    def _loop(self, region: Json, operands: Sequence[_Value], results: Sequence[_Value]) -> None:
+        condition, *starts = operands
+        arguments = [_Value((self._name(),), each.types) for each in starts]
+        ops, (again, *ends) = self._body(region, arguments)
+        trips = _trips(condition, again, starts, arguments, ends)
+        names = []
+        for end, result in zip(ends, results, strict=True):
+            fresh = end.names[0] in written(ops) and end.names[0] not in names
+            names.append(end.names[0] if fresh else self._copy(end.names[0], ops))
+            result.names = (names[-1],)
+        # In a program, the name of a variable's start stands for the variable. If the body also
+        # reads the start as it is, the variable starts from a copy.
+        used = {name for op in ops for name in op.needs()}
+        renames, carried = {}, {}
+        for start, argument, name in zip(starts, arguments, names, strict=True):
+            if argument.names[0] in used:
+                shared = start.names[0] in used or start.names[0] in carried
+                first = self._copy(start.names[0], self.ops) if shared else start.names[0]
+                renames[argument.names[0]], carried[first] = first, name
+        self._enclose(renamed_ops(ops, renames), Scope(While(trips, carried)))
+
+    def _choice(
+        self, regions: Sequence[Json], condition: _Value, results: Sequence[_Value]
+    ) -> None:
+        branches, yields = zip(*(self._body(each, []) for each in regions), strict=True)
+        alternatives: dict[str, str] = {}
+        for result, *both in zip(results, *yields, strict=True):
+            names = [each.names[0] for each in both]
+            taken = {*alternatives, *alternatives.values()}
+            own = (n for n in (0, 1) if names[n] in written(branches[n]) and names[n] not in taken)
+            side = next(own, None)
+            if side is None:
+                side, names[0] = 0, self._copy(names[0], branches[0])
+            alternatives[names[side]], result.names = names[1 - side], (names[side],)
+        choice = If(condition.names[0], alternatives)
+        for is_else, ops in zip((False, True), branches, strict=True):
+            self._enclose(ops, Scope(choice, is_else))
+
+    def _body(
+        self, region: Json, arguments: Sequence[_Value]
+    ) -> tuple[list[OpConfig], list[_Value]]:
+        """Its ops, and what it yields."""
+        nesting = f"blocks may be nested {limits.MAX_NESTING} deep"
+        require(self._depth < limits.MAX_NESTING, "size-limit", nesting)
+        (block,) = region["blocks"]
+        self._values.update(zip((each["#"] for each in block["args"]), arguments, strict=True))
+        outer, self.ops, self._depth = self.ops, [], self._depth + 1
+        *ops, last = block["ops"]
+        require(last["#"] == "2.yield", "block", "a branch gives no result")
+        self._read_all(ops)
+        inner, self.ops, self._depth = self.ops, outer, self._depth - 1
+        return inner, list(filter(None, (self._values[each["%"]] for each in last["I"])))
+
+    def _enclose(self, ops: Sequence[OpConfig], scope: Scope) -> None:
+        self.ops += [replace(op, within=(scope, *op.within)) for op in ops]
+
+    def _copy(self, name: str, ops: list[OpConfig]) -> str:
+        ops.append(OpConfig("assign", {"X": (name,)}, {"Out": (copy := self._name(),)}))
+        return copy
 
     def _result(self, spelled: Json, op: _Op) -> _Value:
         types = spelled["D"] if spelled["#"] == "0.t_vec" else [spelled]
@@ -195,6 +266,42 @@ class _Reader:
             self.ops.append(self._declared(replace(full, attributes=attributes), [typed]))
             return typed
         return value
+
+
+def _trips(
+    condition: _Value,
+    again: _Value,
+    starts: Sequence[_Value],
+    arguments: Sequence[_Value],
+    ends: Sequence[_Value],
+) -> int:
+    """Of a loop that counts up from one constant to another."""
+    for kind in ("less_than", "less_equal"):
+        first, later = condition.made_by(kind), again.made_by(kind)
+        for start, argument, end in zip(starts, arguments, ends, strict=True):
+            if first and later and first.operands[0] is start and later.operands[0] is end:
+                begin, step = _constant(start), _step(argument, end)
+                limit, same_limit = _constant(first.operands[1]), _constant(later.operands[1])
+                if begin is not None and limit is not None and limit == same_limit and step > 0:
+                    span = (limit - begin) / step
+                    return math.ceil(span) if kind == "less_than" else math.floor(span) + 1
+    reason = "its trips are not bounded: it must count up from one constant to another"
+    raise InvalidProgram("block", reason)
+
+
+def _step(before: _Value, after: _Value) -> float:
+    """The constant that is added, or 0."""
+    if (add := after.made_by("add")) and add.operands[0] is before:
+        return _constant(add.operands[1]) or 0
+    scale = after.made_by("scale")
+    if scale and scale.operands[0] is before and _constant(scale.operands[1]) == 1:
+        return float(scale.attributes["bias"])
+    return 0
+
+
+def _constant(value: _Value | None) -> float | None:
+    full = value and value.made_by("full")
+    return float(full.attributes["value"]) if full else None
 
 
 def _named_values(form: Form, op: _Op) -> dict[str, Any]:

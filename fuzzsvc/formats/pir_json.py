@@ -1,16 +1,18 @@
 """A program as the two files that `paddle.jit.save` writes for its Layer."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fuzzsvc.formats.native import Step, has_native_form, native
+from fuzzsvc.formats.native import NativeProgram, Step, has_native_form, native
 from fuzzsvc.formats.parameters import write_parameters
 from fuzzsvc.formats.pir_schema import PYTHON_KINDS, VERSION, Json, write_attribute, write_type
-from fuzzsvc.ir.program import ProgramConfig
-from fuzzsvc.ir.tensor import TYPE_CODES
+from fuzzsvc.ir.blocks import Region, nested, wanted_after
+from fuzzsvc.ir.program import If, OpConfig, ProgramConfig, While
+from fuzzsvc.ir.tensor import TYPE_CODES, Shape
 from fuzzsvc.ops.declaration import Signature
 from fuzzsvc.ops.dynamic import as_saved
 from fuzzsvc.ops.forms import CONSTANTS, PirAttribute, PirOperand, Values
@@ -20,6 +22,7 @@ __all__ = ["SavedModel", "format_version", "has_native_form", "to_model"]
 VERSIONS = {"3.0": 1, "3.1": 2, "3.2": 3, "3.3": VERSION}
 ABSENT = 0  # The number of an optional operand that is left out.
 ANY_PLACE, CPU = 0, 1
+COUNTER, TRUTH = Signature((), "int64"), Signature((), "bool")
 
 Result = Signature | Sequence[Signature]
 Attributes = Mapping[str, Json]
@@ -40,20 +43,19 @@ def format_version(release: str) -> int | None:
 def to_model(program: ProgramConfig, version: int = VERSION) -> SavedModel:
     """Inputs keep their names, and outputs their order. Raises NoNativeForm."""
     held = native(program)
-    block = _Block(held.signatures, version)
+    writer = _Writer(held, program.outputs, version)
     for name in held.weights:
-        block.numbers[name] = block.parameter(name, held.signatures[name])
+        writer.numbers[name] = writer.parameter(name, held.signatures[name])
     weights = {name: program.weights[name].values(name) for name in held.weights}
     if not weights and version < VERSIONS["3.2"]:  # These refuse a model without any.
-        weights = {block.unused_name("unused"): np.zeros(1, "float32")}
-        block.parameter(next(iter(weights)), Signature((1,)))
+        weights = {writer.unused_name("unused"): np.zeros(1, "float32")}
+        writer.parameter(next(iter(weights)), Signature((1,)))
     for name in held.inputs:
-        block.data(name)
-    for step in held.steps:
-        block.step(step)
+        writer.data(name)
+    writer.items(nested(held.ops))
     for column, name in enumerate(program.outputs):
-        block.fetch(name, column)
-    blocks = [{"#": "block_0", "args": [], "ops": block.ops}]
+        writer.fetch(name, column)
+    blocks = [{"#": "block_0", "args": [], "ops": writer.ops}]
     model = {
         "base_code": {"magic": "pir", "trainable": True, "version": version},
         "program": {"regions": [{"#": "region_0", "blocks": blocks}]},
@@ -64,13 +66,16 @@ def to_model(program: ProgramConfig, version: int = VERSION) -> SavedModel:
     )
 
 
-class _Block:
-    def __init__(self, signatures: Mapping[str, Signature], version: int) -> None:
-        self.ops: list[Json] = []
+class _Writer:
+    def __init__(self, held: NativeProgram, outputs: Sequence[str], version: int) -> None:
+        self.ops: list[Json] = []  # Of the block that is being written.
         self.numbers: dict[str, int] = {}
-        self._signatures = signatures
+        self._signatures = held.signatures
+        self._steps = {step.op: step for step in held.steps}
+        self._outputs = outputs
+        self._outermost = self.ops
         self._version = version
-        self._count = 0
+        self._count = self._arguments = self._regions = 0
 
     def unused_name(self, name: str) -> str:
         return self.unused_name(f"{name}_") if name in self._signatures else name
@@ -78,7 +83,7 @@ class _Block:
     def parameter(self, name: str, tensor: Signature, persistable: bool = True) -> int:
         result = self._result(tensor)
         flags = [int(persistable), 1, 0]  # Then `stop_gradient` and `trainable`.
-        self.ops.append(
+        self._outermost.append(
             {"#": "p", "A": [0, 1, 1, name], "DA": [], "O": result, "OA": flags, "QA": []}
         )
         return self._count
@@ -98,7 +103,74 @@ class _Block:
         self._add("1.fetch", [self.numbers[name]], attributes, [self._signatures[name]])
         self.ops[-1]["OA"] = [{"AT": write_attribute([True]), "N": "persistable"}]
 
-    def step(self, step: Step) -> None:
+    def items(self, items: Sequence[OpConfig | Region]) -> None:
+        for item in items:
+            if isinstance(item, OpConfig):
+                self._step(self._steps[item])
+            elif isinstance(item.block, While):
+                self._loop(item, item.block)
+            else:
+                self._choice(item, item.block)
+
+    def _loop(self, region: Region, loop: While) -> None:
+        """As for `while i < trips`, whose body ends with `i = i + 1`."""
+        variables = region.variables(wanted_after(region, list(self._steps), self._outputs))
+        types = [COUNTER, *(self._signatures[name] for _, name in variables)]
+        zero = self._full(COUNTER, 0, ANY_PLACE)
+        if region.depth:  # An export tests twice, and prunes only the outermost block.
+            self._is_below(zero, loop.trips)
+        operands = [self._is_below(zero, loop.trips), zero]
+        for start, name in variables:
+            tensor = self._signatures[name]
+            operands.append(
+                self._full(tensor, 0, ANY_PLACE, ()) if start is None else self.numbers[start]
+            )
+        outside = {start: self.numbers[start] for start in loop.carried}
+        with self._region(types) as (body, (counter, *arguments)):
+            self.numbers.update(zip(loop.carried, arguments, strict=False))
+            self.items(region.body())
+            one = self._full(Signature((1,)), 1, CPU)
+            plus_one = {"bias": write_attribute(1.0), "bias_after_scale": write_attribute(True)}
+            (counter,) = self._add("1.scale", [counter, one], plus_one, [COUNTER])
+            results = [self.numbers[name] for _, name in variables]
+            self._add("2.yield", [self._is_below(counter, loop.trips), counter, *results], {}, [])
+        numbers = self._add("1.while", operands, {}, types)
+        self.ops[-1]["regions"] = [body]
+        self.numbers |= outside | dict(zip((n for _, n in variables), numbers[1:], strict=True))
+
+    def _is_below(self, counter: int, trips: int) -> int:
+        limit = self._full(COUNTER, trips, ANY_PLACE)
+        return self._add("1.less_than", [counter, limit], {}, [TRUTH])[0]
+
+    def _choice(self, region: Region, choice: If) -> None:
+        branches = []
+        for is_else in (False, True):
+            with self._region([]) as (branch, _):
+                self.items(region.body(is_else))
+                self._add(
+                    "2.yield", [self.numbers[each] for each in region.yields(is_else)], {}, []
+                )
+            branches.append(branch)
+        types = [self._signatures[name] for name in choice.alternatives]
+        numbers = self._add("1.if", [self.numbers[choice.condition]], {}, types)
+        self.ops[-1]["regions"] = branches
+        self.numbers.update(zip(choice.alternatives, numbers, strict=True))
+
+    @contextmanager
+    def _region(self, types: Sequence[Signature]) -> Iterator[tuple[Json, Sequence[int]]]:
+        """Within this, ops go into a new region, whose arguments have negative numbers."""
+        numbers = [-self._arguments - n for n in range(1, len(types) + 1)]
+        self._arguments += len(types)
+        self._regions += 1
+        outer, self.ops = self.ops, []
+        arguments = [
+            {"#": n, "TT": write_type(each)} for n, each in zip(numbers, types, strict=True)
+        ]
+        block = {"#": f"block_{self._regions}", "args": arguments, "ops": self.ops}
+        yield {"#": f"region_{self._regions}", "blocks": [block]}, numbers
+        self.ops = outer
+
+    def _step(self, step: Step) -> None:
         op, node, form = step
         values = form.values(node)
         made = [self._operand(step, operand, values) for operand in form.operands]
@@ -165,9 +237,10 @@ class _Block:
         value = values[attribute.source] if attribute.source else attribute.literal
         return write_attribute(value, kind or PYTHON_KINDS.get(type(declared), ""))
 
-    def _full(self, tensor: Signature, value: Any, place: int) -> int:
+    def _full(self, tensor: Signature, value: Any, place: int, shape: Shape | None = None) -> int:
+        """An export gives a variable that starts undefined a scalar, under the variable's type."""
         attributes = {
-            "shape": write_attribute(tensor.shape, "intarray"),
+            "shape": write_attribute(tensor.shape if shape is None else shape, "intarray"),
             "value": write_attribute(value, "f64"),
             **_made_as(tensor.dtype, place),
         }

@@ -6,15 +6,16 @@ become code.
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain, count
+from itertools import chain, count, dropwhile
 
 import numpy as np
 
 from fuzzsvc.formats.native import NativeProgram, Step, native
 from fuzzsvc.formats.python_calls import literal, write_call
-from fuzzsvc.ir.program import ProgramConfig
+from fuzzsvc.ir.blocks import Region, nested, wanted_after
+from fuzzsvc.ir.program import If, OpConfig, ProgramConfig, While
 from fuzzsvc.ir.tensor import DEFAULT_RANGE, TensorConfig, is_float
 
 IMPORTS = {
@@ -86,34 +87,109 @@ def _listed(name: str, items: Sequence[str]) -> str:
 
 
 def _layer(program: ProgramConfig, held: NativeProgram, arguments: Mapping[str, str]) -> str:
-    variables = dict(arguments)
-    members = _Members(program, variables)
-    last_reads = {name: step for step in held.steps for name in step.op.reads()}
-    forward = []
-    live: dict[str, str] = {}
-    for step in held.steps:
+    forward = _Forward(program, held, dict(arguments))
+    statements = forward.function(nested(held.ops), program.outputs)
+    lines = ["class Net(nn.Layer):"]
+    if forward.members.lines:
+        lines += ["    def __init__(self):", f"{INDENT}super().__init__()"]
+        lines += [*(INDENT + line for line in forward.members.lines), ""]
+    lines.append(f"    def forward({', '.join(['self', *arguments.values()])}):")
+    return "\n".join([*lines, *(line and INDENT + line for line in statements)])
+
+
+class _Forward:
+    """An export makes a loop variable of whatever a loop's body assigns to, and that changes what
+    passes may fuse. So a block that has intermediates keeps them in a function of its own.
+    """
+
+    def __init__(self, program: ProgramConfig, held: NativeProgram, variables: dict[str, str]):
+        self.members = _Members(program, variables)
+        self._variables = variables
+        self._steps = {step.op: step for step in held.steps}
+        self._outputs = program.outputs
+        self._last_needs = {name: op for op in held.ops for name in op.needs()}
+        self._live: dict[str, str] = {}  # Variables of this function and of those around it.
+        self._counts: Counter[str] = Counter()
+
+    def function(self, items: Sequence[OpConfig | Region], results: Sequence[str]) -> list[str]:
+        """The last statement returns the results."""
+        outer, lines = dict(self._live), []
+        for item in items:
+            if isinstance(item, OpConfig):
+                # A variable is used again once nothing else needs its tensor.
+                for name in set(item.reads()).difference(outer, results):
+                    if self._last_needs[name] is item:
+                        self._live.pop(name, None)
+                lines.append(self._statement(self._steps[item], results))
+            elif isinstance(item.block, While):
+                lines += self._loop(item, item.block)
+            else:
+                lines += self._choice(item, item.block)
+        returned = ", ".join(map(self.members.variable, results))
+        if lines and lines[-1].startswith(f"{returned} = "):
+            returned = lines.pop().removeprefix(f"{returned} = ")
+        self._live = outer
+        return [*dropwhile("".__eq__, lines), f"return {returned}"]
+
+    def _statement(self, step: Step, results: Sequence[str]) -> str:
         op, _, form = step
-        call = members.call(step)
-        # A variable is used again once nothing else needs its tensor.
-        for name in op.reads():
-            if last_reads[name] is step and name not in program.outputs:
-                live.pop(name, None)
-        targets = {}
+        call, targets = self.members.call(step), {}
         for slot in (slot for slot in form.results if slot != "?"):
             for name in op.outputs[slot]:
-                if name in last_reads or name in program.outputs:
-                    variables[name] = live[name] = next(_unused(live))
-            targets[slot] = ", ".join(variables.get(name, "_") for name in op.outputs[slot])
-        forward.append(f"{form.returned.format_map(targets)} = {call}")
-    returned = ", ".join(variables[name] for name in program.outputs)
-    if forward[-1].startswith(f"{returned} = "):
-        returned = forward.pop().removeprefix(f"{returned} = ")
-    lines = ["class Net(nn.Layer):"]
-    if members.lines:
-        lines += ["    def __init__(self):", f"{INDENT}super().__init__()"]
-        lines += [*(INDENT + line for line in members.lines), ""]
-    lines.append(f"    def forward({', '.join(['self', *arguments.values()])}):")
-    return "\n".join([*lines, *(INDENT + line for line in (*forward, f"return {returned}"))])
+                if name in self._last_needs or name in results:
+                    self._variables[name] = self._live[name] = next(_unused(self._live))
+            targets[slot] = ", ".join(self._variables.get(name, "_") for name in op.outputs[slot])
+        return f"{form.returned.format_map(targets)} = {call}"
+
+    def _loop(self, region: Region, loop: While) -> list[str]:
+        variables = region.variables(wanted_after(region, list(self._steps), self._outputs))
+        # An export orders a loop's variables by name.
+        counter, targets = self._name("i"), [self._name("state") for _ in variables]
+        targets.sort()
+        outside = {start: self.members.variable(start) for start in loop.carried}
+        inside = dict(zip(loop.carried, targets, strict=False))
+        self._variables |= inside
+        results = [name for _, name in variables]
+        definition, value = self._value("body", region.body(), results, inside.values())
+        self._variables |= outside | dict(zip(results, targets, strict=True))
+        return [
+            *definition,
+            *(f"{inside[start]} = {outside[start]}" for start in inside),
+            f'{counter} = paddle.zeros([], "int64")',
+            f"while {counter} < {loop.trips}:",
+            f"    {', '.join(targets)} = {value}",
+            f"    {counter} = {counter} + 1",
+        ]
+
+    def _choice(self, region: Region, choice: If) -> list[str]:
+        condition = self.members.variable(choice.condition)
+        (first, then_value), (second, else_value) = (
+            self._value("branch", region.body(is_else), region.yields(is_else), ())
+            for is_else in (False, True)
+        )
+        targets = sorted(self._name("result") for _ in choice.alternatives)
+        self._variables.update(zip(choice.alternatives, targets, strict=True))
+        assignment = f"    {', '.join(targets)} = "
+        lines = f"if {condition}:", assignment + then_value, "else:", assignment + else_value
+        return [*first, *second, *lines]
+
+    def _value(
+        self,
+        role: str,
+        items: Sequence[OpConfig | Region],
+        results: Sequence[str],
+        arguments: Iterable[str],
+    ) -> tuple[list[str], str]:
+        """An expression for a block's results, after the function that it calls, if any."""
+        lines = self.function(items, results)
+        if len(lines) == 1:
+            return [], lines[0].removeprefix("return ")
+        call = f"{self._name(role)}({', '.join(arguments)})"
+        return ["", f"def {call}:", *(line and f"    {line}" for line in lines), ""], call
+
+    def _name(self, role: str) -> str:
+        self._counts[role] += 1
+        return f"{role}{self._counts[role]}"
 
 
 def _unused(live: Mapping[str, str]) -> Iterator[str]:
@@ -135,15 +211,21 @@ class _Members:
         held = form.parameters(node) if form.parameters else {}
         for slot, names in op.inputs.items():
             for name in names:
-                if name not in self._variables and all(name != each.name for each in held.values()):
-                    role = "weight" if slot.lower() in UNTELLING_SLOTS else slot.lower()
-                    self._variables[name] = self._add(role, f"paddle.to_tensor({self._data(name)})")
+                if all(name != each.name for each in held.values()):
+                    self.variable(
+                        name, "weight" if slot.lower() in UNTELLING_SLOTS else slot.lower()
+                    )
         if not form.layer:
             return write_call(form.expression, step, self._variables)
         layer = self._add(form.op, write_call(form.layer, step, self._variables))
         for key, tensor in held.items():
             self.lines.append(f"{layer}.{key}.set_value({self._data(tensor.name)})")
         return layer + write_call(form.expression, step, self._variables).removeprefix("layer")
+
+    def variable(self, name: str, role: str = "weight") -> str:
+        if name not in self._variables:
+            self._variables[name] = self._add(role, f"paddle.to_tensor({self._data(name)})")
+        return self._variables[name]
 
     def _data(self, name: str) -> str:
         return _array(name, self._weights[name])

@@ -1,6 +1,8 @@
 """Stated limits on one program. They keep a sandbox within its time and memory."""
 
-MAX_OPS = 500
+MAX_OPS = 500  # An op in a loop counts once for each trip.
+MAX_TRIPS = 64
+MAX_NESTING = 3
 MAX_TENSORS = 2_000
 MAX_RANK = 9  # Paddle's own ceiling.
 MAX_RUNS = 64

@@ -1,8 +1,9 @@
 """The names of a program's tensors."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from fuzzsvc.ir.blocks import renamed_blocks
 from fuzzsvc.ir.program import OpConfig, ProgramConfig, Slots
 from fuzzsvc.ir.tensor import TensorConfig
 
@@ -21,20 +22,25 @@ def renamed(program: ProgramConfig, names: Mapping[str, str]) -> ProgramConfig:
 
     return replace(
         program,
-        ops=tuple(
-            OpConfig(
-                op.type,
-                renamed_slots(op.inputs, names),
-                renamed_slots(op.outputs, names),
-                op.attrs,
-                {names.get(name, name): dtype for name, dtype in op.output_dtypes.items()},
-            )
-            for op in program.ops
-        ),
+        ops=renamed_ops(program.ops, names),
         inputs=tensors(program.inputs),
         weights=tensors(program.weights),
         outputs=tuple(names.get(name, name) for name in program.outputs),
         runs=tuple(replace(run, inputs=tensors(run.inputs)) for run in program.runs),
+    )
+
+
+def renamed_ops(ops: Sequence[OpConfig], names: Mapping[str, str]) -> tuple[OpConfig, ...]:
+    return tuple(
+        OpConfig(
+            op.type,
+            renamed_slots(op.inputs, names),
+            renamed_slots(op.outputs, names),
+            op.attrs,
+            {names.get(name, name): dtype for name, dtype in op.output_dtypes.items()},
+            op.within,
+        )
+        for op in renamed_blocks(ops, lambda name: names.get(name, name))
     )
 
 

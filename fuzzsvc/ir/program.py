@@ -2,13 +2,39 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from fuzzsvc.ir.tensor import Array, TensorConfig
 
 Precision = Literal["fp32", "bf16", "int8"]
 InstructionSet = Literal["SSE41", "AVX", "AVX2", "AVX512_CORE", "AVX512_CORE_VNNI"]
 Slots = Mapping[str, tuple[str, ...]]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class While:
+    """Runs its ops `trips` times. Afterwards each of their results has its last value."""
+
+    trips: int
+    # From the second trip on, its ops read the previous trip's value in place of each key.
+    carried: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class If:
+    """Runs one of two branches, either of which may be empty."""
+
+    condition: str
+    # Each result that is needed afterwards, and what stands for it if its branch did not run.
+    alternatives: Mapping[str, str]
+
+
+Block = While | If
+
+
+class Scope(NamedTuple):
+    block: Block
+    is_else: bool = False
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -19,12 +45,24 @@ class OpConfig:
     attrs: Mapping[str, Any] = field(default_factory=dict)
     # Data types of outputs that Paddle cannot infer. Only imported test files need it.
     output_dtypes: Mapping[str, str] = field(default_factory=dict)
+    within: tuple[Scope, ...] = ()  # The blocks around it, outermost first. See `blocks`.
 
     def reads(self) -> Iterator[str]:
         return (name for names in self.inputs.values() for name in names)
 
     def writes(self) -> Iterator[str]:
         return (name for names in self.outputs.values() for name in names)
+
+    def needs(self, depth: int = 0) -> list[str]:
+        """Its operands, and what its blocks from this depth inwards read on its behalf."""
+        names = list(self.reads())
+        for block, _ in reversed(self.within[depth:]):
+            if isinstance(block, While):
+                names += [block.carried[name] for name in names if name in block.carried]
+            else:
+                results = (name for name in self.writes() if name in block.alternatives)
+                names += [block.condition, *(block.alternatives[name] for name in results)]
+        return names
 
 
 @dataclass(frozen=True, slots=True, eq=False)

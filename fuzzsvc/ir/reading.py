@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,8 +11,25 @@ from pydantic import ValidationError
 
 from fuzzsvc.ir import limits
 from fuzzsvc.ir.errors import InvalidProgram
-from fuzzsvc.ir.program import OpConfig, ProgramConfig, RunConfig, Settings, Tolerance
-from fuzzsvc.ir.schema import ProgramDocument, SingleProgramDocument, TensorDocument
+from fuzzsvc.ir.program import (
+    If,
+    OpConfig,
+    ProgramConfig,
+    RunConfig,
+    Scope,
+    Settings,
+    Tolerance,
+    While,
+)
+from fuzzsvc.ir.schema import (
+    KINDS,
+    Item,
+    OpDocument,
+    ProgramDocument,
+    SingleProgramDocument,
+    TensorDocument,
+    WhileDocument,
+)
 from fuzzsvc.ir.tensor import Array, Shape, TensorConfig, is_float
 
 
@@ -48,7 +65,7 @@ def from_json(content: Any) -> ProgramConfig:
     except ValidationError as error:
         first = error.errors()[0]
         rule = "size-limit" if first["type"] in ("too_long", "less_than") else "json-form"
-        place = ".".join(map(str, first["loc"])) or "the program"
+        place = ".".join(str(part) for part in first["loc"] if part not in KINDS) or "the program"
         raise InvalidProgram(rule, first["msg"]).about(place) from None
     return replace(_program(document), earlier=tuple(map(_program, document.earlier)))
 
@@ -67,10 +84,7 @@ def _program(document: SingleProgramDocument) -> ProgramConfig:
         declared = tuple(document.inputs[name].shape or ())
         inputs[name] = replace(tensor, shape=declared, data=None)
     return ProgramConfig(
-        ops=tuple(
-            OpConfig(op.type, _slots(op.inputs), _slots(op.outputs), op.attrs, op.output_dtypes)
-            for op in document.ops
-        ),
+        ops=tuple(_ops(document.ops)),
         inputs=inputs,
         weights={name: _tensor(name, tensor) for name, tensor in document.weights.items()},
         outputs=tuple(dict.fromkeys(document.outputs)),
@@ -80,6 +94,21 @@ def _program(document: SingleProgramDocument) -> ProgramConfig:
         settings=Settings(**dict(document.settings)),
         tolerance=Tolerance(**dict(document.tolerance)),
     )
+
+
+def _ops(items: Sequence[Item], within: tuple[Scope, ...] = ()) -> Iterator[OpConfig]:
+    for item in items:
+        if isinstance(item, OpDocument):
+            slots = _slots(item.inputs), _slots(item.outputs)
+            yield OpConfig(item.type, *slots, item.attrs, item.output_dtypes, within)
+        elif isinstance(item, WhileDocument):
+            yield from _ops(item.ops, (*within, Scope(While(item.trips, item.carried))))
+        elif item.then_ops or item.else_ops:
+            choice = If(item.condition, item.alternatives)
+            yield from _ops(item.then_ops, (*within, Scope(choice)))
+            yield from _ops(item.else_ops, (*within, Scope(choice, is_else=True)))
+        else:
+            raise InvalidProgram("block", "neither branch has an op").about("an if block")
 
 
 def _is_narrowed(document: SingleProgramDocument, name: str, tensor: TensorConfig) -> bool:

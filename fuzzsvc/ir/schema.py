@@ -2,7 +2,8 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, FiniteFloat
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Discriminator, Field, FiniteFloat, Tag
+from pydantic_core import PydanticCustomError
 
 from fuzzsvc.ir import limits
 from fuzzsvc.ir.program import InstructionSet, Precision
@@ -43,6 +44,51 @@ class OpDocument(Document):
     output_dtypes: dict[Name, DataType] = {}
 
 
+class WhileDocument(Document):
+    type: Literal["while"]
+    trips: int
+    carried: dict[Name, Name] = {}
+    ops: "Ops" = Field(min_length=1)
+
+
+class IfDocument(Document):
+    type: Literal["if"]
+    condition: Name
+    alternatives: dict[Name, Name] = Field(min_length=1)
+    then_ops: "Ops" = []
+    else_ops: "Ops" = []
+
+
+def _kind(item: Any) -> str:
+    op_type = item.get("type") if isinstance(item, dict) else getattr(item, "type", None)
+    return f"({op_type})" if op_type in ("while", "if") else "(op)"
+
+
+KINDS = ("(op)", "(while)", "(if)")  # They stand in the place of an error, but not in the JSON.
+Item = Annotated[
+    Annotated[OpDocument, Tag("(op)")]
+    | Annotated[WhileDocument, Tag("(while)")]
+    | Annotated[IfDocument, Tag("(if)")],
+    Discriminator(_kind),
+]
+Ops = Annotated[list[Item], Field(max_length=limits.MAX_OPS), Field(fail_fast=True)]
+
+
+def _within_limits(items: Any) -> Any:
+    """Counted before any is parsed, since blocks multiply what one list may hold."""
+    lists, count = [items], 0
+    for _ in range(limits.MAX_NESTING + 1):
+        members = [item for each in lists if isinstance(each, list) for item in each]
+        blocks = [item for item in members if isinstance(item, dict) and _kind(item) != "(op)"]
+        count += len(members) - len(blocks)
+        if max(count, len(blocks)) > limits.MAX_OPS:
+            raise PydanticCustomError("too_long", f"it may have at most {limits.MAX_OPS} ops")
+        lists = [block.get(key) for block in blocks for key in ("ops", "then_ops", "else_ops")]
+    if lists:
+        raise PydanticCustomError("too_long", f"blocks may be nested {limits.MAX_NESTING} deep")
+    return items
+
+
 class RunDocument(Document):
     inputs: Tensors = {}
     thread: Annotated[Literal["main", "fresh"], LowerCase] = "main"
@@ -64,7 +110,7 @@ class ToleranceDocument(Document):
 
 
 class SingleProgramDocument(Document):
-    ops: list[OpDocument] = Field(min_length=1, max_length=limits.MAX_OPS, fail_fast=True)
+    ops: Annotated[Ops, Field(min_length=1), BeforeValidator(_within_limits)]
     inputs: Tensors = {}
     weights: Tensors = {}
     outputs: Names = Field(min_length=1)

@@ -1,17 +1,18 @@
 """From ProgramConfig to JSON. Optional fields at their defaults are left out."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from fuzzsvc.ir.program import OpConfig, ProgramConfig, RunConfig, Settings, Tolerance
+from fuzzsvc.ir.blocks import Region, nested
+from fuzzsvc.ir.program import OpConfig, ProgramConfig, RunConfig, Settings, Tolerance, While
 from fuzzsvc.ir.tensor import DEFAULT_RANGE, Array, TensorConfig
 
 
 def to_json(program: ProgramConfig) -> dict[str, Any]:
     document: dict[str, Any] = {
-        "ops": [_op(op) for op in program.ops],
+        "ops": _items(nested(program.ops)),
         "inputs": _tensors(program.inputs),
         "weights": _tensors(program.weights),
         "outputs": list(program.outputs),
@@ -39,6 +40,23 @@ def flat_values(values: Array) -> list[Any]:
         return list(values.ravel().tolist())
     numbers = map(float, values.ravel().astype(str))
     return [number if math.isfinite(number) else str(number) for number in numbers]
+
+
+def _items(items: Sequence[OpConfig | Region]) -> list[dict[str, Any]]:
+    return [_op(item) if isinstance(item, OpConfig) else _block(item) for item in items]
+
+
+def _block(region: Region) -> dict[str, Any]:
+    block, body = region.block, _items(region.body())
+    if isinstance(block, While):
+        return {"type": "while", "trips": block.trips, "carried": dict(block.carried), "ops": body}
+    return {
+        "type": "if",
+        "condition": block.condition,
+        "alternatives": dict(block.alternatives),
+        "then_ops": body,
+        "else_ops": _items(region.body(is_else=True)),
+    }
 
 
 def _op(op: OpConfig) -> dict[str, Any]:

@@ -174,7 +174,7 @@ class Draft:
         self._names = max((int(ending) for ending in endings if ending), default=0)
 
     def _read(self) -> set[str]:
-        return {name for op in self.ops for names in op.inputs.values() for name in names}
+        return {name for op in self.ops for name in op.needs()}
 
     def _name(self, prefix: str) -> str:
         self._names += 1

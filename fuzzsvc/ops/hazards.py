@@ -2,6 +2,7 @@
 
 from fuzzsvc.ir.program import OpConfig, ProgramConfig
 from fuzzsvc.ir.tensor import is_float
+from fuzzsvc.ir.unrolling import unrolled
 from fuzzsvc.ops.declaration import DECLARATIONS
 from fuzzsvc.ops.draft import Draft
 from fuzzsvc.ops.intervals import contains
@@ -21,7 +22,7 @@ def count_hazards(program: ProgramConfig) -> int:
     Bounds are rough, so a target may know better. An edit should only not add to the count.
     Raises InvalidProgram for what the Builder would refuse.
     """
-    draft = Draft()
+    program, draft = unrolled(program), Draft()
     draft.load(program)
     values = {value.name: value for value in draft.values}
     count = 0

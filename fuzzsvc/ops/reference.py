@@ -11,6 +11,7 @@ import numpy as np
 from fuzzsvc.ir.errors import InvalidProgram
 from fuzzsvc.ir.program import OpConfig, ProgramConfig
 from fuzzsvc.ir.tensor import Array, is_float
+from fuzzsvc.ir.unrolling import unrolled
 from fuzzsvc.ops.catalog import DECLARATIONS
 from fuzzsvc.ops.declaration import Signature
 from fuzzsvc.ops.validity import infer_op, node_of, validate
@@ -24,6 +25,7 @@ def evaluate(program: ProgramConfig) -> list[list[Array]] | None:
 
 def evaluate_tensors(program: ProgramConfig) -> list[dict[str, Array]] | None:
     """Every tensor of each run but the by-products; None if some op has no reference."""
+    program = unrolled(program)
     if not all(op.type in DECLARATIONS and DECLARATIONS[op.type].reference for op in program.ops):
         return None
     weights = {name: tensor.values(name) for name, tensor in program.weights.items()}

@@ -9,10 +9,13 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from fuzzsvc.ir import limits
+from fuzzsvc.ir.blocks import has_blocks
 from fuzzsvc.ir.errors import InvalidProgram
 from fuzzsvc.ir.program import OpConfig, ProgramConfig, RunConfig
 from fuzzsvc.ir.reading import from_json
 from fuzzsvc.ir.tensor import DATA_TYPES, TensorConfig
+from fuzzsvc.ir.unrolling import with_origins
+from fuzzsvc.ops import control_flow
 from fuzzsvc.ops.attributes import KERNEL_SWITCHES, admit_attributes
 from fuzzsvc.ops.catalog import DECLARATIONS
 from fuzzsvc.ops.catalog.quantization import check_quantised
@@ -61,9 +64,26 @@ def validate(program: ProgramConfig, allow_undeclared: bool = False) -> list[dic
         if total > limits.MAX_PROGRAM_BYTES:
             reason = f"its tensors take over {limits.MAX_PROGRAM_BYTES} bytes, over all runs"
             raise InvalidProgram("size-limit", reason).about("the program")
+    if has_blocks(program):
+        _check_blocks(program, runs)
     if not allow_undeclared:
         _valid[program] = runs
     return runs
+
+
+def _check_blocks(program: ProgramConfig, runs: list[dict[str, Signature]]) -> None:
+    """`runs` describe first trips. Later ones may have other indices or sizes, and take memory."""
+    control_flow.check_blocks(program)
+    for signatures in runs:
+        control_flow.check_signatures(program, signatures)
+    flat, origins = with_origins(program)
+    try:
+        for first, every in zip(runs, validate(flat), strict=True):
+            for copy in filter(every.__contains__, origins):
+                name = origins[copy]
+                control_flow.check_alike(every[copy], first[name], name, name)
+    except InvalidProgram as error:
+        raise error.about(f"once unrolled, {error.subject or 'a later trip'}") from None
 
 
 def _about_op(error: InvalidProgram, index: int, op: OpConfig) -> InvalidProgram:
@@ -79,7 +99,7 @@ def _admitted(program: ProgramConfig) -> ProgramConfig:
     if settings.passes is not None or settings.extra_passes or settings.pir_passes is not None:
         raise InvalidProgram("settings", "only test files may choose passes").about("settings")
     taken = {*program.inputs, *program.weights, *program.outputs}
-    taken.update(name for op in program.ops for name in (*op.reads(), *op.writes()))
+    taken.update(name for op in program.ops for name in (*op.needs(), *op.writes()))
     spare_names = (name for number in count() if (name := f"by_product_{number}") not in taken)
     ops = []
     for index, op in enumerate(program.ops):
@@ -94,7 +114,7 @@ def _admitted(program: ProgramConfig) -> ProgramConfig:
             if "?" in marks and slot not in outputs:
                 operand = op.inputs.get(declaration.aliases.get(slot, ""))
                 outputs[slot] = operand or (next(spare_names),)
-        ops.append(OpConfig(op.type, op.inputs, outputs, attrs))
+        ops.append(replace(op, outputs=outputs, attrs=attrs))
     return replace(program, ops=tuple(ops), earlier=tuple(map(_admitted, program.earlier)))
 
 
@@ -111,6 +131,8 @@ def _check_counts(program: ProgramConfig) -> None:
         if not least <= number <= most:
             reason = f"it has {number} {what}, and may have {least} to {most}"
             raise InvalidProgram("size-limit", reason).about("the program")
+    if has_blocks(program):
+        control_flow.check_work(program)
 
 
 def _check_wiring(program: ProgramConfig, lenient: bool) -> list[bool]:

@@ -9,6 +9,7 @@ from fuzzsvc.ir.errors import InvalidProgram
 from fuzzsvc.ir.pipelines import LEGACY, REFERENCE, Pipeline
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.ir.tensor import Array
+from fuzzsvc.ir.unrolling import unrolled
 from fuzzsvc.ops.reference import evaluate
 from fuzzsvc.ops.validity import validate
 from fuzzsvc.oracles import rounding
@@ -32,23 +33,24 @@ class ReferenceRun:
 
     def __init__(self, program: ProgramConfig, sandbox: Sandbox, plain: Outcome | None = None):
         self.program = program
+        self._flat = unrolled(program)
         self._sandbox = sandbox
         self.plain = plain or sandbox.run(program, REFERENCE)
 
     @cached_property
     def tensors(self) -> list[dict[str, Array]]:
         """The value of every result that is read or fetched, in each run."""
-        names = tuple(name for results in results_of(self.program) for name in results)
+        names = tuple(name for results in results_of(self._flat) for name in results)
         if set(names) <= set(self.program.outputs):
             names, calls = self.program.outputs, self.plain.calls
         else:
-            calls = self._run_plain(replace(self.program, outputs=names))
+            calls = self._run_plain(replace(self._flat, outputs=names))
         runs = [dict(zip(names, call, strict=True)) for call in calls]
         return runs or [{} for _ in self.program.runs]
 
     @cached_property
     def spread(self) -> Values | None:
-        return rounding.spread(self.program, self.plain.calls, self.tensors, self._run_plain)
+        return rounding.spread(self._flat, self.plain.calls, self.tensors, self._run_plain)
 
     @cached_property
     def by_numpy(self) -> Values | None:

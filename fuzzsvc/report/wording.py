@@ -61,6 +61,11 @@ CLAUSES: dict[Kind, str] = {
     "shared-result": "a result is needed twice",
     "constant": "every operand is a weight",
     "shared-operand": "an operand is used twice",
+    "carried": "a loop feeds the result back",
+    "repeated": "a loop repeats it",
+    "in-loop": "it runs in a while block",
+    "in-branch": "it runs in an if block",
+    "in-block": "it runs in an if or while block",
 }
 REACHES: dict[Reach, str] = {
     "default": "The public API, paddle.jit.save and an untouched Config show it.",

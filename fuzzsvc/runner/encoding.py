@@ -11,6 +11,7 @@ from fuzzsvc.ir.names import renamed, tensor_names
 from fuzzsvc.ir.pipelines import ModelFormat, Pipeline
 from fuzzsvc.ir.program import OpConfig, ProgramConfig
 from fuzzsvc.ir.tensor import Array, Lod
+from fuzzsvc.ir.unrolling import unrolled
 from fuzzsvc.ops.catalog import DECLARATIONS
 from fuzzsvc.runner.configuration import statements
 from fuzzsvc.runner.wire import Packed, pack
@@ -107,7 +108,8 @@ def runs_of(program: ProgramConfig) -> list[tuple[dict[str, Array], dict[str, Lo
 
 
 def description(program: ProgramConfig, onednn: bool) -> dict[str, Any]:
-    """What the child makes a `ProgramDesc` of."""
+    """What the child makes a `ProgramDesc` of. Only a native model holds blocks."""
+    program = unrolled(program)
     first = program.run_inputs(program.runs[0])
     return {
         "inputs": {

@@ -9,6 +9,7 @@ import numpy as np
 
 from fuzzsvc.ir.errors import InvalidProgram
 from fuzzsvc.ir.program import ProgramConfig
+from fuzzsvc.ir.unrolling import unrolled
 from fuzzsvc.ops.validity import validate
 from fuzzsvc.runner.errors import Exhausted
 
@@ -35,7 +36,7 @@ def memory_needed(program: ProgramConfig) -> int:
     runs = [{**program.run_inputs(run), **program.weights} for run in program.runs]
     shapes = [[(each.shape, each.dtype) for each in run.values()] for run in runs]
     with suppress(InvalidProgram):  # Then only its inputs and weights are known.
-        runs_inferred = validate(program, allow_undeclared=True)
+        runs_inferred = validate(unrolled(program), allow_undeclared=True)
         shapes = [[(each.shape, each.dtype) for each in run.values()] for run in runs_inferred]
     tensors = max(
         sum(math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in run) for run in shapes

@@ -25,9 +25,9 @@ def fewer_ops(program: ProgramConfig, values: Values, wrong_output: str | None) 
 def _subsets(program: ProgramConfig, wrong_output: str | None) -> Iterator[tuple[int, ...]]:
     indices = tuple(range(len(program.ops)))
     if wrong_output:
-        needed = edits.tidied(replace(program, outputs=(wrong_output,))).ops
+        needed = [op.outputs for op in edits.tidied(replace(program, outputs=(wrong_output,))).ops]
         if 0 < len(needed) < len(indices):
-            yield tuple(index for index in indices if program.ops[index] in needed)
+            yield tuple(index for index in indices if program.ops[index].outputs in needed)
     yield from shorter(indices)
     # Some ops are valid only in pairs, such as quantize_linear and dequantize_linear.
     for index, producers in enumerate(edits.producers_of(program)):

@@ -4,9 +4,10 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
+from fuzzsvc.ir import blocks
 from fuzzsvc.ir.errors import InvalidProgram
-from fuzzsvc.ir.names import renamed, renamed_slots, tensor_names, unused_name
-from fuzzsvc.ir.program import OpConfig, ProgramConfig
+from fuzzsvc.ir.names import renamed, renamed_ops, renamed_slots, tensor_names, unused_name
+from fuzzsvc.ir.program import Block, If, OpConfig, ProgramConfig
 from fuzzsvc.ir.tensor import Array, TensorConfig
 from fuzzsvc.ops.catalog import DECLARATIONS
 from fuzzsvc.ops.declaration import Signature
@@ -15,7 +16,7 @@ from fuzzsvc.ops.validity import validate
 
 def results_of(program: ProgramConfig) -> list[list[str]]:
     """For each op, what it writes that another op reads or the program fetches."""
-    wanted = {*program.outputs, *(name for op in program.ops for name in op.reads())}
+    wanted = {*program.outputs, *(name for op in program.ops for name in op.needs())}
     leaves = leaves_of(program)
     return [
         [name for name in op.writes() if name in wanted and name not in leaves]
@@ -66,6 +67,9 @@ def signatures_of(program: ProgramConfig) -> list[dict[str, Signature]]:
 
 def tidied(program: ProgramConfig) -> ProgramConfig:
     """Without the ops and tensors that no output depends on."""
+    if blocks.has_blocks(program):
+        kept, needed = blocks.needed(program.ops, program.outputs)
+        return _with_leaves(replace(program, ops=tuple(kept)), needed)
     needed = set(program.outputs)
     ops = []
     for op in reversed(program.ops):
@@ -92,6 +96,11 @@ def keep_ops(
     written = [name for index in sorted(kept) for name in results[index]]
     read = dict.fromkeys(name for op in ops for name in op.reads())
     outputs = tuple(name for name in written if name in program.outputs or name not in read)
+    if blocks.has_blocks(program):
+        chosen = {name for op in ops for name in op.needs()}.difference(blocks.carried(ops))
+        outputs = tuple(name for name in outputs if name in program.outputs or name not in chosen)
+        ops = tuple(blocks.without_loose_ends(ops, outputs))
+        read = dict.fromkeys(name for op in ops for name in op.needs())
     leaves = leaves_of(program)
     cut = [name for name in read if name not in leaves and name not in written]
     if not outputs or any(name not in values[0] for name in cut):
@@ -122,7 +131,40 @@ def keep_ops(
     changed = replace(
         program, ops=ops, inputs=inputs, weights=weights, outputs=outputs, runs=new_runs
     )
-    return _with_leaves(changed, read)
+    return with_alternatives(_with_leaves(changed, read), program)
+
+
+def with_alternatives(program: ProgramConfig, model: ProgramConfig) -> ProgramConfig:
+    """Whatever now leaves a branch gets a new input for an alternative, if it has none.
+
+    `model` is a valid program that has those tensors too.
+    """
+    for position in reversed(range(len(list(blocks.regions(program.ops))))):
+        region = list(blocks.regions(program.ops))[position]
+        if isinstance(choice := region.block, If):
+            wanted = blocks.wanted_after(region, program.ops, program.outputs)
+            alternatives = dict(choice.alternatives)
+            for name in sorted(wanted.difference(alternatives)):
+                alternatives[name] = unused_name(program, "otherwise")
+                program = _with_input_like(program, alternatives[name], name, signatures_of(model))
+            changed: dict[Block, Block] = {choice: replace(choice, alternatives=alternatives)}
+            program = replace(program, ops=tuple(blocks.with_blocks(program.ops, changed)))
+    return program
+
+
+def _with_input_like(
+    program: ProgramConfig, name: str, model: str, runs: list[dict[str, Signature]]
+) -> ProgramConfig:
+    """Its values are in the domain of nearly any op."""
+    tensors = [TensorConfig(*run.get(model, Signature(()))[:2], range=(0.5, 1)) for run in runs]
+    declared = (
+        declared_for(tensors) if len({len(each.shape) for each in tensors}) == 1 else tensors[0]
+    )
+    own = (
+        replace(run, inputs={**run.inputs, name: tensor}) if declared.dynamic else run
+        for run, tensor in zip(program.runs, tensors, strict=True)
+    )
+    return replace(program, inputs={**program.inputs, name: declared}, runs=tuple(own))
 
 
 def declared_for(tensors: list[TensorConfig]) -> TensorConfig:
@@ -144,13 +186,9 @@ def without_dependants(program: ProgramConfig, removed: Collection[int]) -> Prog
 def bypass(program: ProgramConfig, index: int, operand: str) -> ProgramConfig:
     """Without one op: whoever read its result reads this operand instead."""
     names = dict.fromkeys(results_of(program)[index], operand)
-    ops = tuple(
-        replace(op, inputs=renamed_slots(op.inputs, names))
-        for position, op in enumerate(program.ops)
-        if position != index
-    )
+    ops = renamed_ops((*program.ops[:index], *program.ops[index + 1 :]), names)
     outputs = tuple(dict.fromkeys(names.get(name, name) for name in program.outputs))
-    return tidied(replace(program, ops=ops, outputs=outputs))
+    return with_alternatives(tidied(replace(program, ops=ops, outputs=outputs)), program)
 
 
 def with_op(program: ProgramConfig, index: int, **changes: Any) -> ProgramConfig:
@@ -222,7 +260,7 @@ def with_own_operand(
     changed = with_op(program, index, inputs={**op.inputs, slot: names}, outputs=in_place)
     changed = replace(changed, inputs={**changed.inputs, name: tensor})
     changed = with_role(changed, name, old in program.weights)
-    read = {each for other in changed.ops for each in other.reads()}
+    read = {each for other in changed.ops for each in other.needs()}
     loose = [each for names in results_of(program) for each in names if each not in read]
     return _with_leaves(
         replace(changed, outputs=tuple(dict.fromkeys((*changed.outputs, *loose)))), read
@@ -231,7 +269,7 @@ def with_own_operand(
 
 def readable(program: ProgramConfig) -> ProgramConfig:
     """With short names that tell each tensor's role, and no attribute that is at its default."""
-    read = [name for op in program.ops for name in op.reads()]
+    read = [name for op in program.ops for name in op.needs()]
     written = [name for op in program.ops for name in op.writes()]
     inner = [name for names in results_of(program) for name in names]
     names: dict[str, str] = {}
@@ -268,4 +306,5 @@ def outline(program: ProgramConfig) -> set[str]:
         facts.update(repr((group, name, each.shape, each.dtype)) for name, each in tensors.items())
     for op in program.ops:
         facts.update(repr((op.outputs, each)) for each in (*op.attrs.items(), *op.inputs.items()))
+        facts.update(repr((op.outputs, each)) for each in op.within)
     return facts

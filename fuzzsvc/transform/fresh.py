@@ -7,13 +7,14 @@ from random import Random
 
 import numpy as np
 
+from fuzzsvc.ir.blocks import has_blocks
 from fuzzsvc.ir.errors import InvalidProgram
 from fuzzsvc.ir.program import OpConfig, ProgramConfig, RunConfig
 from fuzzsvc.ir.tensor import TensorConfig
 from fuzzsvc.ops.builder import Builder, Value
 from fuzzsvc.ops.catalog import DECLARATIONS
 from fuzzsvc.ops.draws import Draws
-from fuzzsvc.transform import edits
+from fuzzsvc.transform import control_flow, edits
 from fuzzsvc.transform.reshaping import (
     ROOM,
     Programs,
@@ -149,7 +150,10 @@ def regrown(program: ProgramConfig, random: Random) -> ProgramConfig | None:
         for number, run in enumerate(program.runs)
     )
     parts = {"inputs": drawn.inputs, "weights": drawn.weights, "outputs": drawn.outputs}
-    return repaired(replace(program, ops=ops, runs=runs, **parts), drawn)  # type: ignore[arg-type]
+    changed = repaired(replace(program, ops=ops, runs=runs, **parts), drawn)  # type: ignore[arg-type]
+    if changed and has_blocks(program):
+        return repaired(control_flow.with_blocks_of(program, changed), changed)
+    return changed
 
 
 def _with_switches_of(model: OpConfig, op: OpConfig) -> OpConfig:

@@ -68,7 +68,8 @@ class _Rewrite:
         name = f"{unused_name(self.program, 'step')}{len(self.ops)}"
         inputs = {slot: (each,) for slot, each in operands.items()}
         outputs = {next(iter(DECLARATIONS[op_type].output_slots)): (name,)}
-        self.ops.append(OpConfig(op_type, inputs, outputs, attrs or {}))
+        within = self.program.ops[self.index].within
+        self.ops.append(OpConfig(op_type, inputs, outputs, attrs or {}, within=within))
         return name
 
     def reshaped(self, name: str, shape: Shape) -> str:

@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import Any, Literal, NamedTuple
 from weakref import WeakKeyDictionary
 
-from fuzzsvc.ir.program import OpConfig, ProgramConfig
+from fuzzsvc.ir.program import OpConfig, ProgramConfig, While
 from fuzzsvc.ops.attributes import KERNEL_SWITCHES
 from fuzzsvc.ops.catalog import DECLARATIONS
 from fuzzsvc.ops.declaration import Attribute, Signature
@@ -39,9 +39,11 @@ AttributeKind = Literal[
 ShapeKind = Literal["empty", "trait", "unit-trait", "rank", "result-rank", "unit", "large"]
 OperandKind = Literal["data-type", "given", "fed", "weight"]
 WiringKind = Literal["side-result", "shared-result", "constant", "shared-operand"]
-Kind = ProgramKind | AttributeKind | ShapeKind | OperandKind | WiringKind
+BlockKind = Literal["carried", "repeated", "in-loop", "in-branch", "in-block"]
+Kind = ProgramKind | AttributeKind | ShapeKind | OperandKind | WiringKind | BlockKind
 # Common in any model, so an experiment that brings one in does not invite another fault.
-ORDINARY: frozenset[Kind] = frozenset({"fed", "weight", "large", "choice"})
+# Of a block, that it is there at all is unusual, and not which kind it is.
+ORDINARY: frozenset[Kind] = frozenset({"fed", "weight", "large", "choice", "in-loop", "in-branch"})
 
 
 class Condition(NamedTuple):
@@ -64,7 +66,7 @@ def conditions_of(program: ProgramConfig) -> dict[Condition, None]:
         runs = signatures_of(program)
         found = list(_program_conditions(program))
         for index, op in enumerate(program.ops):
-            found += attribute_conditions(op, index)
+            found += (*attribute_conditions(op, index), *_block_conditions(op, index))
             for signatures in runs:
                 found += _shape_conditions(op, index, signatures)
         _known[program] = dict.fromkeys((*found, *_wiring_conditions(program)))
@@ -135,6 +137,19 @@ def _attribute(index: int, name: str, value: Any, attribute: Attribute) -> Itera
     # What a list of axes means depends on the rank, so only traits can say it.
     elif name not in ("axes", "dim") and (not attribute.required or isinstance(value, str)):
         yield Condition(index, "not-default", name)
+
+
+def _block_conditions(op: OpConfig, index: int) -> Iterator[Condition]:
+    loops = [block for block, _ in op.within if isinstance(block, While)]
+    repeating = [loop for loop in loops if loop.trips > 1]
+    facts: dict[Kind, object] = {
+        "carried": any(name in loop.carried.values() for loop in repeating for name in op.writes()),
+        "repeated": repeating,
+        "in-block": op.within,
+        "in-loop": loops,
+        "in-branch": len(loops) < len(op.within),
+    }
+    return (Condition(index, kind) for kind, holds in facts.items() if holds)
 
 
 def _shape_conditions(

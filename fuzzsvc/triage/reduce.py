@@ -7,9 +7,10 @@ from functools import partial
 import numpy as np
 
 from fuzzsvc.formats.native import has_native_form
+from fuzzsvc.ir.blocks import has_blocks
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.oracles.rounding import is_quantised
-from fuzzsvc.transform import cutting, edits, variations
+from fuzzsvc.transform import control_flow, cutting, edits, variations
 from fuzzsvc.transform.reshaping import Programs, repaired, size_of, valid
 from fuzzsvc.triage.cause import Signature, family_of
 from fuzzsvc.triage.conditions import added_conditions
@@ -33,8 +34,12 @@ class Reducer:
     def reduce_ops(self) -> ProgramConfig:
         if size_of(self.program) > SLOW_ELEMENTS:
             self._exhaust(_plainer(variations.much_smaller_shapes, must_shrink=True))
+        self._exhaust(control_flow.fewer_blocks)
         self._exhaust(self._fewer_ops, cutting.fewer_outputs)
         self._exhaust(
+            control_flow.fewer_blocks,
+            control_flow.simpler_blocks,
+            self._taken_branches,
             cutting.bypasses,
             cutting.fewer_operands,
             _plainer(variations.simpler_histories),
@@ -124,6 +129,11 @@ class Reducer:
             if producers and family_of(program.ops[index].type) != family_of(PLAIN_POST_OP):
                 changed = edits.with_activation(program, index, values, PLAIN_POST_OP)
                 yield from valid(program, filter(None, [changed]))
+
+    def _taken_branches(self, program: ProgramConfig) -> Programs:
+        if has_blocks(program):
+            values = self.fault.experiments.reference(program).tensors
+            yield from control_flow.named_as_taken(program, values[-1] | program.feeds()[-1])
 
     def _fewer_ops(self, program: ProgramConfig) -> Programs:
         if len(program.ops) > 1:

@@ -9,7 +9,7 @@ from random import Random
 from typing import get_args
 
 from fuzzsvc.ir.program import ProgramConfig
-from fuzzsvc.transform import fresh, variations
+from fuzzsvc.transform import control_flow, fresh, variations
 from fuzzsvc.transform.reshaping import Programs, valid
 from fuzzsvc.triage import conditions as kinds
 from fuzzsvc.triage.conditions import ORDINARY, PROGRAM, Condition, added_conditions, conditions_of
@@ -67,6 +67,8 @@ def _edits(program: ProgramConfig, condition: Condition) -> Iterator[ProgramConf
         return variations.simpler_histories(program)
     if condition.kind in get_args(kinds.WiringKind):
         return chain(variations.simpler_results(program), variations.unshared(program))
+    if condition.kind in get_args(kinds.BlockKind):
+        return control_flow.rearrangements(program)
     if condition.kind in ("fed", "weight"):
         return variations.other_roles(program, condition.op)
     if condition.kind == "data-type":

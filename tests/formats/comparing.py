@@ -67,7 +67,7 @@ def native_cases(target, seed, count):
 
 def listing(model, parameters):
     """A line for each op that an output needs, free of names and of the numbers of values."""
-    ops = json.loads(model)["program"]["regions"][0]["blocks"][0]["ops"]
+    ops = list(_in_order(json.loads(model)["program"]))
     held = [op for op in ops if op["#"] == "p"]
     types = {op["A"][3]: read_type(op["O"]["TT"])[:2] for op in held if op["OA"][0]}
     weights = read_parameters(parameters, types)
@@ -78,6 +78,10 @@ def listing(model, parameters):
     read = {each["%"] for op in ops for each in op.get("I", ())}
     lines = []
     for op in ops:
+        if "args" in op:
+            labels |= {each["#"]: f"%{len(lines)}.{n}" for n, each in enumerate(op["args"])}
+            lines.append(f"block({[_text(each['TT']) for each in op['args']]})")
+            continue
         if op["#"] == "p" or (
             op["#"] == "0.split" and read.isdisjoint(each["%"] for each in op["O"])
         ):
@@ -95,6 +99,16 @@ def listing(model, parameters):
             f"{op['#']}({', '.join(operands)}) {' '.join(sorted(attributes))} -> {results}"
         )
     return lines
+
+
+def _in_order(owner):
+    """Each block, and then its ops."""
+    for region in owner.get("regions", ()):
+        for block in region["blocks"]:
+            yield block
+            for op in block["ops"]:
+                yield op
+                yield from _in_order(op)
 
 
 def _text(spelled):

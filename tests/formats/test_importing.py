@@ -85,8 +85,9 @@ def test_a_real_model_computes_the_same_as_a_program(paddle, sandbox, layer, for
 
 
 def test_an_op_without_a_declaration_is_named(paddle):
-    with pytest.raises(InvalidProgram, match=r"\(pd_op\.while\): it has no declaration"):
-        from_model(*exported(paddle, "loop-conv-twice"))
+    saved = paddle("export", NETWORK.format("None", "return paddle.linalg.det(x)"), False)
+    with pytest.raises(InvalidProgram, match=r"\(pd_op\.det\): it has no declaration"):
+        from_model(*saved[:2])
 
 
 def test_an_attribute_that_no_form_has_is_named(paddle):

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fuzzsvc.formats.python_source import to_source
+from fuzzsvc.ir.blocks import has_blocks
 from fuzzsvc.ir.pipelines import LEGACY, PIR, Pipeline
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.ir.tensor import Array
@@ -66,7 +67,8 @@ def _shows(script: str, faults: Sequence[Fault], kind: str | None = None) -> boo
 
 def _pass_test(program: ProgramConfig, fault: Fault, claim: Claim) -> str | None:
     """With the passes that prepare its ground, and if need be the one that brings in oneDNN."""
-    if not fault.passes or fault.hangs:
+    # Python's `while` and `if` need an export, and a PassTest makes none.
+    if not fault.passes or fault.hangs or has_blocks(program):
         return None
     sandbox = fault.experiments.sandbox
     guilty = {*fault.passes, *enabling_passes(fault, program)}

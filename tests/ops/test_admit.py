@@ -52,7 +52,9 @@ def test_illegal_cases_name_the_subject_and_the_rule(name, subject, rule):
     assert (error.subject, error.rule) == (subject, rule)
 
 
-@pytest.mark.parametrize("op_type", ["load", "py_func", "read_file", "print", "feed", "while"])
+@pytest.mark.parametrize(
+    "op_type", ["load", "py_func", "read_file", "print", "feed", "conditional_block"]
+)
 def test_ops_that_do_more_than_compute_are_refused(op_type):
     assert refusal(document(op_type)).rule == "undeclared-op"
     assert refusal(document() | {"earlier": [document(op_type)]}).rule == "undeclared-op"

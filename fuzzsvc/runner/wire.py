@@ -27,6 +27,13 @@ def unpack(packed: Packed) -> Any:
     return np.frombuffer(content, dtype).reshape(shape)
 
 
+def sample(values: Any, most: int) -> Any:
+    """The same elements of any two tensors of one size."""
+    if values.size <= most:
+        return values
+    return values.reshape(-1)[np.random.RandomState(0).randint(values.size, size=most)]
+
+
 def send(channel: socket.socket, message: Any) -> None:
     large: list[memoryview] = []
 

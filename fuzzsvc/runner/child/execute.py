@@ -17,7 +17,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import paddle
 from paddle import inference
 from paddle.base import core
@@ -27,7 +26,7 @@ from fuzzsvc.runner.child.calls import call, call_all
 from fuzzsvc.runner.child.model import build, legacy_config, read_graph
 from fuzzsvc.runner.child.pir_passes import registered_name
 from fuzzsvc.runner.logs import RUNNING
-from fuzzsvc.runner.wire import pack, unpack
+from fuzzsvc.runner.wire import pack, sample, unpack
 
 Request = dict[str, Any]
 M_MXFAST, M_PERTURB = 1, -6
@@ -72,7 +71,7 @@ def run(request: Request) -> dict[str, Any]:
     except Exception as error:
         return {"stage": stage, "error": f"{type(error).__name__}: {error}"}
     if most := request.get("sample"):
-        calls = [[_sample(each, most) for each in outputs] for outputs in calls]
+        calls = [[sample(each, most) for each in outputs] for outputs in calls]
     return {"calls": [list(map(pack, outputs)) for outputs in calls]}
 
 
@@ -86,13 +85,6 @@ def time_runs(predictor: Any, runs: list[dict[str, Any]]) -> float:
             call(predictor, feeds)
         rounds.append(time.process_time() - started)
     return min(rounds) / len(runs)
-
-
-def _sample(values: Any, most: int) -> Any:
-    """The same elements of any two tensors of one size."""
-    if values.size <= most:
-        return values
-    return values.reshape(-1)[np.random.RandomState(0).randint(values.size, size=most)]
 
 
 def _unpacked(arrays: dict[str, Any]) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from fuzzsvc.ir.reading import from_json
 from fuzzsvc.jobs.recorder import Recorder
+from fuzzsvc.models.model import Model
 from fuzzsvc.report.retest import retest
 from fuzzsvc.runner.sandbox import Sandbox
 from fuzzsvc.search.loop import fuzz
@@ -16,7 +17,8 @@ from fuzzsvc.store.database import Database, patiently
 from fuzzsvc.store.findings.knowledge import StoredKnowledge
 from fuzzsvc.store.jobs import shards
 from fuzzsvc.store.jobs.campaigns import derived_seed
-from fuzzsvc.store.models import JobItem, Shard, Variant
+from fuzzsvc.store.models import JobItem, ModelCheck, Shard, Variant
+from fuzzsvc.store.saved_models import files
 from fuzzsvc.triage.diagnosis import Diagnosis
 
 
@@ -58,8 +60,11 @@ class Execution:
             if item.variant_id and diagnosis:
                 self.recorder.replays(item.variant_id, retest(diagnosis, self.sandbox))
                 continue
-            programs = ((item.names[0], from_json(item.program)),)
-            judging = replace(plan, programs=programs, duration=seconds_left)
+            judging, name = replace(plan, duration=seconds_left), item.names[0]
+            if item.program is None:
+                judging = replace(judging, models=((name, self._model(shard.job_id, name)),))
+            else:
+                judging = replace(judging, programs=((name, from_json(item.program)),))
             with closing(fuzz(judging, self._knowledge(), self.sandbox, self.stop)) as stream:
                 self.recorder.hold(stream)
             if not self.stop():
@@ -67,6 +72,15 @@ class Execution:
 
     def _knowledge(self) -> StoredKnowledge:
         return StoredKnowledge(self.database, self.recorder.causes, self.recorder.shard_id)
+
+    @patiently
+    def _model(self, job_id: int, name: str) -> Model:
+        with self.database.read() as session:
+            model_id = session.get_one(ModelCheck, (job_id, name)).model_id
+            if model_id is None:
+                raise shards.Fenced  # Deleting it has cancelled the job.
+            stored = files.read(session, model_id)
+        return Model(stored)
 
     @patiently
     def _item(self, job_id: int, position: int) -> tuple[JobItem, Diagnosis | None]:

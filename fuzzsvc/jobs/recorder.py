@@ -14,6 +14,7 @@ from fuzzsvc.store.database import Database, patiently
 from fuzzsvc.store.findings import knowledge, recording, unconfirmed, verdicts
 from fuzzsvc.store.jobs import reports, shards
 from fuzzsvc.store.models import Job, Shard
+from fuzzsvc.store.saved_models import checks
 from fuzzsvc.triage.diagnosis import Replay
 
 Action = Callable[[Session, Shard], None]
@@ -102,7 +103,11 @@ class Recorder:
             case events.Visited():
                 self.visited.visits.update(event.visits)
                 self.visited.failures.update(event.failures)
-            case events.Started() | events.Unconfirmed() | events.Notice():
+            case events.ModelProgress():
+                self.write(lambda session, shard: _show_activity(shard.job, event))
+            case events.ModelChecked():
+                self.write(lambda session, shard: checks.record(session, shard.job, event.report))
+            case _:
                 self.others.append(event)
 
     def _save(self, event: events.Diagnosed, count_at_once: bool) -> None:
@@ -163,6 +168,11 @@ def _key(event: events.Recognised) -> tuple[int | None, int, str]:
 def _advance(shard: Shard, done: int) -> None:
     shard.done += done
     shard.job.done += done
+
+
+def _show_activity(job: Job, event: events.ModelProgress) -> None:
+    job.activity = event.text if job.size == 1 else f"{event.target}: {event.text}"
+    job.activity_share = event.share
 
 
 def _record(

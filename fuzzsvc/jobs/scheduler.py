@@ -7,6 +7,7 @@ from fuzzsvc.jobs.routine import Chore
 from fuzzsvc.jobs.service import Service
 from fuzzsvc.store.database import now
 from fuzzsvc.store.jobs import campaigns, recovery, retests
+from fuzzsvc.store.saved_models import checks, files
 
 # A command cannot be replaced, so it may be silent for longer than a worker.
 COMMAND_TIMEOUT_FACTOR = 3
@@ -21,9 +22,15 @@ def server_chores(service: Service) -> list[Chore]:
         with service.database.write() as session:
             retests.fill_matrix(session)
 
+    def check_new_models_and_builds() -> None:
+        with service.database.write() as session:
+            checks.check_watched(session, retests.BACKGROUND_PRIORITY)
+
     return [
         (1, start_due_runs),
         (5, fill_matrix),
+        (5, check_new_models_and_builds),
+        (60, lambda: files.sweep(service.database)),
         (2, lambda: notifications.send_due(service.database, service.settings)),
     ]
 

@@ -17,12 +17,11 @@ from fuzzsvc.ops.validity import admit
 from fuzzsvc.search.coverage.report import CoverageReport
 from fuzzsvc.search.targets import Catalog, TargetError, load_targets
 from fuzzsvc.settings import Settings
-from fuzzsvc.store import builds
 from fuzzsvc.store.columns import printable
 from fuzzsvc.store.database import open_database, require
 from fuzzsvc.store.errors import Conflict, Invalid
 from fuzzsvc.store.jobs import campaigns, jobs, retests, workers
-from fuzzsvc.store.models import Job, JobItem
+from fuzzsvc.store.models import Job, JobItem, ModelCheck
 from fuzzsvc.store.requests import (
     CampaignChange,
     CampaignRequest,
@@ -30,6 +29,7 @@ from fuzzsvc.store.requests import (
     JobRequest,
     JobTemplate,
 )
+from fuzzsvc.store.saved_models import checks, library
 from fuzzsvc.store.views import CampaignView, JobDetail, JobSummary
 
 CATALOG_SECONDS = 10  # The operator's new target files show after this long.
@@ -58,9 +58,14 @@ class Service:
         return self._catalog[1]
 
     def target_names(self) -> list[str]:
+        with self.database.read() as session:
+            models = library.target_names(session)
+        return sorted(self.file_target_names().union(models))
+
+    def file_target_names(self) -> set[str]:
         """Ours, and those that only workers have: they share no folder with the server."""
         with self.database.read() as session:
-            return sorted(workers.target_names(session) | self.catalog.targets.keys())
+            return workers.target_names(session) | self.catalog.targets.keys()
 
     def coverage(self, build: str | None = None) -> CoverageReport:
         return coverage_of(self.database, self.catalog, build)
@@ -82,9 +87,12 @@ class Service:
                 {name: getattr(item, name) for name in ("program", "given_names", "variant_id")}
                 for item in session.scalars(rows)
             ]
+            check = session.scalar(select(ModelCheck).filter_by(job_id=job.id))
         if job.kind != "fuzz" and not items:
             raise Conflict("its programs were files given to a command; submit them instead")
         template = CommandTemplate.model_validate(job.request | {"seed": None})
+        if check:
+            return self._start(lambda session: checks.repeat(session, check, template))
         self._check_targets(template, "targets")
         kind: Any = job.kind
         return self._start(lambda session: jobs.create(session, template, "api", kind, items))
@@ -100,7 +108,7 @@ class Service:
         """One job for the build, or for each that a worker has."""
         with self.database.write() as session:
             variants = retests.variants_to_replay(session, finding_ids)
-            names = [build] if build else retests.served_builds(session) or [builds.default_name()]
+            names = retests.builds_meant(session, build)
             made = [retests.ask_for(session, variants, name) for name in names]
             return jobs.summaries(session, made)
 

@@ -49,6 +49,7 @@ class Lock(IntEnum):
     CORPUS = auto()
     UNCONFIRMED = auto()
     CLAIMS = auto()
+    CHUNKS = auto()  # Which of them some model needs.
 
 
 def is_outage(error: BaseException) -> bool:
@@ -191,6 +192,7 @@ def _sqlite_engine(url: URL) -> Engine:
     def configure(connection: sqlite3.Connection, record: Any) -> None:
         _switch_to_wal(connection)
         connection.execute("PRAGMA foreign_keys = ON")
+        connection.execute("PRAGMA secure_delete = ON")  # Or a deleted model stays in free pages.
         connection.execute("PRAGMA journal_size_limit = 16000000")
 
     return engine

@@ -79,6 +79,7 @@ class Variant(Base):
     pipelines: Mapped[list[Any]]
     # By pipeline, all that were seen to cure it: its own, and those of its relatives.
     workarounds: Mapped[dict[str, Any]] = mapped_column(server_default="{}")
+    values_from: Mapped[str | None]  # The digest of a model whose own values its program has.
     cause: Mapped[dict[str, Any]] = mapped_column(deferred=True)
     diagnosis: Mapped[dict[str, Any]] = mapped_column(deferred=True)
 
@@ -204,6 +205,8 @@ class Job(Base):
     seconds: Mapped[float] = mapped_column(default=0.0)  # While at least one shard ran.
     size: Mapped[int | None]  # Its items, or the most programs that it may check.
     done: Mapped[int] = mapped_column(BigInteger, default=0)
+    activity: Mapped[str | None]  # What the check of a model is doing now,
+    activity_share: Mapped[float | None]  # and how far it has got.
     shards_given: Mapped[int] = mapped_column(default=0)
     mishaps: Mapped[int] = mapped_column(default=0)  # Attempts in a row that failed or were lost.
     digest_due_at: Mapped[datetime | None] = mapped_column(index=True)
@@ -218,7 +221,7 @@ class Job(Base):
 
 
 class JobItem(Base):
-    """A program to judge, or a variant to replay."""
+    """A program to judge or a variant to replay. With neither, it names a `ModelCheck`."""
 
     __tablename__ = "job_items"
 
@@ -305,6 +308,72 @@ class Build(Base):
     passes: Mapped[dict[str, Any]] = mapped_column(default=dict, deferred=True)
     kernels: Mapped[list[Any]] = mapped_column(default=list, deferred=True)
     coverage: Mapped[dict[str, Any]] = mapped_column(default=dict, deferred=True)  # Of ended jobs.
+
+
+class SavedModel(Base):
+    """A user's model, with the inputs that it is run on."""
+
+    __tablename__ = "saved_models"
+    __table_args__ = LASTING_IDS
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    name: Mapped[str | None] = mapped_column(unique=True)  # None: it is not watched.
+    digest: Mapped[str | None] = mapped_column(unique=True)  # None: its files are being stored.
+    file_name: Mapped[str]
+    size: Mapped[int] = mapped_column(BigInteger)
+    added_at: Mapped[datetime]
+    summary: Mapped[dict[str, Any]]
+    piece_count: Mapped[int]
+    # Small programs with made-up values, so that fuzzing it takes none of its files.
+    pieces: Mapped[list[Any]] = mapped_column(deferred=True)
+
+    @property
+    def label(self) -> str:
+        """What reports call it."""
+        return self.name or self.file_name
+
+
+class Chunk(Base):
+    __tablename__ = "chunks"
+
+    digest: Mapped[str] = mapped_column(primary_key=True)
+    data: Mapped[bytes]
+
+
+class FilePart(Base):
+    __tablename__ = "file_parts"
+
+    model_id: Mapped[int] = mapped_column(
+        ForeignKey("saved_models.id", ondelete="CASCADE"), primary_key=True
+    )
+    file_name: Mapped[str] = mapped_column(primary_key=True)
+    position: Mapped[int] = mapped_column(primary_key=True)
+    digest: Mapped[str] = mapped_column(ForeignKey("chunks.digest"), index=True)
+
+
+class ModelCheck(Base):
+    """What one job says of one model. A command's model is not stored, nor is a deleted one."""
+
+    __tablename__ = "model_checks"
+
+    job_id: Mapped[int] = mapped_column(ForeignKey("jobs.id"), primary_key=True)
+    name: Mapped[str] = mapped_column(primary_key=True)
+    model_id: Mapped[int | None] = mapped_column(
+        ForeignKey("saved_models.id", ondelete="SET NULL"), index=True
+    )
+    result: Mapped[str | None]
+    report: Mapped[dict[str, Any] | None] = mapped_column(deferred=True)
+
+
+class ModelHit(Base):
+    """Some check of a model met a variant."""
+
+    __tablename__ = "model_hits"
+
+    model_id: Mapped[int] = mapped_column(
+        ForeignKey("saved_models.id", ondelete="CASCADE"), primary_key=True
+    )
+    variant_id: Mapped[int] = mapped_column(ForeignKey("variants.id"), primary_key=True, index=True)
 
 
 class Token(Base):

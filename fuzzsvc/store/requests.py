@@ -21,6 +21,7 @@ from fuzzsvc.store.jobs import cron
 
 DEFAULT_DURATION = 60.0
 DEFAULT_CHECK_DURATION = 300.0
+DEFAULT_MODEL_DURATION = 900.0
 MAX_DURATION = 24 * 3600
 MAX_PROGRAMS = 10**9
 MAX_SUBMITTED_PROGRAMS = 1_000
@@ -54,6 +55,14 @@ def _web_address(text: str) -> str:
     return text
 
 
+def _model_name(text: str) -> str:
+    """It is also a target's name, and stands in addresses in place of an id."""
+    if not re.fullmatch(r"[^\W_][\w.+-]{0,63}", text) or text.isdecimal():
+        raise ValueError("use up to 64 letters, digits and . _ + -, and not only digits")
+    return text
+
+
+ModelName = Annotated[Name, AfterValidator(_model_name), Field(examples=["resnet50"])]
 Link = Annotated[
     str,
     StringConstraints(strip_whitespace=True, max_length=2_000),
@@ -153,6 +162,10 @@ class FindingChange(Change):
     comment: Comment | None = None
 
 
+class ModelChange(Request):
+    name: ModelName | None = Field(description="Watch it under this name or, if null, no longer.")
+
+
 class Paging(Request):
     limit: int = Field(default=50, ge=1, le=MAX_PAGE)
     offset: int = Field(default=0, ge=0, lt=2**31)
@@ -171,12 +184,17 @@ class FindingQuery(Paging):
     pass_name: Name | None = Field(default=None, alias="pass")
     op: Name | None = None
     precision: Precision | None = None
+    model: Name | None = Field(default=None, description="A watched one that it breaks.")
     job: Id | None = None
     campaign: Id | None = None
     since: AwareDatetime | None = Field(default=None, description="In its state since then.")
     sort: FindingSort = Field(default="rank", description="`rank` puts first what hits most users.")
 
     model_config = ConfigDict(populate_by_name=True)
+
+
+class ModelQuery(Paging):
+    watched: bool | None = None
 
 
 class JobQuery(Paging):

@@ -7,6 +7,7 @@ from typing import Any, Generic, Literal, TypeVar
 from pydantic import BaseModel, ConfigDict
 
 from fuzzsvc.ir.pipelines import Reach
+from fuzzsvc.models.report import ModelReport, ModelSummary, Result
 from fuzzsvc.oracles.values import Symptom
 from fuzzsvc.store.requests import (
     CommandTemplate,
@@ -237,7 +238,8 @@ class Report(View):
     # Both as this job saw them or, in a campaign, since the run before.
     regressed: list[FindingSummary] = []
     fixed: list[FindingSummary] = []
-    programs: list[ProgramVerdict] = []  # Of a check.
+    programs: list[ProgramVerdict] = []  # Of a check. A model counts as one.
+    models: list[ModelReport] = []
     pruned_by: dict[str, int] = {}
     targets: dict[str, dict[str, int]] = {}
     # By target or file: why a pipeline gave no verdict, and how the failures that wait have failed.
@@ -262,7 +264,9 @@ class JobSummary(View):
     build: str
     request: CommandTemplate  # With its defaults filled in.
     items: int  # Programs to judge or variants to replay.
+    models: list[str]  # Those of its items that are models.
     progress: float  # From 0 to 1.
+    activity: str | None  # What the check of a model is doing now.
     workers: int  # At work on it now.
     counts: Counts
     seconds: float
@@ -293,6 +297,33 @@ class CampaignView(View):
     blocked: str | None  # Why its runs cannot go ahead, though it is not paused.
     last_run: JobSummary | None
     created_at: datetime
+
+
+class ModelCell(View):
+    """A model's last check on one build."""
+
+    build: str
+    job_id: int
+    result: Result | None  # None: its first check there has yet to tell.
+    findings: list[int]
+    checked_at: datetime | None
+    open_job_id: int | None  # A check that has not ended: this one, or a later one.
+
+
+class ModelView(View):
+    id: int
+    name: str | None  # None: it is not watched.
+    file_name: str
+    digest: str
+    size: int  # In bytes, with its inputs.
+    summary: ModelSummary
+    piece_count: int  # That it has to mutate, as a target.
+    added_at: datetime
+    checks: list[ModelCell]  # Oldest build first.
+
+
+class AddedModel(ModelView):
+    job: JobSummary  # Its check.
 
 
 class WorkerView(View):

@@ -27,7 +27,7 @@ from fuzzsvc.store.requests import OPEN_STATES, FindingQuery
 from fuzzsvc.store.views import FindingDetail, FindingSummary, Page
 from fuzzsvc.triage.diagnosis import Diagnosis, ProgramJson
 
-TAG_KINDS = ("reach", "symptom", "pipeline", "build", "pass", "op", "precision")
+TAG_KINDS = ("reach", "symptom", "pipeline", "build", "pass", "op", "precision", "model")
 MAX_SHOWN_SAMPLES = 100
 ORDERS: dict[str, Any] = {
     "rank": Finding.rank,

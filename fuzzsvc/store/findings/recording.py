@@ -51,6 +51,7 @@ def place(
         symptoms=diagnosis.symptoms,
         pipelines=diagnosis.pipelines,
         workarounds={name: each.workarounds for name, each in diagnosis.cause.culprits.items()},
+        values_from=diagnosis.values_from or None,
         cause=diagnosis.cause.model_dump(),
         diagnosis=diagnosis.model_dump(),
     )

@@ -18,7 +18,7 @@ from fuzzsvc.store.database import now
 from fuzzsvc.store.findings import history
 from fuzzsvc.store.findings.knowledge import workarounds_of
 from fuzzsvc.store.findings.matrix import Matrix
-from fuzzsvc.store.models import Finding, Job, Tag, Variant
+from fuzzsvc.store.models import Finding, Job, ModelHit, SavedModel, Tag, Variant
 from fuzzsvc.store.requests import OPEN_STATES
 from fuzzsvc.triage.cause import Cause
 from fuzzsvc.triage.diagnosis import Diagnosis
@@ -59,14 +59,26 @@ def refresh(session: Session, finding: Finding, job: Job | None = None) -> None:
     finding.occurrences = sum(variant.occurrences for variant in variants)
     finding.first_seen = min(variant.first_seen for variant in variants)
     finding.last_seen = max(variant.last_seen for variant in variants)
-    _rank(finding, reach, [causes[variant] for variant in widest])
+    _rank(finding, reach, _models_hit(session, variants), [causes[variant] for variant in widest])
     _index(session, finding, variants)
 
 
-def _rank(finding: Finding, reach: Reach, causes: list[Cause]) -> None:
-    models: list[str] = []  # The watched models that it breaks. None can be watched yet.
+def refresh_holders(session: Session, variant_ids: Iterable[int]) -> None:
+    holders = select(Variant.finding_id).where(Variant.id.in_(variant_ids))
+    for finding in session.scalars(select(Finding).where(Finding.id.in_(holders))).all():
+        refresh(session, finding)
+
+
+def _models_hit(session: Session, variants: list[Variant]) -> list[str]:
+    """The watched ones, on any build."""
+    hit = ModelHit.variant_id.in_([variant.id for variant in variants])
+    names = session.scalars(select(SavedModel.name).join(ModelHit).where(hit).distinct())
+    return sorted(filter(None, names))
+
+
+def _rank(finding: Finding, reach: Reach, models: list[str], causes: list[Cause]) -> None:
     share = ordinariness(*causes)
-    finding.summary |= {"reach": reach, "models": models, "ordinariness": share}
+    finding.summary = finding.summary | {"reach": reach, "models": models, "ordinariness": share}
     impact = Impact(reach, len(models), share, finding.summary["symptoms"][0])
     finding.severity = finding.chosen_severity or impact.severity
     finding.rank = impact.rank(finding.severity)
@@ -141,6 +153,7 @@ def _index(session: Session, finding: Finding, variants: list[Variant]) -> None:
         "pass": summary["blame"]["passes"],
         "op": [*summary["ops"], *renamed],
         "precision": summary["precisions"],
+        "model": summary["models"],
     }
     session.execute(delete(Tag).where(Tag.finding_id == finding.id))
     rows = [

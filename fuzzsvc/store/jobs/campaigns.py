@@ -17,6 +17,7 @@ from fuzzsvc.store.jobs import cron, jobs, retests, workers
 from fuzzsvc.store.models import Campaign, Job
 from fuzzsvc.store.paging import paged
 from fuzzsvc.store.requests import CampaignChange, CampaignRequest, JobTemplate, Paging
+from fuzzsvc.store.saved_models import checks
 from fuzzsvc.store.views import CampaignView, JobSummary, Page, WorkerView
 
 SHOWN_RUNS = 5
@@ -85,6 +86,7 @@ def start_run(session: Session, campaign_id: int) -> Job:
     campaign.runs += 1
     # The run is to say what is fixed, so replays must not wait behind it.
     retests.fill_matrix(session, job.priority)
+    checks.check_watched(session, job.priority, again=True)
     return job
 
 

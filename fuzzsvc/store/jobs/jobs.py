@@ -15,7 +15,16 @@ from fuzzsvc.store.errors import Conflict
 from fuzzsvc.store.findings import history
 from fuzzsvc.store.jobs import reports, workers
 from fuzzsvc.store.jobs.verdict import verdict_of
-from fuzzsvc.store.models import Finding, HistoryEntry, Hit, Job, JobItem, Shard, Variant
+from fuzzsvc.store.models import (
+    Finding,
+    HistoryEntry,
+    Hit,
+    Job,
+    JobItem,
+    ModelCheck,
+    Shard,
+    Variant,
+)
 from fuzzsvc.store.paging import paged
 from fuzzsvc.store.requests import (
     DEFAULT_CHECK_DURATION,
@@ -83,6 +92,7 @@ def finish(session: Session, job: Job, state: JobState, error: str | None = None
     """End a locked job. Its shards go, so whatever their workers still write is turned away."""
     session.execute(delete(Shard).where(Shard.job_id == job.id))
     job.state, job.error, job.finished_at = state, error, now(session)
+    job.activity = job.activity_share = None
     reports.add_held_tallies(job)
     builds.absorb_coverage(session, job)
     if job.origin != "command" and job.changes.keys() & {"new", "regressed"}:
@@ -130,6 +140,10 @@ def summaries(session: Session, jobs: Sequence[Job]) -> list[JobSummary]:
         hits.where(Hit.job_id.in_([job.id for job in jobs]))
     ):
         findings[job_id][finding_id] = state
+    models = defaultdict(list)
+    checks = select(ModelCheck).where(ModelCheck.job_id.in_([job.id for job in jobs]))
+    for check in session.scalars(checks.order_by(ModelCheck.name)):
+        models[check.job_id].append(check.name)
     staff = workers.alive(session)
     commands = session.scalars(select(Shard.job_id).join(Job).filter_by(origin="command"))
     at_work = Counter([*commands, *(worker.job_id for worker in staff)])
@@ -142,6 +156,7 @@ def summaries(session: Session, jobs: Sequence[Job]) -> list[JobSummary]:
             error=job.error if job.state == "failed" else None,
             waiting=None if at_work[job.id] else _why_waiting(job, staff),
             items=0 if job.kind == "fuzz" else job.size or 0,
+            models=models[job.id],
             progress=_progress(job),
             workers=at_work[job.id],
             finding_count=len(findings[job.id]),
@@ -172,6 +187,8 @@ def _why_waiting(job: Job, staff: Sequence[WorkerView]) -> str | None:
 
 
 def _progress(job: Job) -> float:
+    if job.activity_share is not None:
+        return job.activity_share
     duration = job.request["duration"]
     spent = max(job.seconds / duration if duration else 0, job.done / job.size if job.size else 0)
     return 1.0 if job.state == "done" else min(float(spent), 1.0)

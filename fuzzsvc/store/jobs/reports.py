@@ -7,12 +7,13 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session, defer
 from sqlalchemy.orm.attributes import flag_modified
 
+from fuzzsvc.models.report import ModelReport
 from fuzzsvc.report.finding import with_workarounds
 from fuzzsvc.search.events import Notice
 from fuzzsvc.store.findings import findings
 from fuzzsvc.store.jobs import tallies
 from fuzzsvc.store.jobs.verdict import program_verdicts
-from fuzzsvc.store.models import Finding, Hit, Job, JobItem, Variant
+from fuzzsvc.store.models import Finding, Hit, Job, JobItem, ModelCheck, Variant
 from fuzzsvc.store.views import FindingSummary, JobVerdict, Report, ReportedFinding
 from fuzzsvc.triage.diagnosis import Diagnosis
 
@@ -67,7 +68,35 @@ def report(session: Session, job: Job, verdict: JobVerdict | None) -> Report:
     )
     if job.kind == "check":
         made.programs = list(program_verdicts(job, made, _names(session, job, made)))
+        made.models = _models(session, job)
+        for model in made.models:
+            _give_workarounds(model, made.findings)
     return made
+
+
+def _models(session: Session, job: Job) -> list[ModelReport]:
+    """Each fault names the finding that holds its variant now."""
+    stored = select(ModelCheck.report).filter_by(job_id=job.id).order_by(ModelCheck.name)
+    models = [ModelReport.model_validate(each) for each in session.scalars(stored) if each]
+    faults = [fault for model in models for each in model.pipelines for fault in each.faults]
+    met = Variant.id.in_([fault.variant_id for fault in faults])
+    holders = dict(session.execute(select(Variant.id, Variant.finding_id).where(met)).all())
+    for fault in faults:
+        fault.finding = holders.get(fault.variant_id or 0)
+    return models
+
+
+def _give_workarounds(model: ModelReport, hit: list[ReportedFinding]) -> None:
+    """What cures a finding's own programs may not cure the model, which can have other faults."""
+    workarounds = {
+        each.pipeline: each.workaround.statement if each.workaround else None
+        for each in model.pipelines
+        if each.result == "faulty"
+    }
+    for finding in hit:
+        if list(finding.targets) == [model.name]:
+            finding.workarounds = workarounds
+            finding.workaround = next(filter(None, reversed(workarounds.values())), None)
 
 
 def _names(session: Session, job: Job, report: Report) -> list[list[str]]:

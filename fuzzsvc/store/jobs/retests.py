@@ -52,14 +52,18 @@ def served_builds(session: Session) -> list[str]:
     return sorted(workers.by_build(session))
 
 
+def builds_meant(session: Session, build: str | None) -> list[str]:
+    return [build] if build else served_builds(session) or [builds.default_name()]
+
+
 def fill_matrix(session: Session, priority: int = BACKGROUND_PRIORITY) -> None:
     """See that each variant gets replayed on each build that a worker has."""
     lock(session, Lock.SCHEDULE)
     for build in served_builds(session):
-        automatic = select(Job).filter_by(origin="automatic", build=build)
+        automatic = select(Job).filter_by(origin="automatic", kind="retest", build=build)
         last = session.scalar(automatic.order_by(Job.id.desc()).limit(1))
         if last and last.finished_at is None:
-            _raise_priority(session, last, priority)
+            raise_priority(session, last, priority)
         elif (
             last
             and last.state != "done"
@@ -71,7 +75,7 @@ def fill_matrix(session: Session, priority: int = BACKGROUND_PRIORITY) -> None:
             create(session, missing, JobTemplate(build=build, priority=priority), "automatic")
 
 
-def _raise_priority(session: Session, job: Job, priority: int) -> None:
+def raise_priority(session: Session, job: Job, priority: int) -> None:
     """A shard keeps its place in the line, so those that wait must join it anew."""
     if priority > job.priority:
         require(session, Job, job.id, locked=True).priority = priority

@@ -1,0 +1,1 @@
+"""Users' models: their files, their checks, and their deletion."""

@@ -31,7 +31,9 @@ def survey(sandbox, path, verbose):
     began, memory, verdicts = cpu_seconds(), Memory(sandbox), []
 
     def watch(event):
-        if isinstance(event, events.ModelChecked) and event.report.result != "undecided":
+        if isinstance(event, events.ModelChecked) and any(
+            each.symptom for each in event.report.pipelines
+        ):
             verdicts.append(cpu_seconds() - began)
         if isinstance(event, events.ModelProgress) and verbose:
             print(f"{cpu_seconds() - began:6.1f} {event.text}", file=sys.stderr, flush=True)

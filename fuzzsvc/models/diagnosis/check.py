@@ -8,9 +8,10 @@ from typing import NamedTuple
 from fuzzsvc.ir.errors import InvalidProgram
 from fuzzsvc.ir.pipelines import Pipeline
 from fuzzsvc.models.diagnosis import wording
-from fuzzsvc.models.diagnosis.examination import Examination, Located
+from fuzzsvc.models.diagnosis.examination import Examination
 from fuzzsvc.models.diagnosis.growth import growth
 from fuzzsvc.models.diagnosis.handover import Failing, failing_program
+from fuzzsvc.models.diagnosis.locating import Located
 from fuzzsvc.models.diagnosis.running import Runner
 from fuzzsvc.models.diagnosis.runs import Rejected, choose_runs
 from fuzzsvc.models.diagnosis.trials import Trials
@@ -106,19 +107,20 @@ class ModelCheck:
             report.detail = wording.untranslatable(whole.outcome)
             return
         if whole.wrong:
-            report.detail = wording.failure(whole)
+            report.symptom, report.detail = whole.symptom, wording.failure(whole)
             yield Step(f"{pipeline.name}: {report.detail}; locating it", share + 0.05)
         for piece in examination.faults():
             case.pieces.append(piece)
-            report.result, report.symptom = "faulty", whole.symptom or piece.verdict.symptom
-            report.detail = wording.failure(whole if whole.wrong else piece.verdict)
-            report.faults.append(wording.fault(graph, piece.positions, piece.verdict))
+            report.result, verdict = "faulty", piece.verdict(pipeline)
+            if not report.symptom:
+                report.symptom, report.detail = verdict.symptom, wording.failure(verdict)
+            report.faults.append(wording.fault(graph, piece.positions, verdict))
             text = f"{pipeline.name}: {report.faults[-1].where}; looking for a fault behind it"
             yield Step(text, share + 0.1)
         if not examination.is_complete:
             self._report.remarks.append(f"{pipeline.name}: {wording.UNFINISHED}")
         elif not case.pieces:
-            report.result = "sound"
+            report.result, report.symptom = "sound", None
             report.detail = "" if whole.status == "right" else wording.RIGHT_IN_PARTS
 
     def _is_untranslatable(self, pipeline: Pipeline, whole: Verdict) -> bool:
@@ -134,13 +136,12 @@ class ModelCheck:
         report.workaround = case.examination.workaround()
         if report.symptom and report.symptom.startswith("wrong"):
             yield Step(f"{pipeline.name}: measuring how the error grows", 0.6)
-            report.growth = growth(self._trials, pipeline, [each.positions for each in case.pieces])
+            faulty = [each.positions for each in case.pieces]
+            report.growth = growth(case.pieces[0].trials, pipeline, faulty)
 
     def _triage(self, pipeline: Pipeline, piece: Located, fault: ModelFault) -> Iterator[Triaged]:
-        plain = self._trials.plain(self._model.graph.cut(piece.positions))
-        assert plain
         try:
-            failing = failing_program(self._experiments, plain, pipeline, piece.verdict)
+            failing = failing_program(self._experiments, piece, pipeline)
         except InvalidProgram as error:
             fault.detail = f"its ops cannot be made a program: {error}"
             return

@@ -2,24 +2,17 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
-from typing import NamedTuple
 
 from fuzzsvc.ir.pipelines import Pipeline
 from fuzzsvc.models.diagnosis.handover import is_rounding
-from fuzzsvc.models.diagnosis.locating import Positions, failing_part, locate
+from fuzzsvc.models.diagnosis.locating import Located, Positions, failing_part, locate
 from fuzzsvc.models.diagnosis.remedies import Remedies, Remedy
 from fuzzsvc.models.diagnosis.trials import Trials
 from fuzzsvc.models.report import ModelWorkaround
-from fuzzsvc.oracles.values import Verdict
 from fuzzsvc.triage.cause import Cost
 from fuzzsvc.triage.experiment import Experiments
 
 MAX_ROUNDS = 16  # Of locating and getting past a place.
-
-
-class Located(NamedTuple):
-    positions: Positions
-    verdict: Verdict
 
 
 class Examination:
@@ -28,7 +21,7 @@ class Examination:
         self.is_complete = False  # All that is left of the model after its faults is right.
         self.rounding: set[int] = set()  # Ops that turn rounding into a large difference.
         self._trials, self._experiments, self._graph = trials, experiments, trials.graph
-        self._remedies = Remedies(trials, pipeline)
+        self._remedies = Remedies(experiments.sandbox.inventory, pipeline)
         self._needed: Remedy = frozenset()
         self._sightings: Counter[tuple[str, ...]] = Counter()
 
@@ -48,12 +41,12 @@ class Examination:
             if self._is_rounding(piece, pipeline):
                 continue
             # If it is right without the remedies, it is only their own side effect.
-            is_new = not self._sightings[self._types(piece)]
-            if is_new and (verdict := self._trials.verdict(piece, self.pipeline)).wrong:
-                yield Located(piece, verdict)
+            is_new = not self._sightings[self._types(piece.positions)]
+            if is_new and piece.verdict(self.pipeline).wrong:
+                yield piece
             remedy = self._remedies.cheapest(piece, narrow) or frozenset()
             self._needed |= remedy
-            alike = self._with_repeats(piece)
+            alike = self._with_repeats(piece.positions)
             if remedy and max(remedy).cost <= Cost.SOME_KERNELS:
                 narrow |= remedy
             else:
@@ -105,12 +98,11 @@ class Examination:
         steps = (each for each in self._graph.steps if each not in self.rounding)
         return failing_part(self._trials, tuple(n for n in steps if n not in left_out), pipeline)
 
-    def _is_rounding(self, piece: Positions, pipeline: Pipeline) -> bool:
+    def _is_rounding(self, piece: Located, pipeline: Pipeline) -> bool:
         """If so, its last op is left out from now on."""
-        plain = self._trials.plain(self._graph.cut(piece))
-        differs = self._trials.verdict(piece, pipeline).outcome.completed
-        if found := bool(plain and differs and is_rounding(self._experiments, plain, pipeline)):
-            self.rounding |= self._with_repeats(piece)
+        differs = piece.verdict(pipeline).outcome.completed
+        if found := differs and is_rounding(self._experiments, piece.plain, pipeline):
+            self.rounding |= self._with_repeats(piece.positions)
         return found
 
     def _with_repeats(self, piece: Positions) -> set[int]:
@@ -134,5 +126,7 @@ class Examination:
         return tuple(self._graph.ops[each].type for each in positions)
 
     def _seconds_per_run(self, remedy: Remedy) -> float | None:
+        """With one run of each shape, in turn."""
         pipeline, trials = self._remedies.applied(remedy), self._trials
-        return trials.runner.run(self._graph.whole, trials.runs, pipeline, timed=True).run_seconds
+        runs = {tuple(each.shape for each in run.values()): run for run in trials.runs}.values()
+        return trials.runner.run(self._graph.whole, list(runs), pipeline, timed=True).run_seconds

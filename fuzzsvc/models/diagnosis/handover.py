@@ -6,6 +6,7 @@ from typing import NamedTuple
 from fuzzsvc.ir.errors import InvalidProgram
 from fuzzsvc.ir.pipelines import Pipeline
 from fuzzsvc.ir.program import ProgramConfig
+from fuzzsvc.models.diagnosis.locating import Located
 from fuzzsvc.models.diagnosis.trials import PlainRun
 from fuzzsvc.models.pieces import as_program, made_up, smaller
 from fuzzsvc.oracles.values import Verdict
@@ -32,11 +33,10 @@ def is_rounding(experiments: Experiments, plain: PlainRun, pipeline: Pipeline) -
     return reference.judge(plain.run(pipeline)).status in ("right", "inconclusive")
 
 
-def failing_program(
-    experiments: Experiments, plain: PlainRun, pipeline: Pipeline, seen: Verdict
-) -> Failing | None:
+def failing_program(experiments: Experiments, piece: Located, pipeline: Pipeline) -> Failing | None:
     """The least private that fails, and a small one if that does. Raises InvalidProgram."""
-    own, signature = _program(plain), signature_of(seen)
+    seen = piece.verdict(pipeline)
+    own, signature = _program(piece.plain), signature_of(seen)
     # A `.pdmodel` reaches PIR through the translator, which may be what goes wrong.
     translated = seen.outcome.model_format == "translated"
     pipelines = [pipeline, *[pipeline.through_translator()] * translated]

@@ -1,18 +1,36 @@
 """Narrows a failing model down to the fewest ops that fail by themselves."""
 
-from collections.abc import Callable
+from bisect import bisect_left
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import islice
+from typing import NamedTuple
 
 from fuzzsvc.ir.pipelines import Pipeline
-from fuzzsvc.models.diagnosis.trials import Trials
+from fuzzsvc.models.diagnosis.trials import CONTEXT, PlainRun, Trials
+from fuzzsvc.oracles.values import Verdict
 from fuzzsvc.transform.variations import shorter
 from fuzzsvc.triage.fault import signature_of
 
 Positions = tuple[int, ...]
 Fails = Callable[[Positions], bool]
 
-CONTEXT = 12  # Ops before a cut. Fusions and layouts seldom reach further.
+PARTS = 8
 MAX_REMOVALS_TRIED = 40  # In a row. Triage goes on from there.
+
+
+class Located(NamedTuple):
+    trials: Trials  # With the runs that it takes.
+    positions: Positions
+
+    def verdict(self, pipeline: Pipeline) -> Verdict:
+        return self.trials.verdict(self.positions, pipeline)
+
+    @property
+    def plain(self) -> PlainRun:
+        plain = self.trials.plain(self.trials.graph.cut(self.positions))
+        assert plain, "only what the plain CPU runs can fail"
+        return plain
 
 
 def failing_part(trials: Trials, positions: Positions, pipeline: Pipeline) -> Positions | None:
@@ -27,32 +45,38 @@ def failing_part(trials: Trials, positions: Positions, pipeline: Pipeline) -> Po
     return next(filter(None, (failing_part(trials, each, pipeline) for each in halves)), None)
 
 
-def locate(trials: Trials, positions: Positions, pipeline: Pipeline) -> Positions:
+def locate(trials: Trials, positions: Positions, pipeline: Pipeline) -> Located:
     """The first place that fails as they all do. A cut may bring on failures of other kinds."""
-    signature = signature_of(trials.verdict(positions, pipeline))
+    seen = trials.verdict(positions, pipeline)
 
-    def fails(some: Positions) -> bool:
-        verdict = trials.verdict(some, pipeline)
-        return verdict.wrong and signature_of(verdict) == signature
+    def fails_in(some_runs: Trials, some: Positions) -> bool:
+        verdict = some_runs.verdict(some, pipeline)
+        return verdict.wrong and signature_of(verdict) == signature_of(seen)
 
-    window = _without_start(fails, _without_end(fails, positions))
+    alone = trials.only(seen.place.run if seen.place else 0)
+    at_once = seen.place.run == 0 if seen.place else seen.outcome.failed_loading
+    trials = alone if at_once or fails_in(alone, positions) else trials
+    fails = partial(fails_in, trials)
+    window = positions
+    while part := next(filter(fails, _parts(window)), None):
+        window = part
+    window = _without_start(fails, _without_end(fails, window))
     while fewer := next(filter(fails, islice(shorter(window), MAX_REMOVALS_TRIED)), None):
         window = fewer
-    return window
+    return Located(trials, window)
+
+
+def _parts(positions: Positions) -> Iterator[Positions]:
+    """In order, and overlapping. All of them together cost about one run of the whole."""
+    size = max(-(-len(positions) // PARTS), CONTEXT)
+    if len(positions) > 2 * (size + CONTEXT):
+        for start in range(0, len(positions), size):
+            yield positions[max(start - CONTEXT, 0) : start + size]
 
 
 def _without_end(fails: Fails, positions: Positions) -> Positions:
-    """Bisection. It drops a start that is right whenever it can, so that trials get smaller."""
-    start, right_until, end = 0, 0, len(positions)
-    while end - right_until > 1:
-        middle = (right_until + end) // 2
-        if fails(positions[start:middle]):
-            end = middle
-            continue
-        right_until = middle
-        if middle - CONTEXT > start + CONTEXT and fails(positions[middle - CONTEXT : end]):
-            start = middle - CONTEXT
-    return positions[start:end]
+    ends = range(1, len(positions))
+    return positions[: 1 + bisect_left(ends, True, key=lambda end: fails(positions[:end]))]
 
 
 def _without_start(fails: Fails, positions: Positions) -> Positions:

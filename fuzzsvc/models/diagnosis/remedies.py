@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from fuzzsvc.ir.pipelines import Pipeline
-from fuzzsvc.models.diagnosis.locating import Positions
-from fuzzsvc.models.diagnosis.trials import Trials
+from fuzzsvc.models.diagnosis.locating import Located
 from fuzzsvc.runner import logs
+from fuzzsvc.runner.inventory import Inventory
 from fuzzsvc.transform.variations import shorter
 from fuzzsvc.triage import workaround
 from fuzzsvc.triage.cause import Cost
@@ -25,9 +25,8 @@ Remedy = frozenset[Measure]
 
 
 class Remedies:
-    def __init__(self, trials: Trials, pipeline: Pipeline) -> None:
-        self._trials, self._pipeline = trials, pipeline
-        inventory = trials.runner.sandbox.inventory
+    def __init__(self, inventory: Inventory, pipeline: Pipeline) -> None:
+        self._pipeline = pipeline
         self._version = inventory.environment["paddle_version"]
         self._passes = [each for each in inventory.passes[pipeline.name] if not SWITCH.search(each)]
         self.onednn_off = Measure(*workaround.onednn_off(self._version))
@@ -44,17 +43,17 @@ class Remedies:
     def applied(self, remedy: Remedy) -> Pipeline:
         return self._pipeline.with_statement("; ".join(self.lines(remedy)))
 
-    def cheapest(self, positions: Positions, taken: Remedy) -> Remedy | None:
+    def cheapest(self, piece: Located, taken: Remedy) -> Remedy | None:
         """What cures these ops, on top of what is taken already."""
 
         def cures(remedy: Remedy) -> bool:
-            verdict = self._trials.verdict(positions, self.applied(taken | remedy))
+            verdict = piece.verdict(self.applied(taken | remedy))
             return verdict.judged and not verdict.wrong
 
         def deletion_cures(passes: Iterable[str]) -> bool:
             return cures(_deleting(passes))
 
-        outcome = self._trials.verdict(positions, self.applied(taken)).outcome
+        outcome = piece.verdict(self.applied(taken)).outcome
         # The last pass to rewrite them goes first, which leaves the earlier fusions in place.
         fired = (*logs.unfinished_pass(outcome.log) * outcome.failed_loading, *outcome.passes[::-1])
         singles = (_deleting([each]) for each in fired if each in self._passes)
@@ -64,17 +63,17 @@ class Remedies:
             while fewer := next(filter(deletion_cures, shorter(passes)), None):
                 passes = fewer
             return _deleting(passes)
-        others = list(self._beyond_passes(positions))
+        others = list(self._beyond_passes(piece))
         # With the fused ops, their kernels may have to go too.
         both = (each | _deleting(filter(self._passes.__contains__, fired)) for each in others)
         ladder = sorted([*others, *both], key=lambda each: max(each).cost)
         return next(filter(cures, ladder), None)
 
-    def _beyond_passes(self, positions: Positions) -> Iterator[Remedy]:
-        if self._pipeline.onednn and len(self._trials.runs) > 1:
+    def _beyond_passes(self, piece: Located) -> Iterator[Remedy]:
+        if self._pipeline.onednn and len(piece.trials.runs) > 1:
             yield frozenset([Measure(*workaround.cache_capacity(1, self._version))])
         if self._pipeline.onednn and not self._pipeline.pir:
-            types = dict.fromkeys(self._trials.graph.ops[each].type for each in positions[::-1])
+            types = dict.fromkeys(piece.trials.graph.ops[n].type for n in piece.positions[::-1])
             kernels = [Measure(Cost.SOME_KERNELS, plain_op=each) for each in types]
             yield from (frozenset([each]) for each in kernels)
             yield frozenset(kernels)

@@ -19,6 +19,7 @@ from fuzzsvc.oracles.rounding import FP32_GAIN
 from fuzzsvc.oracles.values import Values, Verdict, bounds_for, distance, judge
 from fuzzsvc.runner.outcome import Outcome
 
+CONTEXT = 12  # By so many ops do neighbouring pieces overlap. Fusions seldom reach further.
 PATIENCE = 20.0  # Before a predictor has hung. Passes take seconds on a large graph.
 KEPT_BYTES = 256 * 2**20  # Of plain values. Others are computed again from the nearest.
 MARGIN = 4  # On the one noisy run, whose largest error stands for every element's.
@@ -32,6 +33,13 @@ class Trials:
         self._values: dict[str, list[Array]] = {}  # By run. The last used come last.
         self._plain = lru_cache(maxsize=2)(self._run_plain)
         self._seen: dict[tuple[Piece, Pipeline], Verdict] = {}
+        self._alone: dict[int, Trials] = {}
+
+    def only(self, run: int) -> "Trials":
+        if len(self.runs) > 1 and run not in self._alone:
+            plain = replace(self._whole.outcome, calls=[self._whole.outcome.calls[run]])
+            self._alone[run] = Trials(self.runner, [self.runs[run]], plain)
+        return self._alone.get(run, self)
 
     def verdict(self, positions: Collection[int], pipeline: Pipeline) -> Verdict:
         """It is remembered, without the values."""
@@ -60,18 +68,23 @@ class Trials:
         return name in self._values or name in self.graph.inputs
 
     def _compute(self, piece: Piece) -> "PlainRun | None":
-        """Its inputs must be known. Its outputs are kept for the pieces that start there."""
+        """Its inputs must be known. It also keeps the values at which the next piece may start."""
         for name in self._values.keys() & piece.inputs:
             self._values[name] = self._values.pop(name)
         runs = [
             {name: run[name] if name in run else self._values[name][n] for name in piece.inputs}
             for n, run in enumerate(self.runs)
         ]
-        outcome = self.runner.run(piece, runs)
+        steps = [each for each in piece.ops if each not in self.graph.constants]
+        read = {name for each in steps[-CONTEXT:] for name in self.graph.ops[each].reads}
+        more = (name for each in steps for name in self.graph.results(each) if name in read)
+        names = tuple(dict.fromkeys((*piece.outputs, *more)))
+        outcome = self.runner.run(piece._replace(outputs=names), runs)
         if not outcome.completed:
             return None
-        for column, name in enumerate(piece.outputs):
+        for column, name in enumerate(names):
             self._values.setdefault(name, [call[column] for call in outcome.calls])
+        outcome.calls = [call[: len(piece.outputs)] for call in outcome.calls]
         return PlainRun(self.runner, piece, runs, outcome)
 
     def _forget(self) -> None:

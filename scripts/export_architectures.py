@@ -93,6 +93,10 @@ def architectures() -> Iterator[tuple[str, Build, list[int]]]:
     for path, (arguments, shape) in GENERATORS.items():
         module, name = f"ppgan.models.generators.{path}".rsplit(".", 1)
         yield f"gan.{name}", partial(imported, module, name, *arguments), shape
+    # Only for the survey of models: they would count a family twice.
+    yield "more/det.DarkNet", partial(OnImage, "DarkNet"), image
+    for name in ("resnet50", "vgg16"):
+        yield f"more/vision.{name}", getattr(paddle.vision.models, name), image
 
 
 def calibrate(net: Any, batch: Any) -> None:
@@ -133,7 +137,7 @@ def main(folder: Path) -> int:
     without_package_code("ppcls", "ppcls.arch")
     for module in ("ppcls.arch.backbone", "paddleseg.models", "ppdet.modeling.backbones"):
         importlib.import_module(module)  # Once, and not in each child.
-    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "more").mkdir(parents=True, exist_ok=True)
     failures = 0
     for name, build, shape in architectures():
         target = folder / f"{name}.json"

@@ -9,7 +9,7 @@ class FindingsExit(SystemExit):
         super().__init__(1)
 
 
-class BadInput(Exception):
+class BadInput(ValueError):
     """The message is all that the user needs."""
 
 

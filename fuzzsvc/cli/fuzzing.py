@@ -62,10 +62,18 @@ def run(
 
 def check(
     files: Annotated[
-        list[Path], Argument(metavar="FILE...", help="JSON, JSON Lines, folders of them, or -.")
+        list[Path],
+        Argument(
+            metavar="MODEL or FILE...",
+            help="A saved model's folder, .json, .pdmodel or zip. Or programs: JSON, JSON Lines,"
+            " folders of them, or -.",
+        ),
     ],
+    inputs: options.Inputs = None,
+    shapes: options.Shapes = None,
     duration: Annotated[
-        float | None, Option(metavar="SECONDS", help="The most that it may take. Default: 300.")
+        float | None,
+        Option(metavar="SECONDS", help="The most that it may take. Default: 300, or 900 a model."),
     ] = None,
     pipelines: options.Pipelines = None,
     build: options.Build = None,
@@ -73,14 +81,14 @@ def check(
     junit: options.Junit = None,
     fail_on: options.FailOn = "any",
 ) -> None:
-    """Judge programs on every pipeline, and triage those that fail. Exits as `run` does."""
+    """Judge a saved model or programs, and triage what fails. Exits as `run` does."""
     began = time.monotonic()
     from fuzzsvc.runner.sandbox import Sandbox
 
     sandbox = Sandbox() if build is None else None  # Paddle's import overlaps ours.
-    from fuzzsvc.cli.program_files import read_programs
+    from fuzzsvc.cli.subjects import read_subjects
 
-    programs = read_programs(files)
+    subjects = read_subjects(files, inputs or (), shapes or ())
     from fuzzsvc.cli.outcome import Command
     from fuzzsvc.store.requests import CommandTemplate
 
@@ -88,6 +96,4 @@ def check(
         {"duration": duration, "pipelines": pipelines or [], "fail_on": fail_on}
     )
     command = Command(began, build, as_json, junit)
-    job = command.new_job()
-    job.start(template, "check", programs=programs)
-    command.conclude(command.follow(job, sandbox))
+    command.conclude(command.check(template, subjects, sandbox))

@@ -8,11 +8,14 @@ from pathlib import Path
 
 from fuzzsvc.cli import printing
 from fuzzsvc.cli.errors import FindingsExit
+from fuzzsvc.cli.model_text import model_lines
+from fuzzsvc.cli.subjects import Subjects
 from fuzzsvc.jobs import installations, logs, notifications
 from fuzzsvc.jobs.local import LocalJob, Watcher
 from fuzzsvc.runner.sandbox import Sandbox
 from fuzzsvc.settings import Settings
 from fuzzsvc.store.database import open_database
+from fuzzsvc.store.requests import DEFAULT_MODEL_DURATION, MAX_DURATION, CommandTemplate
 from fuzzsvc.store.views import JobDetail, JobSummary, JobVerdict, Report, json_text
 
 REASONS_SHOWN = 5
@@ -25,12 +28,14 @@ class Command:
         build: str | None,
         as_json: bool,
         junit: Path | None = None,
+        owns_process: bool = True,
     ) -> None:
         self.began = began
         self.as_json = as_json
         self.junit = junit
         self.settings = Settings()
-        logs.configure("DEBUG" if self.settings.log_level == "DEBUG" else "WARNING")
+        if owns_process:
+            logs.configure("DEBUG" if self.settings.log_level == "DEBUG" else "WARNING")
         self.installation = installations.find(self.settings.builds_folder, build)
         notifications.check_destinations(self.settings)
         if junit:  # Better to fail now than after an hour's run.
@@ -40,6 +45,16 @@ class Command:
     def new_job(self) -> LocalJob:
         self.database = open_database(self.settings.database_url)
         return LocalJob(self.settings, self.database, self.installation, self.began)
+
+    def check(
+        self, template: CommandTemplate, subjects: Subjects, sandbox: Sandbox | None = None
+    ) -> JobDetail:
+        if subjects.models and not template.duration:
+            duration = min(DEFAULT_MODEL_DURATION * len(subjects.models), MAX_DURATION)
+            template = template.model_copy(update={"duration": duration})
+        job = self.new_job()
+        job.start(template, "check", programs=subjects.programs, models=subjects.models)
+        return self.follow(job, sandbox)
 
     def follow(self, job: LocalJob, sandbox: Sandbox | None = None) -> JobDetail:
         with _progress_line() as watch:
@@ -83,10 +98,10 @@ def _progress_line() -> Iterator[Watcher]:
         yield lambda job: None
         return
     from rich.console import Console
-    from rich.progress import BarColumn, Progress, TaskProgressColumn
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
     # Drawn only when told, since a thread of its own must not exist when workers are forked.
-    columns = (BarColumn(20), TaskProgressColumn(), "{task.description}")
+    columns = (BarColumn(20), TaskProgressColumn(), TextColumn("{task.description}", markup=False))
     console = Console(stderr=True)
     options = {"auto_refresh": False, "redirect_stdout": False, "redirect_stderr": False}
     with Progress(*columns, console=console, transient=True, **options) as progress:  # type: ignore[arg-type]
@@ -97,6 +112,8 @@ def _progress_line() -> Iterator[Watcher]:
                 f"{job.seconds:.0f} s  {job.counts.checked:,} checked  {job.counts.failed:,} failed"
                 f"  {job.finding_count} findings ({job.new_count} new)"
             )
+            if job.activity:
+                text = f"{job.seconds:.0f} s  {printing.harmless(job.activity)}"
             progress.update(task, completed=job.progress, description=text, refresh=True)
 
         yield watch
@@ -104,6 +121,8 @@ def _progress_line() -> Iterator[Watcher]:
 
 def _print_report(job: JobDetail, verdict: JobVerdict) -> None:
     report = job.report
+    for model in report.models:
+        print(printing.harmless("\n".join(model_lines(model))), end="\n\n")
     for finding in report.findings:
         lines = [
             f"#{finding.id} [{printing.standing(finding)}] {finding.title}",
@@ -121,7 +140,8 @@ def _print_report(job: JobDetail, verdict: JobVerdict) -> None:
         for how, count in failures.items():
             times = f" ({count:,} programs)" if count > 1 else ""
             print(printing.harmless(f"{target}: {how}, not yet reduced{times}"))
-    for line in _totals(report, with_reasons=job.kind == "fuzz"):
+    only_models = report.models and len(report.models) == report.counts.generated
+    for line in () if only_models else _totals(report, with_reasons=job.kind == "fuzz"):
         print(printing.harmless(line))
     ending = {"cancelled": ", stopped early", "failed": ", failed"}.get(job.state, "")
     seed = f", seed {report.seed}" if job.kind == "fuzz" else ""

@@ -9,7 +9,14 @@ from typing import Any
 import numpy as np
 
 from fuzzsvc.formats.parameters import read_parameters
-from fuzzsvc.formats.pir_schema import VERSION, Json, read_attribute, read_type, shortest
+from fuzzsvc.formats.pir_schema import (
+    VERSION,
+    Json,
+    printed_name,
+    read_attributes,
+    read_type,
+    shortest,
+)
 from fuzzsvc.ir import limits
 from fuzzsvc.ir.blocks import needed, written
 from fuzzsvc.ir.errors import InvalidProgram
@@ -90,7 +97,7 @@ class _Reader:
         self._values: dict[int, _Value | None] = {0: None}
         self._count = self._depth = 0
         self._taken = {
-            op["A"][3] if op["#"] == "p" else _attributes(op)["name"]
+            op["A"][3] if op["#"] == "p" else read_attributes(op)["name"]
             for op in ops
             if op["#"] in ("p", "1.data", "1.feed")
         }
@@ -101,7 +108,7 @@ class _Reader:
             try:
                 self._read(op)
             except InvalidProgram as error:
-                place = f"op {index} ({_printed(op['#'])})"
+                place = f"op {index} ({printed_name(op['#'])})"
                 raise error.about(", ".join(filter(None, (place, error.subject)))) from None
 
     def _read(self, spelled: Json) -> None:
@@ -112,7 +119,7 @@ class _Reader:
                 self.parameters[name] = read_type(result["TT"])[:2]
             return
         operands = [self._values[each["%"]] for each in spelled["I"]]
-        op = _Op(_printed(spelled["#"]), operands, _attributes(spelled))
+        op = _Op(printed_name(spelled["#"]), operands, read_attributes(spelled))
         given = [each for each in operands if each]
         results = [self._result(each["TT"], op) for each in spelled["O"]]
         if op.name in ("pd_op.data", "pd_op.feed"):
@@ -342,17 +349,3 @@ def _declared_attributes(form: Form, values: Mapping[str, Any]) -> dict[str, Any
 
 def _undeclared(name: str, value: Any) -> str:
     return f"no declared form has {name} = {value!r:.40}"
-
-
-def _attributes(spelled: Json) -> dict[str, Any]:
-    return {each["N"]: read_attribute(each["AT"]) for each in spelled["A"]}
-
-
-def _printed(name: str) -> str:
-    dialect, _, rest = name.partition(".")
-    return {
-        "p": "builtin.parameter",
-        "0": f"builtin.{rest}",
-        "1": f"pd_op.{rest}",
-        "2": f"cf.{rest}",
-    }.get(dialect, name)

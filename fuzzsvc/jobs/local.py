@@ -17,6 +17,7 @@ from fuzzsvc.jobs.execution import Execution, plan_of
 from fuzzsvc.jobs.installations import Installation
 from fuzzsvc.jobs.logs import one_line
 from fuzzsvc.jobs.recorder import Recorder
+from fuzzsvc.models.model import Model
 from fuzzsvc.runner.sandbox import Sandbox
 from fuzzsvc.settings import Settings
 from fuzzsvc.store import builds
@@ -45,6 +46,7 @@ class LocalJob:
         self.stopping = multiprocessing.RawValue("b", False)  # Shared with forked workers.
         self.is_working = self.heard_ctrl_c = False  # Of each process alone.
         self.programs: tuple[tuple[str, ProgramConfig], ...] = ()
+        self.models: tuple[tuple[str, Model], ...] = ()
 
     def start(
         self,
@@ -52,17 +54,18 @@ class LocalJob:
         kind: JobKind = "fuzz",
         workers: int = 1,
         programs: Sequence[tuple[str, ProgramConfig]] = (),
+        models: Sequence[tuple[str, Model]] = (),
         items: Sequence[dict[str, Any]] = (),
     ) -> None:
         """Record the job, with all of it given to this command, so that no worker takes any."""
-        self.programs = tuple(programs)
+        self.programs, self.models = tuple(programs), tuple(models)
         template = template.model_copy(update={"build": self.installation.name})
         with self.database.write() as session:
             builds.register(session, self.installation.name, self.installation.version)
             job = jobs.create(session, template, "command", kind, items)
             rest = session.query(Shard).filter_by(job_id=job.id).one()
-            if programs:
-                job.size = rest.quota = len(programs)
+            if programs or models:
+                job.size = rest.quota = len(programs) + len(models)
             self.job_id, self.shards = job.id, []
             for number in range(workers):
                 share = rest.quota and math.ceil(rest.quota / (workers - number))
@@ -108,7 +111,8 @@ class LocalJob:
                     execution.go_through_items(shard, plan)
                 else:
                     left = max((plan.duration or 0) - (time.monotonic() - self.began), 0)
-                    execution.search(replace(plan, programs=self.programs, duration=left))
+                    plan = replace(plan, programs=self.programs, models=self.models)
+                    execution.search(replace(plan, duration=left))
         except Exception as error:
             log.debug("the job failed", exc_info=True)
             self._fail(one_line(error))
@@ -145,7 +149,8 @@ class LocalJob:
                 raise KeyboardInterrupt  # A second one does not wait for anything.
             self.heard_ctrl_c |= number == signal.SIGINT
 
-        numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+        in_main_thread = threading.current_thread() is threading.main_thread()  # No other may.
+        numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if in_main_thread else ()
         earlier = {
             number: signal.signal(number, stop)
             for number in numbers

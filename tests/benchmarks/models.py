@@ -70,7 +70,7 @@ def main():
     options = parser.parse_args()
     if not options.only:
         subprocess.run([sys.executable, EXPORT, options.folder], stdout=sys.stderr, check=True)
-    paths = [*sorted(options.folder.glob(f"{options.only or '*'}.json")), *options.models]
+    paths = [*sorted(options.folder.rglob(f"{options.only or '*'}.json")), *options.models]
     with Sandbox() as sandbox:
         print(sandbox.environment, file=sys.stderr)
         for row in (HEADINGS, ["---"] * len(HEADINGS)):

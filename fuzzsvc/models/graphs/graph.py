@@ -39,6 +39,8 @@ class Piece(NamedTuple):
     inputs: tuple[str, ...]
     weights: tuple[str, ...]
     outputs: tuple[str, ...]
+    # Each output is copied as soon as it is made, before PIR can reuse its memory in place.
+    copied: bool = False
 
 
 class Graph(ABC):

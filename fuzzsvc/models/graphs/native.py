@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import Any
+from itertools import count
 
 from fuzzsvc.formats.parameters import write_parameters
 from fuzzsvc.formats.pir_import import from_model
@@ -103,12 +103,23 @@ class NativeGraph(Graph):
 
     def _ops_of(self, piece: Piece) -> list[Json]:
         read = dict.fromkeys(name for each in piece.ops for name in self.ops[each].reads)
-        return [
-            *(self._parameters[name] for name in read if name in self._parameters),
-            *map(self._data, piece.inputs),
-            *(self._spelled[each] for each in piece.ops),
-            *(self._fetch(name, column) for column, name in enumerate(piece.outputs)),
-        ]
+        ops = [self._parameters[name] for name in read if name in self._parameters]
+        ops += map(self._data, piece.inputs)
+        numbers = count(self._last_number + 1)
+        fetched = {name: self._results[name] for name in piece.outputs}
+        for position in piece.ops:
+            ops.append(self._spelled[position])
+            for name in fetched.keys() & self.ops[position].writes if piece.copied else ():
+                fetched[name] = fetched[name] | {"%": next(numbers)}
+                ops.append(_spell("1.assign", [self._results[name]], {}, fetched[name]))
+        for column, each in enumerate(fetched.values()):
+            attributes = {
+                "name": write_attribute(f"fuzzsvc_output_{column}"),
+                "col": write_attribute(column),
+            }
+            ops.append(_spell("1.fetch", [each], attributes, each | {"%": next(numbers)}))
+            ops[-1]["OA"] = [{"AT": write_attribute([True]), "N": "persistable"}]
+        return ops
 
     def _data(self, name: str) -> Json:
         shape, dtype = self.tensors[name]
@@ -119,15 +130,6 @@ class NativeGraph(Graph):
             "place": write_attribute(0, "place"),
         }
         return _spell("1.data", [], attributes, self._results[name])
-
-    def _fetch(self, name: str, column: int) -> Json:
-        attributes = {
-            "name": write_attribute(f"fuzzsvc_output_{column}"),
-            "col": write_attribute(column),
-        }
-        result = self._results[name] | {"%": self._last_number + 1 + column}
-        fetch = _spell("1.fetch", [self._results[name]["%"]], attributes, result)
-        return fetch | {"OA": [{"AT": write_attribute([True]), "N": "persistable"}]}
 
     @cached_property
     def _last_number(self) -> int:
@@ -152,11 +154,11 @@ def _tensor_type(result: Json, what: str) -> TensorType:
         raise InvalidModel(f"{what}: {error.reason}") from None
 
 
-def _spell(name: str, operands: list[int], attributes: dict[str, Any], result: Json) -> Json:
+def _spell(name: str, operands: list[Json], attributes: dict[str, Json], result: Json) -> Json:
     return {
         "#": name,
         "A": [{"AT": value, "N": key} for key, value in attributes.items()],
-        "I": [{"%": number} for number in operands],
+        "I": [{"%": each["%"]} for each in operands],
         "O": [result],
         "OA": [],
     }

@@ -1,0 +1,84 @@
+"""`fuzzsvc check` for Python."""
+
+import os
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fuzzsvc.cli.outcome import Command
+from fuzzsvc.cli.subjects import Subjects, read_subjects
+from fuzzsvc.ir.pipelines import PipelineName
+from fuzzsvc.ir.program import ProgramConfig
+from fuzzsvc.models.inputs import spelled
+from fuzzsvc.models.reading import read_model
+from fuzzsvc.ops.validity import validate
+from fuzzsvc.store.requests import CommandTemplate
+from fuzzsvc.store.views import Report
+
+AnyPath = str | os.PathLike[str]
+Run = AnyPath | Mapping[str, ArrayLike]
+
+
+def check(
+    subject: ProgramConfig | AnyPath | Any,
+    input_spec: Sequence[Any] | None = None,
+    *,
+    inputs: Run | Sequence[Run] = (),
+    shapes: Mapping[str, Sequence[int]] | Sequence[str] = (),
+    pipelines: Sequence[PipelineName] = (),
+    duration: float | None = None,
+    build: str | None = None,
+) -> Report:
+    """Judge and triage a program, a saved model's path, or a `paddle.nn.Layer`.
+
+    `input_spec` is a Layer's, as for `paddle.jit.save`. Each of `inputs` is one run of a model: an
+    `.npz` file, or arrays by name. The job is recorded like a command's. Bad input raises
+    ValueError, and all else is in the report's `verdict`.
+    """
+    began = time.monotonic()
+    template = CommandTemplate(duration=duration, pipelines=list(pipelines))
+    if isinstance(shapes, Mapping):
+        shapes = [f"{name}={spelled(shape)}" for name, shape in shapes.items()]
+    with tempfile.TemporaryDirectory() as folder:
+        runs = [inputs] if isinstance(inputs, str | os.PathLike | Mapping) else inputs
+        files = [_as_file(run, Path(folder, f"run{n}.npz")) for n, run in enumerate(runs)]
+        if isinstance(subject, ProgramConfig):
+            validate(subject)
+            subjects = read_subjects([], files, shapes)._replace(programs=[("program", subject)])
+        elif isinstance(subject, str | os.PathLike):
+            subjects = read_subjects([Path(subject)], files, shapes)
+        else:
+            _export(subject, input_spec, Path(folder, "model"))
+            model = read_model(Path(folder), files, shapes)
+            subjects = Subjects(models=[(type(subject).__name__, model)])
+    command = Command(began, build, as_json=False, owns_process=False)
+    report = command.check(template, subjects).report
+    command.database.close()
+    return report
+
+
+def _as_file(run: Run, spare: Path) -> Path:
+    if not isinstance(run, Mapping):
+        return Path(run)
+    np.savez(spare, **{name: np.asarray(each) for name, each in run.items()})  # type: ignore[arg-type]
+    return spare
+
+
+def _export(layer: Any, input_spec: Sequence[Any] | None, prefix: Path) -> None:
+    """In this process, where the Layer lives. Only the sandbox runs what comes of it."""
+    import paddle
+
+    if not isinstance(layer, paddle.nn.Layer):
+        raise TypeError(f"{type(layer).__name__} is no ProgramConfig, path or paddle.nn.Layer")
+    modes = [(each, each.training) for each in layer.sublayers(include_self=True)]
+    try:
+        layer.eval()
+        paddle.jit.save(layer, str(prefix), input_spec)
+    finally:
+        for each, training in modes:  # Parents come first, and set their children too.
+            each.train() if training else each.eval()

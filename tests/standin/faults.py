@@ -244,13 +244,12 @@ KERNELS = [
         ("rank 0",),
     ),
     Planted(
-        "pool-ceil-mode",
+        "pool-overhanging-window",
         "pooling",
         "pool2d",
-        lambda op: op.trait("the last window overhangs"),
+        lambda op: op.trait("the last window overhangs the image"),
         lambda op: right(op)[:, :, :-1],
-        ("trait the last window overhangs",),
-        (flag("ceil_mode"), "not-default strides"),
+        ("trait the last window overhangs the image",),
     ),
     Planted(
         "concat-empty",

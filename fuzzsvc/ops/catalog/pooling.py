@@ -71,8 +71,9 @@ def traits(node: Node) -> Traits:
     if node.attrs["adaptive"]:
         uneven = any(axis.size % axis.kernel for axis in axes)
         return {**sizes, "the output size does not divide the image": uneven}
-    overhang = node.attrs["ceil_mode"] and any(axis.slack % axis.stride for axis in axes)
-    return {**sizes, **window_traits(axes), "the last window overhangs": overhang}
+    ends = [(output_size(axis, node) - 1) * axis.stride + axis.extent for axis in axes]
+    overhang = any(end > axis.before + axis.size for end, axis in zip(ends, axes, strict=True))
+    return {**sizes, "the last window overhangs the image": overhang, **window_traits(axes)}
 
 
 def grow(builder: Builder, op_type: str, x: Value) -> Value:

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.transform import cutting
-from fuzzsvc.triage.conditions import PROGRAM
+from fuzzsvc.triage.conditions import PROGRAM, conditions_of
 from fuzzsvc.triage.fault import Fault, signature_of
 from fuzzsvc.triage.matching import KnownCauses, Match
 from fuzzsvc.triage.removal import fails_without, plainest
@@ -73,7 +73,8 @@ def _explains(fault: Fault, part: ProgramConfig, match: Match, known: KnownCause
         return False
     conditions = match.placed(match.pattern.conditions)
     if not specific:  # Nothing to take away, so it must fail without anything else that is unusual.
-        plain = plainest(part, [*conditions, *match.placed(match.pattern.preconditions)])
+        needs = {each.at(0) for each in (*cause.needs(), *match.pattern.preconditions)}
+        plain = plainest(part, [each for each in conditions_of(part) if each.at(0) in needs])
         if not suspect.shows_in(plain, alike=True):
             return False
     if any(fails_without(suspect, part, each) for each in conditions):

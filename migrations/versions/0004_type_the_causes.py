@@ -6,18 +6,19 @@ from typing import Any
 import sqlalchemy as sa
 from alembic import op
 
+from fuzzsvc.ir.reading import from_json
 from fuzzsvc.oracles.values import error_line
 from fuzzsvc.runner import sources
 from fuzzsvc.runner.backtraces import failed_check
 from fuzzsvc.store.columns import Json
+from fuzzsvc.triage.conditions import PROGRAM, conditions_of
 
 revision = "0004"
 down_revision = "0003"
 
 Document = dict[str, Any]
 
-PROGRAM = -1
-# Each sentence of release 0.1.0, with its kind, subject and value. None: it has no successor.
+# Each sentence of release 0.1.0, with its kind, subject and value.
 SENTENCES = {
     "another program ran before it": "earlier||",
     "several predictors are alive": "predictors||",
@@ -32,8 +33,6 @@ SENTENCES = {
     "a dimension is dynamic": "dynamic||",
     "the channels come last": "channels-last||",
     "a tensor is empty": "empty||",
-    "the plain kernel does not implement it": None,
-    "(?:shape|axes) is not the default": None,
     "its result is also needed elsewhere": "shared-result||",
     "its second result is fetched": "side-result||",
     "every operand is a weight": "constant||",
@@ -107,10 +106,12 @@ def _cause(diagnosis: Document) -> Document:
     blamed = (diagnosis["blame"]["ops"] or [ops[-1]["types"][0]])[-1]
     focus = max((n for n, each in enumerate(ops) if blamed in each["types"]), default=len(ops) - 1)
     conditions = _conditions(PROGRAM, old["conditions"])
-    implied = []
     for index, each in enumerate(ops):
         conditions += _conditions(index, each["conditions"])
-        implied += _conditions(index, each.get("implied", []))
+    # Some sentences have no successor, and the program may need what 0.1.0 had no words for.
+    held = [list(each) for each in conditions_of(from_json(diagnosis["program"]))]
+    conditions = [each for each in conditions if each in held]
+    implied = [each for each in held if each not in conditions]
     in_executor = any(each[1] in ("earlier", "predictors") for each in conditions)
     culprits, release = {}, "v" + diagnosis["environment"]["paddle_version"]
     for name, culprit in old["culprits"].items():
@@ -154,8 +155,7 @@ def _conditions(index: int, sentences: list[str]) -> list[list[Any]]:
     conditions = []
     for sentence in sentences:
         match = next(filter(None, (re.fullmatch(each, sentence) for each in SENTENCES)))
-        if typed := SENTENCES[match.re.pattern]:
-            conditions.append([index, *match.expand(typed).split("|")])
+        conditions.append([index, *match.expand(SENTENCES[match.re.pattern]).split("|")])
     return conditions
 
 

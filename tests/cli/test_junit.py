@@ -12,6 +12,7 @@ def finding(number, target, title="wrong value", new=False, regressed=False):
         id=number,
         title=title,
         state="new",
+        reach="default",
         symptoms=["wrong-value"],
         pipelines=["pir"],
         blame=Blame(passes=["a_fuse_pass"], ops=[]),

@@ -36,7 +36,7 @@ CLAUSES: dict[Kind, str] = {
     "math-threads": "there are several math threads",
     "instruction-set": "the instruction set is capped",
     "precision": "the precision is {value}",
-    "new-shape": "an input changes shape between runs",
+    "new-shape": "an input changes shape",
     "rerun": "the predictor runs again",
     "dynamic": "a dimension is dynamic",
     "channels-last": "the channels come last",

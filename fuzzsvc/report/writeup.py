@@ -30,7 +30,9 @@ def write_up(study: Study) -> Diagnosis | None:
     title = wording.title(cause, evidence[0].symptom)
     if not (reproduction := reproduce(program, study.faults, title)):
         return None
-    guilty = (each for each in cause.culprits.values() if each.site.kind == "pass")
+    # If every pipeline needs a pass for it, they bring in the faulty kernel, and share the blame.
+    needed = all(each.passes for each in cause.culprits.values())
+    guilty = (each for each in cause.culprits.values() if needed or each.site.kind == "pass")
     passes = list(dict.fromkeys(name for each in guilty for name in each.passes))
     nearest, change = _nearest_passing(study)
     return Diagnosis(

@@ -20,6 +20,8 @@ from fuzzsvc.transform.reshaping import (
     Programs,
     repaired,
     size_of,
+    valid,
+    with_shape,
     with_shapes,
     with_size,
     with_size_replaced,
@@ -35,8 +37,7 @@ SIZES = (2, 3, 4, 5, 6, 7, 8, 9, 16, 17)  # Small, and around the width of a vec
 
 def like(program: ProgramConfig, random: Random) -> Programs:
     """Resizing keeps a pattern that a pass matches; drawing anew reaches other ranks and axes."""
-    if len(program.runs) > 1:  # What a first run leaves behind may be too large or too small.
-        yield replace(program, runs=program.runs[::-1])
+    yield from valid(program, _other_runs(program))
     yield from _distinct(program, (regrown, regrown, regrown, resized), random)
 
 
@@ -60,13 +61,32 @@ def resized(program: ProgramConfig, random: Random) -> ProgramConfig | None:
     draws = Draws(random)
     for _ in range(draws.integer(2, 4)):
         if len(program.runs) > 1 and draws.chance(0.3):
-            changed: ProgramConfig | None = replace(program, runs=program.runs[::-1])
+            changed: ProgramConfig | None = draws.pick(list(_other_runs(program)))
         elif draws.chance(0.2):
             changed = _with_other_rank(program, draws)
         else:
             changed = with_other_size(program, draws, draws.pick(SIZES))
         program = (changed and repaired(changed, program)) or program
     return program
+
+
+def _other_runs(program: ProgramConfig) -> Programs:
+    """What a first run leaves behind may be too large or too small, by a whole factor or not."""
+    if len(program.runs) > 1:
+        yield replace(program, runs=program.runs[::-1])
+    dynamic = {name: each.shape for name, each in program.inputs.items() if each.dynamic}
+    if len(program.runs) != 2 or not dynamic:
+        return
+    first, second = program.runs
+    for factor, addend in ((2, 0), (1, 2)):
+        inputs = dict(second.inputs)
+        for name, declared in dynamic.items():
+            tensor = program.run_inputs(first)[name]
+            sizes = zip(declared, tensor.shape, strict=True)
+            shape = tuple(factor * size + addend if each == -1 else size for each, size in sizes)
+            inputs[name] = with_shape(name, tensor, shape)
+        larger = replace(second, inputs=inputs)
+        yield from (replace(program, runs=each) for each in ((first, larger), (larger, first)))
 
 
 def with_other_size(program: ProgramConfig, draws: Draws, size: int) -> ProgramConfig | None:

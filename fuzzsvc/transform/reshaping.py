@@ -71,10 +71,10 @@ def with_tensors(
 def with_shapes(
     program: ProgramConfig, names: Collection[str], change: Callable[[Shape], Shape]
 ) -> ProgramConfig:
-    return with_tensors(program, names, lambda name, old: _resized(name, old, change(old.shape)))
+    return with_tensors(program, names, lambda name, old: with_shape(name, old, change(old.shape)))
 
 
-def _resized(name: str, tensor: TensorConfig, shape: Shape) -> TensorConfig:
+def with_shape(name: str, tensor: TensorConfig, shape: Shape) -> TensorConfig:
     """New values come from the old range or from among the old ones, to stay in an op's domain."""
     if shape == tensor.shape:
         return tensor
@@ -91,6 +91,10 @@ def _resized(name: str, tensor: TensorConfig, shape: Shape) -> TensorConfig:
     count = math.prod(shape)
     if not old.size:
         old = TensorConfig((count,), tensor.dtype, range=(0, 1)).values(name)
+    if count > max(old.size, ROOM) and old.dtype.kind == "f" and np.isfinite(old).all():
+        # Most of this size are never run, so their values are left to be drawn.
+        bounds = float(old.min()), float(old.max())
+        return TensorConfig(shape, tensor.dtype, range=bounds, lod=lod)
     values = old[:count]
     if count > old.size:
         more = np.random.default_rng(0).choice(old, count - old.size)

@@ -277,6 +277,12 @@ def smaller_shapes(program: ProgramConfig, merge: bool = False) -> Programs:
         for new in dict.fromkeys((*free[:2], LARGE, old // 2, old * 3 // 4)):
             if 2 <= new < old and (merge or new not in sizes):
                 yield with_size_replaced(program, old, new)
+        # A reshape may have merged this axis with another.
+        if multiples := [size for size in sizes if size > old > 2 and not size % old]:
+            changed = with_size_replaced(program, old, new := (*free, 2)[0])
+            for size in sorted(multiples):
+                changed = with_size_replaced(changed, size, size // old * new)
+            yield changed
     for rank in sorted({len(tensor.shape) for tensor in leaves.values()} - {0}, reverse=True):
         alike = [name for name, tensor in leaves.items() if len(tensor.shape) == rank]
         for axis in range(rank):

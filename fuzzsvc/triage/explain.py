@@ -11,10 +11,13 @@ from itertools import chain, islice
 from random import Random
 from typing import get_args
 
+import numpy as np
+
 from fuzzsvc.ir.pipelines import REFERENCE
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.oracles.values import Verdict
 from fuzzsvc.transform import fresh
+from fuzzsvc.transform.edits import leaves_of, main_results
 from fuzzsvc.triage import conditions as kinds
 from fuzzsvc.triage.conditions import PROGRAM, Condition, added_conditions, conditions_of
 from fuzzsvc.triage.fault import Fault, signature_of
@@ -169,6 +172,9 @@ class _Search:
         # A trigger may be so narrow that only the witness meets it.
         stated, rate = self.stated(), len(with_it) / len(tried) if tried else 1.0
         if cure := stated.get(condition):
+            if condition.kind == "not-default" and self._does_nothing(cure, condition.op):
+                self._unproven.add(condition)
+                return
             for model in (cure, *islice(edits_without(self.witness, condition), OTHER_EDITS)):
                 self.draw(islice(fresh.resizings(model, self.random), RESIZINGS))
         rest = [each for each in stated if each != condition and (not cure or meets(cure, [each]))]
@@ -243,6 +249,14 @@ class _Search:
                 c.op not in (PROGRAM, self.place.focus),
             ),
         )
+
+    def _does_nothing(self, program: ProgramConfig, index: int) -> bool:
+        """As a power of 1 does. That such an op is right says nothing of its attribute."""
+        op, values = program.ops[index], self.fault.experiments.reference(program).tensors[0]
+        operand, result = next(op.reads(), ""), next(iter(main_results(op)), "")
+        leaf = leaves_of(program).get(operand)
+        before = leaf.values(operand) if leaf else values.get(operand)
+        return before is not None and result in values and np.array_equal(before, values[result])
 
     def _is_fair_test(self, program: ProgramConfig) -> bool:
         return self.fault.run(program).status == "right" and self._reaches_site(program)

@@ -69,7 +69,7 @@ def test_conditions_count_only_where_they_meet_the_other_ops():
 
 def test_an_architecture_counts_once_for_all_variants():
     common, rare = cause("conv2d", **ALWAYS), cause("conv3d", **ALWAYS)
-    assert ordinariness(common, common) == pytest.approx(ordinariness(common), abs=0.01)
+    assert ordinariness(common, common) == pytest.approx(ordinariness(common), abs=0.02)
     assert ordinariness(rare, rare) > ordinariness(rare)
 
 

@@ -25,7 +25,7 @@ def status(sandbox, program, pipeline):
 
 def test_it_has_all_that_the_sandbox_offers():
     offered = {name for name, _ in inspect.getmembers(Sandbox) if not name.startswith("_")}
-    assert offered <= set(dir(StandIn()))
+    assert offered - set(dir(StandIn())) == {"run_saved"}  # It loads no user's model.
 
 
 def test_without_faults_every_target_is_right():

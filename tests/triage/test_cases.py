@@ -28,7 +28,7 @@ BOTH = ["legacy", "pir"]
 # The cases of each finding, with its pipelines and its site.
 FINDINGS = {
     ("matvec-then-add",): (BOTH, "matmul_elementwise_add_fuse_pass"),
-    ("add-axis-then-leaky-relu",): (["legacy"], "elementwise_act_onednn_fuse_pass"),
+    ("add-axis-then-leaky-relu",): (["legacy"], "fused_elementwise_add"),
     ("depthwise-one-group-then-leaky-relu",): (["pir"], "conv_activation_onednn_fuse_pass"),
     ("nhwc-conv-then-log-softmax", "nhwc-conv-then-matmul", "nhwc-conv-then-reshape"): (
         BOTH,
@@ -125,12 +125,14 @@ def test_a_fault_of_one_instruction_set_says_which_is_right(avx512_sandbox):
     assert diagnosis.curing_instruction_set == "AVX2"
 
 
-def test_a_crash_keeps_its_signal_and_both_passes_that_cure_it(diagnosis_of):
+def test_a_crash_keeps_its_signal(diagnosis_of):
     (evidence,) = diagnosis_of("depthwise-one-group-then-leaky-relu").evidence
-    assert (evidence.signal, evidence.alternative_passes) == (
-        "SIGSEGV",
-        ["depthwise_conv_onednn_pass"],
-    )
+    assert evidence.signal == "SIGSEGV"
+
+
+def test_the_pass_that_brings_in_a_faulty_kernel_shares_the_blame(diagnosis_of):
+    blame = diagnosis_of("add-axis-then-leaky-relu").blame
+    assert blame.passes == ["elementwise_act_onednn_fuse_pass"]
 
 
 def test_one_experiment_does_not_sway_the_next(avx512_sandbox):

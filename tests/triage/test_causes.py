@@ -82,6 +82,11 @@ def test_sibling_passes_are_deleted_together_and_die_in_one_function(checked):
         assert each.evidence[0].output.startswith("#0  pir::FloatAttribute::data")
 
 
+def test_passes_that_prepare_the_ground_are_named_too(checked):
+    diagnosis, *_ = diagnoses_of(checked, "second-activation-replaces-first").values()
+    assert "matmul_add_act_fuse_pass" in diagnosis.evidence[-1].alternative_passes
+
+
 def test_a_pass_that_only_exposes_a_kernel_is_not_blamed(released_sandbox):
     memory = Memory(released_sandbox)
     memory.check(case("5-conv2d-affinechannel-matmulv2"), pipelines=["legacy"])

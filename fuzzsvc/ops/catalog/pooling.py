@@ -70,7 +70,7 @@ def traits(node: Node) -> Traits:
     sizes: Traits = {"the batch size": batch, "the number of channels": channels}
     if node.attrs["adaptive"]:
         uneven = any(axis.size % axis.kernel for axis in axes)
-        return {**sizes, "the output size does not divide the image": uneven}
+        return {**sizes, "the adaptive windows are uneven": uneven}
     ends = [(output_size(axis, node) - 1) * axis.stride + axis.extent for axis in axes]
     overhang = any(end > axis.before + axis.size for end, axis in zip(ends, axes, strict=True))
     return {**sizes, "the last window overhangs the image": overhang, **window_traits(axes)}

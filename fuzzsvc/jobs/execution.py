@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fuzzsvc.ir.reading import from_json
-from fuzzsvc.jobs.recorder import Recorder
+from fuzzsvc.jobs.recorder import Action, Recorder
 from fuzzsvc.models.model import Model
 from fuzzsvc.report.retest import retest
 from fuzzsvc.runner.sandbox import Sandbox
@@ -45,10 +45,10 @@ class Execution:
     stop: Callable[[], bool]  # At once.
     make_way: Callable[[], bool] = lambda: False  # As soon as no finished work is lost by it.
 
-    def search(self, plan: Plan) -> None:
+    def search(self, plan: Plan, end: Action | None = None) -> None:
         stream = fuzz(plan, self._knowledge(), self.sandbox, self.stop, self.make_way)
         with closing(stream):  # A refused write must not leave the loop's hold on the sandbox.
-            self.recorder.stream(stream)
+            self.recorder.stream(stream, end)
 
     def go_through_items(self, shard: Shard, plan: Plan) -> None:
         deadline = time.monotonic() + (plan.duration or 0)

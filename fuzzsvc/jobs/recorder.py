@@ -42,13 +42,16 @@ class Recorder:
         self.others: list[events.Started | events.Unconfirmed | events.Notice] = []
         self.counted: set[tuple[int | None, int, str]] = set()  # Of the last failing program.
 
-    def stream(self, stream: Iterable[events.Event]) -> None:
-        """Write a search as it goes: a diagnosis at once, all else with the next Progress."""
+    def stream(self, stream: Iterable[events.Event], end: Action | None = None) -> None:
+        """Write a search as it goes: a diagnosis at once, all else with the next Progress.
+
+        `end` shares the last write, since a fleet that changes jobs queues for the job's row.
+        """
         for event in stream:
             self._take(event, count_at_once=True)
             if isinstance(event, events.Progress) and self._is_due():
                 self.flush(self.tally["counts", "checked"])
-        self.flush(self.tally["counts", "checked"])
+        self.flush(self.tally["counts", "checked"], end)
 
     def _is_due(self) -> bool:
         """A job's first failure never waits: cancelled without it, the job would pass."""
@@ -86,8 +89,8 @@ class Recorder:
             shard = shards.held(session, self.shard_id)
             # A connection that broke during a commit leaves open whether the commit happened.
             if shard.writes < self.writes:
-                shard.writes = self.writes
                 action(session, shard)
+                shard.writes = self.writes
 
     def _take(self, event: events.Event, count_at_once: bool) -> None:
         match event:
@@ -140,7 +143,7 @@ class Recorder:
         with self.database.read() as session:
             self.causes.update(session)
 
-    def flush(self, done: int) -> None:
+    def flush(self, done: int, end: Action | None = None) -> None:
         def write(session: Session, shard: Shard) -> None:
             recording.count(session, shard.job, self.occurrences)
             knowledge.add_visits(session, shard.job.build, self.visited)
@@ -150,6 +153,8 @@ class Recorder:
             reports.drop_held_tally(shard.job, shard.id)
             reports.add_tally(shard.job, self.tally)
             _advance(shard, done)
+            if end:
+                return end(session, shard)
             crew = shards.crew(session, shard.job)
             if crew > WRITES_PER_SECOND:
                 self.next_write = time.monotonic() + crew / WRITES_PER_SECOND

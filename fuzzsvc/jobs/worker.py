@@ -13,8 +13,8 @@ import threading
 import time
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
+from functools import partial
 
-from sqlalchemy import update
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.orm import Session
 
@@ -30,7 +30,7 @@ from fuzzsvc.search.targets import load_targets
 from fuzzsvc.settings import Settings
 from fuzzsvc.store.database import now, open_database, patiently
 from fuzzsvc.store.findings.knowledge import Causes
-from fuzzsvc.store.jobs import recovery, shards, sharing
+from fuzzsvc.store.jobs import heartbeats, recovery, shards, sharing
 from fuzzsvc.store.models import Shard, Worker
 
 OFFER_SECONDS = 10  # How often it looks for new builds and targets.
@@ -47,7 +47,7 @@ log = logging.getLogger(__name__)
 class Assignment:
     """What the main thread has heard about the shard at hand."""
 
-    shard_id: int
+    shard: Shard  # As it was when taken.
     fenced: bool = False
     make_way: bool = False
     in_order_at: float = field(default_factory=time.monotonic)
@@ -106,32 +106,36 @@ class WorkerProcess:
         """Report, and hear how the shard stands. If there is none, the build to take one of."""
         assignment = self.assignment
         with self.database.write() as session:
-            seen = update(Worker).filter_by(id=self.id).values(seen_at=now(session))
-            if not session.scalar(seen.returning(Worker.id)):
+            answer = heartbeats.beat(session, self.id, assignment.shard if assignment else None)
+            if not answer:
                 log.warning("%s was given up for dead, and ends", self.id)
                 self.leaving = True
                 return None
             if not assignment:
-                return (
-                    None if self.busy.locked() else sharing.next_build(session, self.offer.builds)
-                )
-            self._follow(session, assignment)
+                if answer.waiting_priority is None or self.busy.locked():
+                    return None
+                return sharing.next_build(session, self.offer.builds)
+            self._follow(session, assignment, answer)
         if time.monotonic() - assignment.in_order_at > PATIENCE_SECONDS:
             log.error("%s is stuck, and ends. Its threads are at:", self.id)
             faulthandler.dump_traceback()
             self.leaving = True
         return None
 
-    def _follow(self, session: Session, assignment: Assignment) -> None:
-        shard = session.get(Shard, assignment.shard_id)
-        if shard is None:
+    def _follow(self, session: Session, assignment: Assignment, answer: heartbeats.Answer) -> None:
+        job = assignment.shard.job
+        if answer.job_seconds is None:
             assignment.fenced = True
             return
-        shards.keep_time(session, shard.job)
-        if not shard.yielding:
-            sharing.make_way_if_due(session, shard, self.offer.builds)
-        assignment.make_way = shard.yielding or shards.seconds_left(shard.job) <= 0
-        if not assignment.make_way or shard.job.kind != "fuzz":
+        if answer.job_active_at and answer.now - answer.job_active_at > shards.CLOCK_STEP:
+            shards.keep_time(session, job.id)
+        assignment.make_way |= answer.job_seconds >= shards.duration(job)
+        has_rival = answer.waiting_priority is not None and answer.waiting_priority >= job.priority
+        if has_rival and not assignment.make_way:
+            shard = session.get(Shard, assignment.shard.id)  # Its priority may have risen.
+            if shard and sharing.make_way_if_due(session, shard, self.offer.builds):
+                assignment.make_way = True
+        if not assignment.make_way or job.kind != "fuzz":
             assignment.in_order_at = time.monotonic()
 
     def _leave(self) -> None:
@@ -147,16 +151,16 @@ class WorkerProcess:
         try:
             with suppress(shards.Fenced):
                 shard = self._take(shard_id)
-                self.assignment = assignment = Assignment(shard_id)
-                recorder, failure = Recorder(self.database, shard_id, self.causes), None
+                self.assignment = assignment = Assignment(shard)
+                recorder = Recorder(self.database, shard_id, self.causes)
                 try:
-                    self._execute(shard, assignment, recorder)
+                    self._execute(assignment, recorder)
                 except shards.Fenced:
                     raise
                 except Exception as error:
                     log.exception("shard %d failed", shard_id)
-                    failure, self.sandbox = logs.one_line(error), None
-                recorder.write(lambda session, held: self._end(session, held, assignment, failure))
+                    self.sandbox = None
+                    recorder.write(partial(shards.fail, reason=logs.one_line(error)))
         except Exception:
             log.exception("%s could not take or end shard %d, and ends", self.id, shard_id)
             self.leaving = True  # Its burial puts the shard back.
@@ -176,7 +180,8 @@ class WorkerProcess:
             shards.give(session, shard, self.id)
             return shard
 
-    def _execute(self, shard: Shard, assignment: Assignment, recorder: Recorder) -> None:
+    def _execute(self, assignment: Assignment, recorder: Recorder) -> None:
+        shard, end = assignment.shard, partial(self._end, assignment)
         log.info("job %d: shard %d begins on %s", shard.job_id, shard.id, shard.job.build)
         execution = Execution(
             self.database,
@@ -189,17 +194,14 @@ class WorkerProcess:
         if shard.job.kind == "fuzz":
             # The loop would take a name that only other workers know for a path.
             load_targets(plan.target_folders).check_names(plan.targets)
-            execution.search(plan)
+            execution.search(plan, end)
         else:
             execution.go_through_items(shard, plan)
+            recorder.write(end)
 
-    def _end(
-        self, session: Session, shard: Shard, assignment: Assignment, failure: str | None
-    ) -> None:
+    def _end(self, assignment: Assignment, session: Session, shard: Shard) -> None:
         job = shard.job
-        if failure:
-            shards.fail(session, shard, failure)
-        elif self.leaving or assignment.make_way:
+        if self.leaving or assignment.make_way:
             shards.release(session, shard)
         else:
             shards.complete(session, shard)

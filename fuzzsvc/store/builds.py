@@ -44,7 +44,9 @@ def register(session: Session, name: str, version: str) -> Build:
 def describe(session: Session, name: str, started: Started) -> None:
     build = require(session, Build, name)
     build.environment = started.environment.model_dump()
-    build.passes, build.kernels = build.passes | started.passes, started.kernels
+    build.passes = build.passes | started.passes
+    if build.kernels != started.kernels:  # Every shard says so, and would lock the row for it.
+        build.kernels = started.kernels
 
 
 def in_order(session: Session) -> list[Build]:

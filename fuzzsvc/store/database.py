@@ -16,10 +16,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from sqlalchemy import URL, Engine, create_engine, event, func, inspect, make_url, select, text
 from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
+from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.orm import Session
+from sqlalchemy.sql.functions import FunctionElement
 from tenacity import before_sleep_log, retry, retry_if_exception, stop_after_delay, wait_fixed
 
 from fuzzsvc.resources import resource_folder
+from fuzzsvc.store.columns import Moment
 from fuzzsvc.store.errors import Conflict, Invalid, NotFound
 from fuzzsvc.store.models import Base
 
@@ -143,8 +146,19 @@ def alembic_config(session: Session) -> "Config":
     return config
 
 
+class Clock(FunctionElement[datetime]):
+    """The database's time, inside a statement. Machines' clocks differ."""
+
+    type = Moment()
+    inherit_cache = True
+
+
+compiles(Clock, "postgresql")(lambda *_, **__: "timezone('UTC', clock_timestamp())")
+compiles(Clock, "sqlite")(lambda *_, **__: "strftime('%Y-%m-%d %H:%M:%f000', 'now')")
+
+
 def now(session: Session) -> datetime:
-    """One time for a whole transaction, by the database's clock: machines' clocks differ."""
+    """One time for a whole transaction, by the database's clock."""
     if "now" not in session.info:
         is_local = session.get_bind().dialect.name == "sqlite"
         moment = datetime.now(UTC) if is_local else session.scalar(text("SELECT clock_timestamp()"))

@@ -1,10 +1,11 @@
 """Simulate a fleet: real workers and a real server on PostgreSQL, with the stand-in sandbox.
 
-python -m tests.benchmarks.fleet [--workers 256] [--delay 2] [--polls 10] [--pgbouncer]
+python -m tests.benchmarks.fleet [--workers 256] [--seconds 40] [--polls 10] [--pgbouncer]
 
-Two things are stretched, so that few cores can carry it. A call of the search takes `--delay`
-seconds, and DBOS's background threads, which find no work of ours, wait `--polls` times as long.
-Heartbeats, the queue and the database run in real time, on the same cores as all the workers.
+Two things are stretched, so that few cores can carry it. A call of the search takes a second for
+every 32 workers, and DBOS's background threads, which find no work of ours, wait `--polls` times
+as long. Heartbeats, the queue and the database run in real time, on the same cores as the workers.
+Exits with 1 if a job is lost or miscounted.
 """
 
 import argparse
@@ -13,6 +14,7 @@ import logging
 import multiprocessing
 import os
 import statistics
+import sys
 import tempfile
 import threading
 import time
@@ -33,7 +35,8 @@ from fuzzsvc.search.targets import load_targets
 from fuzzsvc.settings import Settings
 from fuzzsvc.store.database import Database
 from fuzzsvc.store.findings.knowledge import StoredKnowledge
-from fuzzsvc.store.models import Shard, Worker
+from fuzzsvc.store.jobs import shards
+from fuzzsvc.store.models import Shard, Variant, Worker
 from fuzzsvc.triage.investigation import Investigator
 from tests.fixtures.databases import PgBouncer, PostgreSQL
 from tests.fixtures.processes import Deployment, wait_for
@@ -44,9 +47,10 @@ PLANTED = [
     FAULTS[name]
     for name in ("conv-uneven-padding", "conv-transpose-groups", "conv-depthwise-strides")
 ]
+SOUND = "embedding"
 PAGES = ("/", "/findings", "/jobs", "/jobs/1", "/api/workers")
 TRIAGE_DELAY = 0.005  # Like Paddle's own, or one triage would outlast the run.
-PROGRAMS_EACH = 8  # Of the urgent job.
+PROGRAMS_EACH = 4  # Of the job during which workers are killed.
 
 
 class Stretched(StandIn):
@@ -94,21 +98,43 @@ class Stopwatch:
         setattr(owner, name, self.set(running)(getattr(owner, name)))
 
 
-def work(url, folder, arguments, stopwatch):
-    sandbox, delay, wait = Stretched(PLANTED), arguments.delay, threading.Event.wait
-    study, triage = Investigator._study, Backlog.triage_next
+def time_the_job_lock(total):
+    """Add up the CPU time spent with a job's row locked, which more cores would not shorten."""
+    held, write, locked_at = shards.held, Database.write, {}
+
+    def noted_held(session, shard_id):
+        shard = held(session, shard_id)
+        locked_at[session] = time.thread_time()
+        return shard
+
+    @contextmanager
+    def noted_write(database):
+        with write(database) as session:
+            yield session
+        if session in locked_at:
+            total.value += time.thread_time() - locked_at.pop(session)
+
+    shards.held, Database.write = noted_held, noted_write
+
+
+def work(url, folder, arguments, stopwatch, locked):
+    sandbox, delay, wait = Stretched(PLANTED), arguments.workers / 32, threading.Event.wait
+    study, triage, studied = Investigator._study, Backlog.triage_next, set()
 
     def longer_wait(event, timeout=None):
         is_stretched = timeout and threading.current_thread() is not threading.main_thread()
         return wait(event, min(timeout * arguments.polls, 1e6) if is_stretched else timeout)
 
     def noted_study(self, fault, program):
-        with open(folder / "studies", "a") as file:
-            print(*sandbox.faults_in(program, fault.pipeline), file=file)
+        causes = sandbox.faults_in(program, fault.pipeline) - studied
+        studied.update(causes)
+        with open(folder / "triages", "a") as file:
+            print(*causes, file=file)
         return study(self, fault, program)
 
     def quick_triage(self):
-        sandbox.delay = TRIAGE_DELAY
+        sandbox.delay = min(delay, TRIAGE_DELAY)
+        studied.clear()
         yield from triage(self)
         sandbox.delay = delay
 
@@ -119,6 +145,7 @@ def work(url, folder, arguments, stopwatch):
     Investigator._study, Backlog.triage_next = noted_study, quick_triage
     worker.WorkerProcess._sandbox_for, threading.Event.wait = sandbox_for, longer_wait
     stopwatch.attach()
+    time_the_job_lock(locked)
     loop.OVERTIME = 1.0  # What a real turn takes at most. A stretched one would use up all five.
     logging.basicConfig(filename=folder / "workers.log", format=logs.FORMAT)
     logging.getLogger("fuzzsvc").setLevel("INFO")
@@ -141,9 +168,10 @@ class Fleet:
         self.service, self.postgresql, self.size = service, postgresql, size
         url, context = service.settings["database_url"], multiprocessing.get_context("fork")
         self.busy = [Stopwatch() for _ in range(size)]
+        self.locked = [multiprocessing.RawValue("d") for _ in range(size)]
         self.processes = [
-            context.Process(target=work, args=(url, service.folder, arguments, each), daemon=True)
-            for each in self.busy
+            context.Process(target=work, args=(url, service.folder, arguments, *each), daemon=True)
+            for each in zip(self.busy, self.locked, strict=True)
         ]
         load_targets()
         gc.freeze()  # Or each worker would soon have its own copy of every module.
@@ -162,75 +190,99 @@ class Fleet:
             process.kill()
         self.database.close()
 
-    def watch(self, label, seconds, meanwhile=lambda: time.sleep(1)):
-        groups = {
-            "workers": [psutil.Process(each.pid) for each in self.processes],
-            "PostgreSQL": psutil.Process(self.postgresql.process.pid).children(),
-        }
-        before = {name: cpu_seconds(each) for name, each in groups.items()}
-        began, busy = time.monotonic(), sum(each.read() for each in self.busy)
-        while time.monotonic() - began < seconds:
-            meanwhile()
-        span = (time.monotonic() - began) * self.size
-        busy = sum(each.read() for each in self.busy) - busy
-        cores = [f"{n} {1000 * (cpu_seconds(p) - before[n]) / span:.1f}" for n, p in groups.items()]
-        print(f"{label}: {busy / span:.1%} busy; ms of CPU a worker and second:", ", ".join(cores))
+    def totals(self):
+        return Counter(
+            seconds=time.monotonic(),
+            busy=sum(each.read() for each in self.busy),
+            workers=cpu_seconds(psutil.Process(each.pid) for each in self.processes),
+            database=cpu_seconds(psutil.Process(self.postgresql.process.pid).children()),
+            locked=sum(each.value for each in self.locked),
+        )
 
-    def measure_search(self):
-        targets = sorted({each.target for each in PLANTED})
-        job_id = self.service.submit(targets=targets, duration=3600, seed=1)
-        self.await_all(job_id, "the first job")
+    @contextmanager
+    def measuring(self, label):
+        before = self.totals()
+        yield
+        spent = self.totals() - before
+        seconds, share = spent["seconds"], 1 / self.size
+        print(
+            f"{label}: {seconds:.1f} s, {spent['busy'] * share / seconds:.1%} busy. CPU seconds:",
+            *(f"{name} {spent[name]:.2f}" for name in ("workers", "database", "locked")),
+        )
+
+    def run_on_all(self, label, **request):
+        """Start a job, and return once every worker has had a shard of it."""
+        with self.measuring(label):
+            job_id, had = self.service.submit(**request), {None}
+            deadline = time.monotonic() + 120
+            while len(had) <= self.size:
+                assert time.monotonic() < deadline, f"{label}: only {len(had) - 1} workers came"
+                time.sleep(0.1)
+                with self.database.read() as session:
+                    had.update(session.scalars(select(Shard.worker_id).filter_by(job_id=job_id)))
+        return job_id
+
+    def cancel(self, job_id):
+        return self.service.api.post(f"/jobs/{job_id}/cancel").raise_for_status().json()
+
+    def measure_search(self, seconds):
+        job_id = self.run_on_all("start", targets=[SOUND], duration=3600, seed=1)
         times = {page: [] for page in PAGES}
-
-        def browse():
-            for page, seconds in times.items():
-                address = self.service.api.base_url.copy_with(path=page)
-                seconds.append(self.service.api.get(address).raise_for_status().elapsed)
-                time.sleep(0.4)
-
-        self.watch("searching", 40, browse)
+        with self.measuring("search"):
+            deadline = time.monotonic() + seconds
+            while time.monotonic() < deadline:
+                for page, each in times.items():
+                    address = self.service.api.base_url.copy_with(path=page)
+                    each.append(self.service.api.get(address).raise_for_status().elapsed)
+                    time.sleep(0.4)
         for page, each in times.items():
             ms = [1000 * elapsed.total_seconds() for elapsed in each[1:]]  # The first compiles it.
             print(f"  {page}: median {statistics.median(ms):.0f} ms, worst {max(ms):.0f} ms")
         clients = "SELECT count(*) FROM pg_stat_activity WHERE backend_type = 'client backend'"
         print("connections:", self.ask(text(clients)) - 1)
-        studies = self.service.folder / "studies"
-        studied = Counter(studies.read_text().split() if studies.exists() else ())
-        counts = self.service.get(f"/jobs/{job_id}")["counts"]
-        print("studies:", dict(studied), "of", counts["failed"], "failures")
         return job_id
 
-    def await_all(self, job_id, label):
-        began, had = time.monotonic(), set()
-        while len(had) < self.size:
-            assert time.monotonic() - began < 120, f"{label} had only {len(had)} workers"
-            time.sleep(0.1)
-            with self.database.read() as session:
-                had |= set(session.scalars(select(Shard.worker_id).filter_by(job_id=job_id))) - {
-                    None
-                }
-        print(f"{label} had all workers after {time.monotonic() - began:.1f} s")
+    def measure_triage(self, seconds):
+        """An urgent job, in which all workers meet the planted faults at once."""
+        targets = sorted({each.target for each in PLANTED})
+        job_id = self.run_on_all("urgent", targets=targets, duration=3600, seed=1, priority=1)
+        log = self.service.folder / "triages"
+        log.touch()
+        with self.measuring("triage"):
+            time.sleep(seconds)
+            wait_for(lambda: len(set(log.read_text().split())) == len(PLANTED), 600)
+        failed = self.cancel(job_id)["counts"]["failed"]
+        variants = self.ask(select(func.count(Variant.id)))
+        print(f"{failed} failures, {variants} variants; triages:", Counter(log.read_text().split()))
 
-    def measure_urgency(self, search_id):
+    def survives_kills(self):
         programs = PROGRAMS_EACH * self.size
-        began = time.monotonic()
-        job_id = self.service.submit(targets=["embedding"], max_programs=programs, priority=1)
-        print(f"the urgent job was accepted in {time.monotonic() - began:.2f} s")
-        self.await_all(job_id, "it")
-        self.service.api.post(f"/jobs/{search_id}/cancel").raise_for_status()
+        job_id = self.service.submit(targets=[SOUND], max_programs=programs, priority=1)
         victims = self.processes[: round(self.size / 10)]
-        if victims:
-            for process in victims:
-                process.kill()
-            job = self.service.job(job_id, seconds=300)
-            checked = job["counts"]["checked"]
-            print(f"{len(victims)} killed: {job['state']}, {checked} of {programs} programs")
+        for process in victims:  # Each as soon as it has a shard of this job.
+            worker_id = select(Worker.id).filter_by(pid=process.pid).scalar_subquery()
+            has_one = select(func.count()).where(
+                Shard.job_id == job_id, Shard.worker_id == worker_id
+            )
+            wait_for(lambda query=has_one: self.ask(query) or self.has_handed_out(job_id))
+            process.kill()
+        job = self.service.job(job_id, seconds=300)
+        checked, lost = job["counts"]["checked"], len(job["report"]["notices"])
+        print(
+            f"{len(victims)} killed, {lost} with a shard: {job['state']}, {checked} of {programs}"
+        )
+        return (job["state"], checked) == ("done", programs)
+
+    def has_handed_out(self, job_id):
+        return not self.ask(
+            select(func.count()).where(Shard.job_id == job_id, Shard.worker_id.is_(None))
+        )
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workers", type=int, default=256)
-    parser.add_argument("--delay", type=float, default=2.0)
+    parser.add_argument("--seconds", type=float, default=40.0)
     parser.add_argument("--polls", type=float, default=10.0)
     parser.add_argument("--pgbouncer", action="store_true", help="with 40 connections")
     arguments = parser.parse_args()
@@ -248,10 +300,13 @@ def main():
         fleet = Fleet(service, postgresql, arguments)
         with closing(fleet):
             time.sleep(arguments.polls + 1)  # Until DBOS has noticed the build's queue.
-            fleet.watch("idle", 5)
-            fleet.measure_urgency(fleet.measure_search())
-    print(f"load average {os.getloadavg()[0]:.0f}")
+            with fleet.measuring("idle"):
+                time.sleep(10)
+            search_id = fleet.measure_search(arguments.seconds)
+            fleet.measure_triage(arguments.seconds)
+            fleet.cancel(search_id)
+            return not fleet.survives_kills()
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

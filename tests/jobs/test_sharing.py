@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 from alembic import command
-from sqlalchemy import select, text, update
+from sqlalchemy import func, select, text, update
 
 from fuzzsvc.jobs import queue
 from fuzzsvc.store.database import Database, alembic_config
@@ -155,6 +155,22 @@ def test_a_small_job_stops_no_more_workers_than_it_needs(fleet, priority):
     assert (
         sum(fleet.shard(name).number < 6 for name in "abcdef" if fleet.shard(name).job_id == 1) == 5
     )
+
+
+def test_an_urgent_job_gets_all_workers_in_whatever_order_its_shards_are_handed_out(fleet):
+    fleet.hire("a", "b")
+    fleet.submit(duration=3600)
+    fleet.step()
+    fleet.submit(duration=3600, priority=1)
+    fleet.queue.feed_all()
+    own = fleet.shard("a").id
+    with fleet.write() as session:
+        assert sharing.make_way_if_due(session, session.get(Shard, own), ["3.3.1"])
+    fleet.end("a", shards.release)
+    with fleet.write() as session:
+        last = session.scalar(select(func.max(Shard.id)).where(sharing.IN_LINE))
+        shards.give(session, shards.held(session, last), "a")
+    assert fleet.step() == {"a": 2, "b": 2}
 
 
 def test_jobs_on_two_builds_share_the_workers_that_have_both(fleet):

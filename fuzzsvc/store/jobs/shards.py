@@ -55,11 +55,21 @@ def cut(session: Session, job: Job, due: int, most: int | None) -> list[Shard]:
 
 def give(session: Session, shard: Shard, worker_id: str) -> None:
     job = shard.job
+    if shard.promised_at is None:
+        _take_over_a_promise(session, job)
     shard.worker_id, shard.number, shard.given_at = worker_id, job.shards_given, now(session)
     shard.attempt = job.mishaps + 1
     job.shards_given += 1
     job.state, job.started_at = "running", job.started_at or now(session)
     advance_clock(session, job)
+
+
+def _take_over_a_promise(session: Session, job: Job) -> None:
+    """DBOS may hand out another of the job's shards than the one that a worker made way for."""
+    waiting = select(Shard).filter_by(job_id=job.id, worker_id=None)
+    promised = waiting.where(Shard.promised_at.is_not(None)).limit(1)
+    if other := session.scalar(promised.with_for_update(of=Shard, skip_locked=True)):
+        other.promised_at = None
 
 
 def withdraw(session: Session, shard: Shard) -> None:
@@ -74,14 +84,11 @@ def crew(session: Session, job: Job) -> int:
     ).scalar_one()
 
 
-def keep_time(session: Session, job: Job) -> None:
+def keep_time(session: Session, job_id: int) -> None:
     """Needs no lock, and waits for none: of the many heartbeats that try, one a second will do."""
-    cutoff = now(session) - CLOCK_STEP
-    if job.active_at and job.active_at < cutoff:
-        behind = select(Job).where(Job.id == job.id, Job.active_at < cutoff)
-        free = behind.with_for_update(key_share=True, skip_locked=True)
-        if session.scalar(free.execution_options(populate_existing=True)):
-            advance_clock(session, job)
+    behind = select(Job).where(Job.id == job_id, Job.active_at < now(session) - CLOCK_STEP)
+    if job := session.scalar(behind.with_for_update(key_share=True, skip_locked=True)):
+        advance_clock(session, job)
 
 
 def advance_clock(session: Session, job: Job) -> None:
@@ -92,8 +99,12 @@ def advance_clock(session: Session, job: Job) -> None:
         job.active_at = now(session)
 
 
+def duration(job: Job) -> float:
+    return float(job.request["duration"] or MAX_DURATION)
+
+
 def seconds_left(job: Job) -> float:
-    return float(job.request["duration"] or MAX_DURATION) - job.seconds
+    return duration(job) - job.seconds
 
 
 def complete(session: Session, shard: Shard) -> None:

@@ -53,7 +53,7 @@ def next_build(session: Session, builds: Sequence[str]) -> str | None:
     return session.scalar(line.order_by(*order).limit(1))
 
 
-def make_way_if_due(session: Session, shard: Shard, builds: Sequence[str]) -> None:
+def make_way_if_due(session: Session, shard: Shard, builds: Sequence[str]) -> bool:
     """Each shard in line is promised one worker, so that a small job does not stop them all."""
     unpromised = or_(Shard.promised_at.is_(None), Shard.promised_at < now(session) - PROMISE)
     rival = session.scalar(
@@ -65,10 +65,14 @@ def make_way_if_due(session: Session, shard: Shard, builds: Sequence[str]) -> No
         .limit(1)
         .with_for_update(of=Shard, skip_locked=True)
     )
-    if rival and (rival.job.priority > shard.job.priority or _is_fair(session, shard, rival)):
-        rival.promised_at = now(session)
-        # By a statement, since the shard is not locked and may have ended meanwhile.
-        session.execute(update(Shard).filter_by(id=shard.id).values(yielding=True))
+    if not rival or not (
+        rival.job.priority > shard.job.priority or _is_fair(session, shard, rival)
+    ):
+        return False
+    rival.promised_at = now(session)
+    # By a statement, since the shard is not locked and may have ended meanwhile.
+    session.execute(update(Shard).filter_by(id=shard.id).values(yielding=True))
+    return True
 
 
 def _is_fair(session: Session, shard: Shard, rival: Shard) -> bool:

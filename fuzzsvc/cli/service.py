@@ -27,8 +27,8 @@ def serve(
 
     from fuzzsvc.cli.errors import BadInput
     from fuzzsvc.jobs import logs, notifications, scheduler
-    from fuzzsvc.jobs.routine import repeating
-    from fuzzsvc.jobs.supervisor import supervising
+    from fuzzsvc.jobs.periodic import repeating
+    from fuzzsvc.jobs.workers.supervisor import supervising
     from fuzzsvc.server.access import check_exposure
     from fuzzsvc.server.app import create_app
     from fuzzsvc.settings import Settings
@@ -60,7 +60,7 @@ def serve(
     with (
         suppress(KeyboardInterrupt),
         supervising(service.queue, settings, count),
-        repeating(scheduler.server_chores(service)),
+        repeating(scheduler.server_tasks(service)),
     ):
         gc.freeze()  # Or each full collection walks all modules, and holds up a request.
         uvicorn.Server(config).run([listener])
@@ -76,7 +76,7 @@ def worker(
     from contextlib import suppress
 
     from fuzzsvc.jobs import logs, queue
-    from fuzzsvc.jobs.supervisor import supervising
+    from fuzzsvc.jobs.workers.supervisor import supervising
     from fuzzsvc.settings import Settings
     from fuzzsvc.store.database import open_database
 

@@ -56,8 +56,8 @@ class Queue:
             with self.database.write() as session:
                 self._enqueue(session, require(session, Job, job_id, locked=True), *share)
 
-    def _enqueue(self, session: Session, job: Job, due: int, staff: int) -> None:
-        for shard in shards.cut(session, job, due, job.size and math.ceil(job.size / staff)):
+    def _enqueue(self, session: Session, job: Job, due: int, capacity: int) -> None:
+        for shard in shards.cut(session, job, due, job.size and math.ceil(job.size / capacity)):
             options: EnqueueOptions = {
                 "workflow_name": WORKFLOW,
                 "workflow_id": f"{SHARD}{shard.id}",
@@ -97,7 +97,7 @@ class Queue:
     def pull(self, build: str) -> None:
         DBOS.wake_queue(BUILD + build)
 
-    def tidy(self) -> None:
+    def clean_up(self) -> None:
         """Delete the workflows that are over or unwanted, and requeue what they never began."""
         workflows = self.client.list_workflows(load_input=False, load_output=False)
         with self.database.read() as session:  # Afterwards, so it is no older than the list.

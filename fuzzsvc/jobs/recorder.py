@@ -155,9 +155,9 @@ class Recorder:
             _advance(shard, done)
             if end:
                 return end(session, shard)
-            crew = shards.crew(session, shard.job)
-            if crew > WRITES_PER_SECOND:
-                self.next_write = time.monotonic() + crew / WRITES_PER_SECOND
+            writers = shards.worker_count(session, shard.job)
+            if writers > WRITES_PER_SECOND:
+                self.next_write = time.monotonic() + writers / WRITES_PER_SECOND
             self.job_has_failures = shard.job.counts.get("failed", 0) > 0
 
         self.write(write)

@@ -1,9 +1,10 @@
-"""The chores of a server, and of every machine. Each is safe with any number of both."""
+"""The tasks of a server, and of every machine. Each is safe with any number of both."""
+
+import time
 
 from fuzzsvc.jobs import notifications
-from fuzzsvc.jobs.heartbeat import BEAT_SECONDS, Contact
+from fuzzsvc.jobs.periodic import Task
 from fuzzsvc.jobs.queue import Queue
-from fuzzsvc.jobs.routine import Chore
 from fuzzsvc.jobs.service import Service
 from fuzzsvc.store.database import now
 from fuzzsvc.store.jobs import campaigns, recovery, retests
@@ -11,9 +12,28 @@ from fuzzsvc.store.saved_models import checks, files
 
 # A command cannot be replaced, so it may be silent for longer than a worker.
 COMMAND_TIMEOUT_FACTOR = 3
+# Longer than this between our own beats means that we, or the database, were away.
+MAX_GAP = 5.0
+# After an outage everyone looks silent. The living get this long to report back.
+GRACE = 5.0
 
 
-def server_chores(service: Service) -> list[Chore]:
+class Contact:
+    """Tells whether a process may judge others by their silence."""
+
+    def __init__(self) -> None:
+        self.since = self.last = time.monotonic()
+
+    def renew(self) -> bool:
+        """Note that the database answers now. True if it has done so for a while."""
+        moment = time.monotonic()
+        if moment - self.last > MAX_GAP:
+            self.since = moment
+        self.last = moment
+        return moment - self.since > GRACE
+
+
+def server_tasks(service: Service) -> list[Task]:
     def start_due_runs() -> None:
         with service.database.write() as session:
             campaigns.start_due_runs(session)
@@ -35,19 +55,19 @@ def server_chores(service: Service) -> list[Chore]:
     ]
 
 
-def queue_chores(queue: Queue, timeout: float) -> list[Chore]:
+def queue_tasks(queue: Queue, timeout: float) -> list[Task]:
     """Every machine does these, so that jobs go on without a server."""
     contact = Contact()
 
-    def bury_the_dead() -> None:
+    def recover() -> None:
         while True:
             with queue.database.write() as session:
                 now(session)  # The database answers.
                 if not contact.renew():
                     return
-                if not recovery.bury_silent(session, timeout):
+                if not recovery.remove_silent_worker(session, timeout):
                     return recovery.end_abandoned_commands(
                         session, COMMAND_TIMEOUT_FACTOR * timeout
                     )
 
-    return [(BEAT_SECONDS, bury_the_dead), (BEAT_SECONDS, queue.feed_all), (5, queue.tidy)]
+    return [(1, recover), (1, queue.feed_all), (5, queue.clean_up)]

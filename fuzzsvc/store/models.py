@@ -208,7 +208,7 @@ class Job(Base):
     activity: Mapped[str | None]  # What the check of a model is doing now,
     activity_share: Mapped[float | None]  # and how far it has got.
     shards_given: Mapped[int] = mapped_column(default=0)
-    mishaps: Mapped[int] = mapped_column(default=0)  # Attempts in a row that failed or were lost.
+    failed_attempts: Mapped[int] = mapped_column("mishaps", default=0)  # In a row.
     digest_due_at: Mapped[datetime | None] = mapped_column(index=True)
     digest_sent: Mapped[list[Any]] = mapped_column(default=list)  # To these destinations.
     request: Mapped[dict[str, Any]]
@@ -275,7 +275,7 @@ class Shard(Base):
     done: Mapped[int] = mapped_column(default=0)
     writes: Mapped[int] = mapped_column(default=0)  # Tells a repeated write from a new one.
     given_at: Mapped[datetime | None]
-    attempt: Mapped[int] = mapped_column(server_default="1")  # One more than its job's mishaps.
+    attempt: Mapped[int] = mapped_column(server_default="1")  # Its job's failed ones, plus 1.
     yielding: Mapped[bool] = mapped_column(default=False)  # It is making way for another job.
     claim: Mapped[list[Any] | None]  # The new failure that it is triaging.
 

@@ -25,9 +25,10 @@ from pathlib import Path
 import psutil
 from sqlalchemy import func, select, text
 
-from fuzzsvc.jobs import logs, worker
+from fuzzsvc.jobs import logs
 from fuzzsvc.jobs.execution import Execution
 from fuzzsvc.jobs.recorder import Recorder
+from fuzzsvc.jobs.workers.process import WorkerProcess
 from fuzzsvc.runner.errors import OutOfTime
 from fuzzsvc.search import loop
 from fuzzsvc.search.backlog import Backlog
@@ -143,14 +144,14 @@ def work(url, folder, arguments, stopwatch, locked):
         return sandbox
 
     Investigator._study, Backlog.triage_next = noted_study, quick_triage
-    worker.WorkerProcess._sandbox_for, threading.Event.wait = sandbox_for, longer_wait
+    WorkerProcess._sandbox_for, threading.Event.wait = sandbox_for, longer_wait
     stopwatch.attach()
     time_the_job_lock(locked)
     loop.OVERTIME = 1.0  # What a real turn takes at most. A stretched one would use up all five.
     logging.basicConfig(filename=folder / "workers.log", format=logs.FORMAT)
     logging.getLogger("fuzzsvc").setLevel("INFO")
     settings = Settings(database_url=url, builds_folder=folder / "none")
-    worker.WorkerProcess(settings, os.getppid()).run()
+    WorkerProcess(settings, os.getppid()).run()
     os._exit(0)
 
 

@@ -74,7 +74,7 @@ def test_a_writer_waits_for_none_with_another_job_and_another_finding(database):
 
 def test_shards_of_several_jobs_count_exactly_while_people_merge_and_unmerge(database):
     job_ids = [writing(database, new_job).id for _ in range(3)]
-    crew = [each for job_id in job_ids for each in recorders(database, 2, job_id)]
+    writers = [each for job_id in job_ids for each in recorders(database, 2, job_id)]
     progress = Progress(Counter({("counts", "checked"): 1, ("coverage", "ops", "relu"): 1}))
 
     def search(recorder):
@@ -93,7 +93,7 @@ def test_shards_of_several_jobs_count_exactly_while_people_merge_and_unmerge(dat
             for duplicate in (2, 3):
                 writing(database, curation.unmerge, duplicate, "someone")
 
-    at_once(curate, *(partial(search, each) for each in crew))
+    at_once(curate, *(partial(search, each) for each in writers))
     with database.read() as session:
         for table in (Variant, Finding):
             assert session.scalars(select(table.occurrences)).all() == [6 * 6 + 1] * 3
@@ -101,7 +101,7 @@ def test_shards_of_several_jobs_count_exactly_while_people_merge_and_unmerge(dat
         assert [(job.state, job.counts.checked) for job in ended] == [("done", 10)] * 3
         assert session.scalar(select(Build.coverage)) == {"ops": {"relu": 30}}
         assert session.scalars(select(UnconfirmedFailure.occurrences)).all() == [30]
-        smallest = 10 + min(each.shard_id for each in crew)
+        smallest = 10 + min(each.shard_id for each in writers)
         assert session.scalars(select(CorpusProgram.size)).all() == [smallest]
 
 

@@ -21,7 +21,7 @@ def service(database_url):
         yield service
 
 
-def test_a_shard_is_enqueued_with_its_job_or_not_at_all_and_tidied_after(service):
+def test_a_shard_is_enqueued_with_its_job_or_not_at_all_and_cleaned_up_after(service):
     client = service.queue.client
     with pytest.raises(ZeroDivisionError), service.database.write() as session:
         service.queue.feed(session, new_job(session, "b"))
@@ -30,13 +30,13 @@ def test_a_shard_is_enqueued_with_its_job_or_not_at_all_and_tidied_after(service
     job = service.submit(JobRequest(build="b", targets=["own", "matmul"], priority=100))
     service.queue.open("b")
     client.register_queue("worker-of-an-earlier-release")
-    service.queue.tidy()
+    service.queue.clean_up()
     assert [(each.queue_name, each.priority) for each in client.list_workflows()] == [
         ("build-b", 1)
     ]
     assert [each.name for each in client.list_queues()] == ["build-b"]
     service.cancel(job.id)
-    service.queue.tidy()
+    service.queue.clean_up()
     assert client.list_workflows() == []
 
 

@@ -23,7 +23,7 @@ from tests.standin.sandbox import StandIn
 CLAIM = Claim(("a_fuse_pass",))
 
 
-def crew_of_new_job(database, count, build=None):
+def recorders_of_new_job(database, count, build=None):
     with database.write() as session:
         job = new_job(session, build)
     return recorders(database, count, job.id)
@@ -34,13 +34,13 @@ def knowledge_of(recorder):
 
 
 def test_a_claim_lasts_until_it_is_given_up_or_its_worker_is_gone(database):
-    crew = [*crew_of_new_job(database, 2), *crew_of_new_job(database, 1)]
-    first, second, third = map(knowledge_of, crew)
+    writers = [*recorders_of_new_job(database, 2), *recorders_of_new_job(database, 1)]
+    first, second, third = map(knowledge_of, writers)
     assert [each.claim(CLAIM) for each in (first, first, second, third)] == [1, 1, 0, 0]
     assert (first.claims(), third.claims()) == (set(), {CLAIM})
-    assert knowledge_of(*crew_of_new_job(database, 1, "2.6.2")).claim(CLAIM)
+    assert knowledge_of(*recorders_of_new_job(database, 1, "2.6.2")).claim(CLAIM)
     assert first.claim(None) and second.claim(CLAIM)
-    crew[1].write(lambda session, shard: shards.lose(session, shard, "killed"))
+    writers[1].write(lambda session, shard: shards.lose(session, shard, "killed"))
     assert third.claim(CLAIM) and not first.claim(CLAIM)
     with database.write() as session:  # As when a command is killed, and no server runs.
         session.execute(update(Job).filter_by(id=2).values(active_at=now(session) - timedelta(1)))
@@ -50,18 +50,18 @@ def test_a_claim_lasts_until_it_is_given_up_or_its_worker_is_gone(database):
 def test_the_records_of_triggers_add_up_for_each_build(database):
     record(database, make_diagnosis())
     trigger = Trigger(1, "pir", ("relu", ""))
-    for recorder in crew_of_new_job(database, 2):
+    for recorder in recorders_of_new_job(database, 2):
         recorder.stream([Visited(Counter({trigger: 3}), Counter({trigger: 1}))] * 2)
-    assert knowledge_of(*crew_of_new_job(database, 1)).outcomes() == {trigger: (12, 4)}
-    assert knowledge_of(*crew_of_new_job(database, 1, "2.6.2")).outcomes() == {}
+    assert knowledge_of(*recorders_of_new_job(database, 1)).outcomes() == {trigger: (12, 4)}
+    assert knowledge_of(*recorders_of_new_job(database, 1, "2.6.2")).outcomes() == {}
 
 
 def test_workers_that_meet_one_new_failure_together_study_it_once(database, monkeypatch):
-    fault, crew = FAULTS["conv-uneven-padding"], crew_of_new_job(database, 3)
+    fault, writers = FAULTS["conv-uneven-padding"], recorders_of_new_job(database, 3)
     monkeypatch.setattr("fuzzsvc.store.findings.knowledge.CLAIM_SILENCE", timedelta(hours=1))
     studies, study, claim = [], investigation.study, StoredKnowledge.claim
     monkeypatch.setattr(investigation, "study", lambda *given: studies.append(1) or study(*given))
-    barrier, arrived = threading.Barrier(len(crew), timeout=30), set()
+    barrier, arrived = threading.Barrier(len(writers), timeout=30), set()
 
     def claim_together(knowledge, what):
         if knowledge not in arrived:
@@ -74,8 +74,8 @@ def test_workers_that_meet_one_new_failure_together_study_it_once(database, monk
         Execution(database, StandIn([fault]), recorder, lambda: False).search(plan)
 
     monkeypatch.setattr(StoredKnowledge, "claim", claim_together)
-    with ThreadPoolExecutor(len(crew)) as pool:
-        list(pool.map(search, crew))
+    with ThreadPoolExecutor(len(writers)) as pool:
+        list(pool.map(search, writers))
     with database.read() as session:
         report = jobs.detail(session, 1).report
         variants = session.scalar(select(func.count(Variant.id)))

@@ -20,7 +20,7 @@ class Fleet:
     """Workers that do as real ones do, on a clock that the test moves."""
 
     def __init__(self, database):
-        self.now, self.staff, self.engine = datetime.now(UTC), {}, database.engine
+        self.now, self.builds, self.engine = datetime.now(UTC), {}, database.engine
         self.read, self.write = (self._timed(each) for each in (database.read, database.write))
         queue.migrate(database)
         self.queue = queue.Queue(self)
@@ -41,7 +41,7 @@ class Fleet:
         row = {"host": "h", "pid": 1, "started_at": self.now, "seen_at": self.now, "targets": []}
         with self.write() as session:
             session.add_all(Worker(id=name, builds=builds, **row) for name in names)
-        self.staff |= dict.fromkeys(names, builds)
+        self.builds |= dict.fromkeys(names, builds)
 
     def submit(self, build="3.3.1", **fields):
         with self.write() as session:
@@ -65,9 +65,9 @@ class Fleet:
     def pull(self, worker):
         """Take the first workflow of the queue, in the order that `test_failures` shows in DBOS."""
         with self.read() as session:
-            build = sharing.next_build(session, self.staff[worker])
+            build = sharing.next_build(session, self.builds[worker])
         if build:
-            self.queue.tidy()
+            self.queue.clean_up()
             line = self.queue.client.list_workflows(queue_name=queue.BUILD + build)
             ranked = sorted((each.priority, int(each.workflow_id[6:])) for each in line)
             with self.write() as session:
@@ -77,10 +77,10 @@ class Fleet:
     def step(self, seconds=1, silent=()):
         """Which job each worker has afterwards."""
         self.now += timedelta(seconds=seconds)
-        heard = [name for name in self.staff if name not in silent]
+        heard = [name for name in self.builds if name not in silent]
         with self.write() as session:
             session.execute(update(Worker).where(Worker.id.in_(heard)).values(seen_at=self.now))
-            while recovery.bury_silent(session, 20):
+            while recovery.remove_silent_worker(session, 20):
                 pass
         self.queue.feed_all()
         for name in heard:
@@ -88,12 +88,12 @@ class Fleet:
                 self.pull(name)
         with self.write() as session:
             for shard in session.scalars(select(Shard).where(Shard.worker_id.in_(heard))).all():
-                sharing.make_way_if_due(session, shard, self.staff[shard.worker_id])
+                sharing.make_way_if_due(session, shard, self.builds[shard.worker_id])
         for name in heard:
             if (shard := self.shard(name)) and shard.yielding:
                 self.end(name, shards.release)
                 self.pull(name)
-        return {name: shard.job_id for name in self.staff if (shard := self.shard(name))}
+        return {name: shard.job_id for name in self.builds if (shard := self.shard(name))}
 
 
 @pytest.fixture
@@ -223,7 +223,7 @@ def test_a_job_goes_only_to_workers_with_its_build_and_says_when_there_is_none(f
 def test_a_shard_that_kills_each_worker_fails_its_job_but_bad_luck_does_not(fleet):
     fleet.hire("a")
     job = fleet.submit(duration=3600)
-    for done in [5] * 10 + [0] * (shards.MAX_MISHAPS - 1):
+    for done in [5] * 10 + [0] * (shards.MAX_ATTEMPTS - 1):
         assert fleet.step() == {"a": 1}
         fleet.end("a", shards.lose, "it died", done=done)
     assert (fleet.job(job).state, fleet.step()) == ("failed", {})
@@ -246,7 +246,7 @@ def test_a_shard_whose_workflow_never_began_it_goes_back_in_line(database, fleet
     table = "workflow_status" if database.is_sqlite else "dbos.workflow_status"
     with fleet.write() as session:
         session.execute(text(f"UPDATE {table} SET status = '{status}', executor_id = 'dead'"))
-    fleet.queue.tidy()
+    fleet.queue.clean_up()
     assert (fleet.step(), fleet.shard("a").quota) == ({"a": 1}, 7)
     assert [each.status for each in fleet.queue.client.list_workflows()] == ["ENQUEUED"]
 

@@ -3,7 +3,8 @@
 import threading
 from contextlib import closing
 
-from fuzzsvc.jobs import queue, worker
+from fuzzsvc.jobs import queue
+from fuzzsvc.jobs.workers.process import PATIENCE_SECONDS, WorkerProcess
 from fuzzsvc.settings import Settings
 from fuzzsvc.store.jobs import jobs
 from tests.fixtures.processes import wait_for
@@ -16,7 +17,7 @@ def test_a_shard_that_does_not_stop_when_told_ends_its_worker(
 ):
     queue.migrate(database)
     process, unstuck = (
-        worker.WorkerProcess(Settings(database_url=database_url), 0),
+        WorkerProcess(Settings(database_url=database_url), 0),
         threading.Event(),
     )
     monkeypatch.setattr(process, "_execute", lambda *_: unstuck.wait(90))
@@ -26,12 +27,12 @@ def test_a_shard_that_does_not_stop_when_told_ends_its_worker(
             fleet.queue.feed(session, new_job(session, "3.3.1"))
         thread = threading.Thread(target=process._run_shard, args=(2,))
         thread.start()
-        wait_for(lambda: process.assignment).in_order_at -= worker.PATIENCE_SECONDS
+        wait_for(lambda: process.assignment).healthy_at -= PATIENCE_SECONDS
         process._beat()
         assert not process.leaving  # Nobody has told it to stop.
         with database.write() as session:
             jobs.cancel(session, 1)
-        process.assignment.in_order_at -= worker.PATIENCE_SECONDS
+        process.assignment.healthy_at -= PATIENCE_SECONDS
         process._beat()
         assert process.leaving and "_run_shard" in capfd.readouterr().err
         unstuck.set()

@@ -6,8 +6,9 @@ from zoneinfo import ZoneInfo
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from fuzzsvc.store.database import now
 from fuzzsvc.store.jobs import jobs, reports
-from fuzzsvc.store.models import Build, Job
+from fuzzsvc.store.models import Build, Job, Worker
 from tests.fixtures.records import make_diagnosis, new_job, record
 
 NIGHTLY = {"name": "Nightly", "cron": "0 2 * * *", "timezone": "Asia/Shanghai"}
@@ -136,3 +137,12 @@ for path in ("/jobs/new", "/coverage", f"/findings/{finding}", f"/api/findings/{
 assert "paddle" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_the_overview_sums_up_a_fleet_that_the_api_lists_whole(client):
+    with client.database.write() as session:
+        row = {"host": "h", "started_at": now(session), "seen_at": now(session), "targets": []}
+        session.add_all(Worker(id=f"w{n}", pid=n, builds=["b"], **row) for n in range(30))
+    page = client.get("/").text
+    assert page.count(">pid ") == 12 and "And 18 more. 0 of all are busy." in page
+    assert len(client.get("/api/workers").json()) == 30

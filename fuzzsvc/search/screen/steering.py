@@ -23,8 +23,8 @@ WORTH_RUNNING = 0.3
 ALWAYS_AFFORDABLE = 0.01
 PRIOR_FAILURES = 0.3  # One pass makes a trigger worth running.
 KNOWN_SHARE = 0.06  # Of the time. Beyond it, programs run only as far as is always affordable.
-# Trying out a trigger that is not yet worth running mostly costs a failure, of about 0.1 s.
-FREE_TRYOUTS, TRYOUTS_PER_SECOND = 5, 0.25
+# A trial of a trigger that is not yet worth running mostly costs a failure, of about 0.1 s.
+FREE_TRIALS, TRIALS_PER_SECOND = 5, 0.25
 MIN_OPS_TO_TRIM = 5
 
 
@@ -36,7 +36,7 @@ class Record:
     signatures: list[Signature]  # How its cause shows there.
     visits: int = 0
     failures: int = 0
-    own_failures: int = 0  # In this search. It tries out even what others know, to report it.
+    own_failures: int = 0  # In this search. It tries even what others know, to report it.
 
     @property
     def risk(self) -> float:
@@ -63,9 +63,9 @@ class Steering:
         self._news = Visited()
         self._started = time.monotonic()
         self._has_time = True
-        self._failed_tryouts = 0
-        self._tryouts: set[Record] = set()  # Of this turn.
-        self._tryouts_left = 0.0
+        self._failed_trials = 0
+        self._trials: set[Record] = set()  # Of this turn.
+        self._trials_left = 0.0
 
     def catch_up(self, shared: Mapping[Trigger, Outcomes]) -> None:
         """Those of all searches include ours, but for the latest."""
@@ -83,8 +83,8 @@ class Steering:
         """`known_seconds` have gone so far on failures of known causes."""
         elapsed = time.monotonic() - self._started
         self._has_time = known_seconds <= KNOWN_SHARE * elapsed
-        self._tryouts_left = FREE_TRYOUTS + TRYOUTS_PER_SECOND * elapsed - self._failed_tryouts
-        self._tryouts.clear()
+        self._trials_left = FREE_TRIALS + TRIALS_PER_SECOND * elapsed - self._failed_trials
+        self._trials.clear()
 
     def route(self, program: ProgramConfig, pipelines: Sequence[Pipeline]) -> Route:
         places: dict[Pipeline, dict[Record, list[int]]] = {each: {} for each in pipelines}
@@ -112,8 +112,8 @@ class Steering:
             return self.route(trimmed, pipelines)
         for records in route.suspects.values():
             tried = [each for each in records if each.risk >= WORTH_RUNNING]
-            self._tryouts.update(tried)
-            self._tryouts_left -= bool(tried)
+            self._trials.update(tried)
+            self._trials_left -= bool(tried)
         return route
 
     def learn(self, route: Route, pipeline: Pipeline, verdict: Verdict) -> None:
@@ -122,7 +122,7 @@ class Steering:
         if verdict.wrong and records:
             signature = signature_of(verdict)
             records = [max(records, key=lambda each: (signature in each.signatures, each.risk))]
-            self._failed_tryouts += records[0] in self._tryouts
+            self._failed_trials += records[0] in self._trials
         for record in records:
             record.visits += 1
             record.failures += verdict.wrong
@@ -134,8 +134,8 @@ class Steering:
         chance = self._random.random()
         if record.risk < WORTH_RUNNING:
             return self._has_time or chance * record.failures <= ALWAYS_AFFORDABLE * record.visits
-        # One tryout at a time, since its result decides about the next.
-        affordable = self._tryouts_left > 0 and record not in self._tryouts
+        # One trial at a time, since its result decides about the next.
+        affordable = self._trials_left > 0 and record not in self._trials
         return affordable and chance < 1 / (1 + record.own_failures) ** 4
 
 

@@ -132,7 +132,7 @@ def _views(session: Session, campaigns: Sequence[Campaign]) -> list[CampaignView
     latest = select(func.max(Job.id)).where(Job.campaign_id.in_([each.id for each in campaigns]))
     runs = session.scalars(select(Job).where(Job.id.in_(latest.group_by(Job.campaign_id)))).all()
     last_runs = {run.campaign_id: run for run in jobs.summaries(session, runs)}
-    staff = workers.alive(session)
+    alive = workers.alive(session)
     views = []
     for campaign in campaigns:
         ticks = cron.ticks(campaign.cron, campaign.timezone, now(session))
@@ -140,7 +140,7 @@ def _views(session: Session, campaigns: Sequence[Campaign]) -> list[CampaignView
             "schedule": cron.in_words(campaign.cron),
             "next_runs": [] if campaign.paused else list(islice(ticks, SHOWN_RUNS)),
             "last_run": last_runs.get(campaign.id),
-            "blocked": _why_blocked(campaign, last_runs.get(campaign.id), staff),
+            "blocked": _why_blocked(campaign, last_runs.get(campaign.id), alive),
         }
         views.append(CampaignView.model_validate(vars(campaign) | derived))
     return views
@@ -156,9 +156,9 @@ def _build_of(campaign: Campaign) -> str:
 
 
 def _why_blocked(
-    campaign: Campaign, last_run: JobSummary | None, staff: list[WorkerView]
+    campaign: Campaign, last_run: JobSummary | None, alive: list[WorkerView]
 ) -> str | None:
-    reason = jobs.why_unserved(_build_of(campaign), staff)
+    reason = jobs.why_unserved(_build_of(campaign), alive)
     if campaign.paused or not reason:
         return None
     if last_run and last_run.state in jobs.OPEN:

@@ -144,9 +144,9 @@ def summaries(session: Session, jobs: Sequence[Job]) -> list[JobSummary]:
     checks = select(ModelCheck).where(ModelCheck.job_id.in_([job.id for job in jobs]))
     for check in session.scalars(checks.order_by(ModelCheck.name)):
         models[check.job_id].append(check.name)
-    staff = workers.alive(session)
-    commands = session.scalars(select(Shard.job_id).join(Job).filter_by(origin="command"))
-    at_work = Counter([*commands, *(worker.job_id for worker in staff)])
+    open_ids = [job.id for job in jobs if job.state in OPEN]
+    at_work = workers.by_job(session) if open_ids else Counter()
+    alive = [] if all(at_work[job_id] for job_id in open_ids) else workers.alive(session)
     derived = {"error", "waiting", "items", "progress", "workers"}
     stored = [name for name in JobSummary.model_fields.keys() - derived if hasattr(Job, name)]
     return [
@@ -154,7 +154,7 @@ def summaries(session: Session, jobs: Sequence[Job]) -> list[JobSummary]:
             **{name: getattr(job, name) for name in stored},
             verdict=verdict_of(job, findings[job.id]),
             error=job.error if job.state == "failed" else None,
-            waiting=None if at_work[job.id] else _why_waiting(job, staff),
+            waiting=None if at_work[job.id] else _why_waiting(job, alive),
             items=0 if job.kind == "fuzz" else job.size or 0,
             models=models[job.id],
             progress=_progress(job),
@@ -168,18 +168,18 @@ def summaries(session: Session, jobs: Sequence[Job]) -> list[JobSummary]:
     ]
 
 
-def why_unserved(build: str, staff: Sequence[WorkerView]) -> str | None:
-    if any(build in worker.builds for worker in staff):
+def why_unserved(build: str, alive: Sequence[WorkerView]) -> str | None:
+    if any(build in worker.builds for worker in alive):
         return None
-    return f"no worker has the build {build!r}" if staff else "no worker is running"
+    return f"no worker has the build {build!r}" if alive else "no worker is running"
 
 
-def _why_waiting(job: Job, staff: Sequence[WorkerView]) -> str | None:
+def _why_waiting(job: Job, alive: Sequence[WorkerView]) -> str | None:
     if job.state not in OPEN:
         return None
-    if reason := why_unserved(job.build, staff):
+    if reason := why_unserved(job.build, alive):
         return reason
-    rivals = {worker.job_id for worker in staff if job.build in worker.builds}
+    rivals = {worker.job_id for worker in alive if job.build in worker.builds}
     if None in rivals:  # That worker is about to get it.
         return None
     listed = ", ".join(map(str, sorted(filter(None, rivals))))

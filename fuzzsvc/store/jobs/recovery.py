@@ -14,7 +14,7 @@ from fuzzsvc.store.models import Job, Shard, Worker
 log = logging.getLogger(__name__)
 
 
-def bury(session: Session, which: ColumnElement[bool], reason: str) -> bool:
+def remove_worker(session: Session, which: ColumnElement[bool], reason: str) -> bool:
     """Forget one such worker, if there is any, and put back what it was doing."""
     worker = session.scalar(select(Worker).where(which).limit(1).with_for_update(skip_locked=True))
     if worker is None:
@@ -28,8 +28,10 @@ def bury(session: Session, which: ColumnElement[bool], reason: str) -> bool:
     return True
 
 
-def bury_silent(session: Session, timeout: float) -> bool:
-    return bury(session, Worker.seen_at < now(session) - timedelta(seconds=timeout), "went silent")
+def remove_silent_worker(session: Session, timeout: float) -> bool:
+    return remove_worker(
+        session, Worker.seen_at < now(session) - timedelta(seconds=timeout), "went silent"
+    )
 
 
 def end_abandoned_commands(session: Session, timeout: float) -> None:

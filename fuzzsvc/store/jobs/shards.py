@@ -14,7 +14,7 @@ from fuzzsvc.store.jobs import jobs, reports
 from fuzzsvc.store.models import Job, Shard
 from fuzzsvc.store.requests import MAX_DURATION
 
-MAX_MISHAPS = 4  # Attempts in a row. Then the job fails.
+MAX_ATTEMPTS = 4  # Attempts in a row. Then the job fails.
 # A shard that fails after this long had bad luck; one that fails sooner may always fail.
 HEALTHY_RUN = timedelta(seconds=60)
 # Heartbeats move a job's clock. A longer gap means that nobody was working on it.
@@ -58,7 +58,7 @@ def give(session: Session, shard: Shard, worker_id: str) -> None:
     if shard.promised_at is None:
         _take_over_a_promise(session, job)
     shard.worker_id, shard.number, shard.given_at = worker_id, job.shards_given, now(session)
-    shard.attempt = job.mishaps + 1
+    shard.attempt = job.failed_attempts + 1
     job.shards_given += 1
     job.state, job.started_at = "running", job.started_at or now(session)
     advance_clock(session, job)
@@ -78,7 +78,7 @@ def withdraw(session: Session, shard: Shard) -> None:
         _return_the_rest(session, shard)
 
 
-def crew(session: Session, job: Job) -> int:
+def worker_count(session: Session, job: Job) -> int:
     return session.execute(
         select(func.count(Shard.worker_id)).filter_by(job_id=job.id)
     ).scalar_one()
@@ -111,7 +111,7 @@ def complete(session: Session, shard: Shard) -> None:
     """Its worker did all that there was to do."""
     job = shard.job
     advance_clock(session, job)
-    job.mishaps, job.error = 0, None
+    job.failed_attempts, job.error = 0, None
     if shard.quota is None:
         drop_waiting(session, job)
     _end(session, shard)
@@ -121,7 +121,7 @@ def release(session: Session, shard: Shard) -> None:
     """Its worker stopped when asked. What is left waits for another."""
     advance_clock(session, shard.job)
     if shard.done:
-        shard.job.mishaps, shard.job.error = 0, None
+        shard.job.failed_attempts, shard.job.error = 0, None
     _return_the_rest(session, shard)
 
 
@@ -130,20 +130,22 @@ def fail(session: Session, shard: Shard, reason: str) -> None:
     advance_clock(session, shard.job)
     shard.job.error = reason
     was_healthy = shard.given_at is not None and now(session) - shard.given_at > HEALTHY_RUN
-    _mishap(session, shard, reason, was_healthy)
+    _count_failed_attempt(session, shard, reason, was_healthy)
 
 
 def lose(session: Session, shard: Shard, reason: str) -> None:
     """Its worker died or went silent. Only a shard that got nowhere is suspected of killing it."""
-    _mishap(session, shard, reason, was_healthy=shard.done > 0)
+    _count_failed_attempt(session, shard, reason, was_healthy=shard.done > 0)
 
 
-def _mishap(session: Session, shard: Shard, reason: str, was_healthy: bool) -> None:
+def _count_failed_attempt(session: Session, shard: Shard, reason: str, was_healthy: bool) -> None:
     """Shards that ran side by side are one attempt, or a dead machine would fail the job."""
     job = shard.job
-    job.mishaps = 1 if was_healthy else max(job.mishaps, shard.attempt)
-    if job.mishaps >= MAX_MISHAPS:
-        jobs.finish(session, job, "failed", f"{job.mishaps} attempts failed, the last: {reason}")
+    job.failed_attempts = 1 if was_healthy else max(job.failed_attempts, shard.attempt)
+    if job.failed_attempts >= MAX_ATTEMPTS:
+        jobs.finish(
+            session, job, "failed", f"{job.failed_attempts} attempts failed, the last: {reason}"
+        )
     else:
         reports.add_notice(job, Notice("warning", "", f"A shard was interrupted: {reason}"))
         _return_the_rest(session, shard)

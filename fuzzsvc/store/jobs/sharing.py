@@ -31,18 +31,18 @@ def shares(session: Session) -> dict[int, tuple[int, int]]:
     rows = session.execute(needs.join(Shard).where(Job.origin != "command").group_by(Job.id)).all()
     if all(has == need for *_, has, need in rows):
         return {}
-    staff, rivals = workers.by_build(session), defaultdict(list)
+    capacity, rivals = workers.by_build(session), defaultdict(list)
     for job_id, build, priority, has, need in rows:
-        if staff[build]:
-            rivals[build, priority].append((min(need, staff[build]), job_id, has))
+        if capacity[build]:
+            rivals[build, priority].append((min(need, capacity[build]), job_id, has))
     short = {}
     for (build, _), jobs in rivals.items():
-        free = staff[build]
+        free = capacity[build]
         for position, (need, job_id, has) in enumerate(sorted(jobs)):
             due = max(1, min(need, math.ceil(free / (len(jobs) - position))))
             free -= due
             if has < due:
-                short[job_id] = due, staff[build]
+                short[job_id] = due, capacity[build]
     return dict(sorted(short.items()))
 
 
@@ -78,9 +78,9 @@ def make_way_if_due(session: Session, shard: Shard, builds: Sequence[str]) -> bo
 def _is_fair(session: Session, shard: Shard, rival: Shard) -> bool:
     staying = and_(Shard.worker_id.is_not(None), ~Shard.yielding)
     coming = and_(IN_LINE, Shard.promised_at >= now(session) - PROMISE)
-    crew = select(func.count()).where(or_(staying, coming))
+    workers_of = select(func.count()).where(or_(staying, coming))
     ours, theirs = (
-        session.execute(crew.where(Shard.job_id == each.job_id)).scalar_one()
+        session.execute(workers_of.where(Shard.job_id == each.job_id)).scalar_one()
         for each in (shard, rival)
     )
     had_its_turn = shard.given_at is not None and now(session) - shard.given_at > TURN

@@ -14,13 +14,13 @@ def main() -> None:
     from sqlalchemy.exc import DBAPIError
 
     from fuzzsvc.jobs import logs
-    from fuzzsvc.jobs.worker import WorkerProcess
+    from fuzzsvc.jobs.workers.process import WorkerProcess
     from fuzzsvc.settings import Settings
     from fuzzsvc.store.errors import Refusal
 
     settings = Settings()
     logs.configure(settings.log_level)
-    log = logging.getLogger("fuzzsvc.jobs.worker")
+    log = logging.getLogger("fuzzsvc.jobs.workers")
     status = 2
     try:
         WorkerProcess(settings, supervisor=int(sys.argv[1])).run()

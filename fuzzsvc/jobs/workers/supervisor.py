@@ -12,9 +12,9 @@ from contextlib import contextmanager, suppress
 from sqlalchemy import and_
 from sqlalchemy.exc import DBAPIError
 
+from fuzzsvc.jobs.periodic import repeating
 from fuzzsvc.jobs.queue import Queue
-from fuzzsvc.jobs.routine import repeating
-from fuzzsvc.jobs.scheduler import queue_chores
+from fuzzsvc.jobs.scheduler import queue_tasks
 from fuzzsvc.settings import Settings
 from fuzzsvc.store.database import Database
 from fuzzsvc.store.jobs import recovery
@@ -34,7 +34,7 @@ class Slot:
         self.timeout = timeout
         self._start()
 
-    def tend(self) -> None:
+    def check(self) -> None:
         if self.process.poll() is None:
             if not self._is_suspended():
                 self.running_at = time.monotonic()
@@ -47,11 +47,11 @@ class Slot:
             ended = self.process
             self._start()
             with suppress(DBAPIError):  # Its silence will tell, only later.
-                self._bury(ended)
+                self._deregister(ended)
 
     def _start(self) -> None:
         # -P keeps the working directory out of the import path.
-        command = [sys.executable, "-P", "-m", "fuzzsvc.jobs.worker_main", str(os.getpid())]
+        command = [sys.executable, "-P", "-m", "fuzzsvc.jobs.workers.main", str(os.getpid())]
         self.process = subprocess.Popen(command, stdin=subprocess.DEVNULL)
         self.started_at = self.running_at = time.monotonic()
 
@@ -61,18 +61,18 @@ class Slot:
             return os.waitid(os.P_PID, self.process.pid, flags) is not None
         return False
 
-    def _bury(self, process: "subprocess.Popen[bytes]") -> None:
+    def _deregister(self, process: "subprocess.Popen[bytes]") -> None:
         ours = and_(Worker.host == socket.gethostname(), Worker.pid == process.pid)
         with self.database.write() as session:
-            recovery.bury(session, ours, f"ended with status {process.returncode}")
+            recovery.remove_worker(session, ours, f"ended with status {process.returncode}")
 
 
 @contextmanager
 def supervising(queue: Queue, settings: Settings, count: int) -> Iterator[None]:
     slots = [Slot(queue.database, settings.worker_timeout) for _ in range(count)]
-    chores = queue_chores(queue, settings.worker_timeout)
+    tasks = queue_tasks(queue, settings.worker_timeout)
     try:
-        with repeating([*chores, *((0.5, slot.tend) for slot in slots)]):
+        with repeating([*tasks, *((0.5, slot.check) for slot in slots)]):
             yield
     finally:
         _stop(slots)

@@ -13,7 +13,7 @@ from fuzzsvc.store.models import Worker
 log = logging.getLogger(__name__)
 
 
-class Offer:
+class Capabilities:
     def __init__(self, settings: Settings, queue: Queue, worker_id: str) -> None:
         self.settings = settings
         self.queue = queue

@@ -1,4 +1,4 @@
-"""Chores that repeat for as long as a process lives."""
+"""Tasks that repeat for as long as a process lives."""
 
 import logging
 import threading
@@ -9,26 +9,26 @@ from sqlalchemy.exc import DBAPIError
 
 from fuzzsvc.jobs.logs import one_line
 
-Chore = tuple[float, Callable[[], object]]  # Seconds between calls, and what to call.
+Task = tuple[float, Callable[[], object]]  # Seconds between calls, and what to call.
 
 log = logging.getLogger(__name__)
 
 
 @contextmanager
-def repeating(chores: Iterable[Chore]) -> Iterator[None]:
-    """Each chore has a thread, so that a slow or failing one holds up no other."""
+def repeating(tasks: Iterable[Task]) -> Iterator[None]:
+    """Each task has a thread, so that a slow or failing one holds up no other."""
     ended = threading.Event()
 
-    def repeat(seconds: float, chore: Callable[[], object]) -> None:
+    def repeat(seconds: float, task: Callable[[], object]) -> None:
         while not ended.wait(seconds):
             try:
-                chore()
+                task()
             except DBAPIError as error:
                 log.warning("%s", one_line(error))
             except Exception:
-                log.exception("a chore failed")
+                log.exception("a task failed")
 
-    threads = [threading.Thread(target=repeat, args=chore, daemon=True) for chore in chores]
+    threads = [threading.Thread(target=repeat, args=task, daemon=True) for task in tasks]
     for thread in threads:
         thread.start()
     try:

@@ -20,11 +20,10 @@ from sqlalchemy.orm import Session
 
 from fuzzsvc.jobs import installations, listings, logs
 from fuzzsvc.jobs.execution import Execution, plan_of
-from fuzzsvc.jobs.heartbeat import BEAT_SECONDS
-from fuzzsvc.jobs.offer import Offer
+from fuzzsvc.jobs.periodic import repeating
 from fuzzsvc.jobs.queue import Queue
 from fuzzsvc.jobs.recorder import Recorder
-from fuzzsvc.jobs.routine import repeating
+from fuzzsvc.jobs.workers.capabilities import Capabilities
 from fuzzsvc.runner.sandbox import Sandbox, SandboxError
 from fuzzsvc.search.targets import load_targets
 from fuzzsvc.settings import Settings
@@ -33,7 +32,8 @@ from fuzzsvc.store.findings.knowledge import Causes
 from fuzzsvc.store.jobs import heartbeats, recovery, shards, sharing
 from fuzzsvc.store.models import Shard, Worker
 
-OFFER_SECONDS = 10  # How often it looks for new builds and targets.
+BEAT_SECONDS = 1.0
+RESCAN_SECONDS = 10  # How often it looks for new builds and targets.
 CONNECTIONS = 2  # One for the shard, and one for the heartbeat and DBOS.
 PULL_SECONDS = 0.25  # A pull comes to nothing if another worker was quicker.
 # A shard gets this long to stop when told, before the process is given up.
@@ -50,7 +50,7 @@ class Assignment:
     shard: Shard  # As it was when taken.
     fenced: bool = False
     make_way: bool = False
-    in_order_at: float = field(default_factory=time.monotonic)
+    healthy_at: float = field(default_factory=time.monotonic)
 
 
 class WorkerProcess:
@@ -64,7 +64,7 @@ class WorkerProcess:
         self.database = open_database(settings.database_url, CONNECTIONS)
         self.queue = Queue(self.database)
         self.causes = Causes()
-        self.offer = Offer(settings, self.queue, self.id)
+        self.capabilities = Capabilities(settings, self.queue, self.id)
         self.assignment: Assignment | None = None
         self.busy = threading.Lock()
         self.freed = threading.Event()
@@ -78,9 +78,9 @@ class WorkerProcess:
             place = {"host": socket.gethostname(), "pid": os.getpid()}
             session.add(Worker(id=self.id, **moments, **place, builds=[], targets=[]))
         self.queue.listen(self.id, self._run_shard)
-        self.offer.publish()
+        self.capabilities.publish()
         log.info("%s is ready", self.id)
-        with repeating([(OFFER_SECONDS, self.offer.publish)]):
+        with repeating([(RESCAN_SECONDS, self.capabilities.publish)]):
             while not self.leaving and os.getppid() == self.supervisor:
                 build = None
                 try:
@@ -114,9 +114,9 @@ class WorkerProcess:
             if not assignment:
                 if answer.waiting_priority is None or self.busy.locked():
                     return None
-                return sharing.next_build(session, self.offer.builds)
+                return sharing.next_build(session, self.capabilities.builds)
             self._follow(session, assignment, answer)
-        if time.monotonic() - assignment.in_order_at > PATIENCE_SECONDS:
+        if time.monotonic() - assignment.healthy_at > PATIENCE_SECONDS:
             log.error("%s is stuck, and ends. Its threads are at:", self.id)
             faulthandler.dump_traceback()
             self.leaving = True
@@ -133,19 +133,19 @@ class WorkerProcess:
         has_rival = answer.waiting_priority is not None and answer.waiting_priority >= job.priority
         if has_rival and not assignment.make_way:
             shard = session.get(Shard, assignment.shard.id)  # Its priority may have risen.
-            if shard and sharing.make_way_if_due(session, shard, self.offer.builds):
+            if shard and sharing.make_way_if_due(session, shard, self.capabilities.builds):
                 assignment.make_way = True
         if not assignment.make_way or job.kind != "fuzz":
-            assignment.in_order_at = time.monotonic()
+            assignment.healthy_at = time.monotonic()
 
     def _leave(self) -> None:
         self.leaving = True
         self.busy.acquire(timeout=LEAVING_SECONDS)
         with suppress(DBAPIError), self.database.write() as session:
-            recovery.bury(session, Worker.id == self.id, "was stopped")
+            recovery.remove_worker(session, Worker.id == self.id, "was stopped")
 
     def _run_shard(self, shard_id: int) -> None:
-        """One that it turns down goes back in line when the queue is next tidied."""
+        """One that it turns down goes back in line when the queue is next cleaned up."""
         if self.leaving or not self.busy.acquire(blocking=False):
             return
         try:
@@ -163,7 +163,7 @@ class WorkerProcess:
                     recorder.write(partial(shards.fail, reason=logs.one_line(error)))
         except Exception:
             log.exception("%s could not take or end shard %d, and ends", self.id, shard_id)
-            self.leaving = True  # Its burial puts the shard back.
+            self.leaving = True  # Its removal puts the shard back.
         finally:
             self.assignment = None
             self.busy.release()
@@ -172,7 +172,7 @@ class WorkerProcess:
     @patiently
     def _take(self, shard_id: int) -> Shard:
         with self.database.write() as session:
-            # The lock keeps it from being buried without the shard.
+            # The lock keeps it from being removed without the shard.
             alive = session.get(Worker, self.id, with_for_update={"read": True, "key_share": True})
             shard = shards.held(session, shard_id)
             if not alive or shard.worker_id not in (None, self.id):

@@ -140,6 +140,7 @@ assert "paddle" not in sys.modules
 
 
 def test_the_overview_sums_up_a_fleet_that_the_api_lists_whole(client):
+    client.post("/api/jobs", json={}).raise_for_status()
     with client.database.write() as session:
         row = {"host": "h", "started_at": now(session), "seen_at": now(session), "targets": []}
         session.add_all(Worker(id=f"w{n}", pid=n, builds=["b"], **row) for n in range(30))

@@ -38,8 +38,8 @@ def run(
     workers = min(workers or options.usable_cores(), max_programs or 1024)
     # Paddle's import overlaps ours. Several workers are forked after ours, and start their own.
     sandbox = Sandbox() if workers == 1 and build is None else None
+    from fuzzsvc.cli import stored
     from fuzzsvc.cli.outcome import Command
-    from fuzzsvc.search.targets import load_targets
     from fuzzsvc.store.requests import CommandTemplate
 
     template = CommandTemplate.model_validate(
@@ -54,7 +54,7 @@ def run(
         }
     )
     command = Command(began, build, as_json, junit)
-    load_targets(command.settings.target_folders).select(template.targets)
+    stored.catalog(template.targets).select(template.targets)
     job = command.new_job()
     job.start(template, workers=workers)
     command.conclude(command.follow(job, sandbox))

@@ -29,7 +29,12 @@ def sample(
     from fuzzsvc.ir.case import Case
     from fuzzsvc.ir.writing import to_json
 
-    chosen = _catalog().select([target])
+    catalog = _catalog()
+    if target not in catalog.targets:  # The database is slow to import.
+        from fuzzsvc.cli import stored
+
+        catalog = stored.catalog([target])
+    chosen = catalog.select([target])
     if len(chosen) != 1:
         raise BadInput(f"{target} holds {len(chosen)} targets; name one")
     printed = 0
@@ -47,7 +52,9 @@ def sample(
 
 def targets(as_json: options.Json = False) -> None:
     """List the targets."""
-    catalog = _catalog()
+    from fuzzsvc.cli import stored
+
+    catalog = stored.catalog()
     listed = [
         {
             "name": name,

@@ -8,7 +8,7 @@ import sys
 
 import typer
 
-from fuzzsvc.cli import builds, campaigns, findings, fuzzing, inventory, service, tokens
+from fuzzsvc.cli import builds, campaigns, findings, fuzzing, inventory, models, service, tokens
 from fuzzsvc.cli.errors import FindingsExit, explain
 
 app = typer.Typer(
@@ -29,7 +29,7 @@ for command in (
     inventory.coverage,
 ):
     app.command()(command)
-for group in (findings, campaigns, builds, tokens):
+for group in (findings, models, campaigns, builds, tokens):
     app.add_typer(group.app, name=group.__name__.rpartition(".")[2], no_args_is_help=True)
 
 

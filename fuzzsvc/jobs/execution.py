@@ -18,7 +18,7 @@ from fuzzsvc.store.findings.knowledge import StoredKnowledge
 from fuzzsvc.store.jobs import shards
 from fuzzsvc.store.jobs.campaigns import derived_seed
 from fuzzsvc.store.models import JobItem, ModelCheck, Shard, Variant
-from fuzzsvc.store.saved_models import files
+from fuzzsvc.store.saved_models import files, library
 from fuzzsvc.triage.diagnosis import Diagnosis
 
 
@@ -49,6 +49,11 @@ class Execution:
         stream = fuzz(plan, self._knowledge(), self.sandbox, self.stop, self.make_way)
         with closing(stream):  # A refused write must not leave the loop's hold on the sandbox.
             self.recorder.stream(stream, end)
+
+    @patiently
+    def with_model_targets(self, plan: Plan) -> Plan:
+        with self.database.read() as session:
+            return replace(plan, model_targets=library.targets(session, plan.targets))
 
     def go_through_items(self, shard: Shard, plan: Plan) -> None:
         deadline = time.monotonic() + (plan.duration or 0)

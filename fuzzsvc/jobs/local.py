@@ -107,6 +107,8 @@ class LocalJob:
                 recorder = Recorder(self.database, shard.id, Causes())
                 execution = Execution(self.database, sandbox, recorder, self._must_stop)
                 plan = plan_of(shard, self.settings.target_folders)
+                if shard.job.kind == "fuzz":
+                    plan = execution.with_model_targets(plan)
                 if shard.job.kind == "retest":
                     execution.go_through_items(shard, plan)
                 else:

@@ -5,9 +5,10 @@ from dataclasses import replace
 from fuzzsvc.ir.pipelines import BY_NAME, PIR, REFERENCE, Pipeline
 from fuzzsvc.ir.reading import from_json
 from fuzzsvc.ir.writing import to_json
+from fuzzsvc.report import erasure
 from fuzzsvc.report.reproduction.trial import reproduce_in_public
 from fuzzsvc.runner.sandbox import Sandbox
-from fuzzsvc.triage.diagnosis import Diagnosis, Replay
+from fuzzsvc.triage.diagnosis import Diagnosis, Environment, Replay
 from fuzzsvc.triage.experiment import Experiments
 from fuzzsvc.triage.fault import confirm, fault_of
 from fuzzsvc.triage.locate import guilty_passes
@@ -17,6 +18,14 @@ from fuzzsvc.triage.workaround import find_workarounds
 
 
 def retest(diagnosis: Diagnosis, sandbox: Sandbox) -> list[Replay]:
+    if diagnosis.erased:  # Its program would pass, and the finding be called fixed.
+        environment = Environment(**sandbox.environment)
+        return [
+            Replay(
+                pipeline=name, result="unavailable", detail=erasure.REASON, environment=environment
+            )
+            for name in diagnosis.pipelines
+        ]
     replays = replay(diagnosis, sandbox)
     for each in replays if diagnosis.reach == "legacy-model" else ():
         if each.result == "fails" and BY_NAME[each.pipeline] in (PIR, REFERENCE):

@@ -132,7 +132,7 @@ class Loop:
         if self.stop() or self._seconds_left() <= 0:
             return
         gc.set_threshold(*COLLECTION_THRESHOLDS)
-        catalog = load_targets(self.plan.target_folders)
+        catalog = load_targets(self.plan.target_folders, self.plan.model_targets)
         for path, reason in catalog.errors.items():
             yield events.Notice("warning", path, reason)
         targets = self.targets = catalog.select(self.plan.targets)

@@ -6,6 +6,7 @@ from pathlib import Path
 from fuzzsvc.ir.pipelines import DEFAULT_PIPELINES, PipelineName
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.models.model import Model
+from fuzzsvc.search.generate.target import Target
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,7 @@ class Plan:
     seed: int = 0
     pipelines: tuple[PipelineName, ...] = DEFAULT_PIPELINES
     target_folders: tuple[Path, ...] = ()  # The operator's own targets.
+    model_targets: tuple[Target, ...] = ()  # Those of watched models.
     signed_data: bool = False  # Give test files signed data in place of their own.
 
     @property

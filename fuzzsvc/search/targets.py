@@ -59,8 +59,8 @@ class Catalog:
         return list((chosen or self.targets).values())
 
 
-def load_targets(folders: Iterable[Path] = ()) -> Catalog:
-    """Ours, and those in these folders. A broken file is noted and stops nothing else."""
+def load_targets(folders: Iterable[Path] = (), models: Iterable[Target] = ()) -> Catalog:
+    """Ours, those in these folders, and models. A broken file is noted and stops nothing else."""
     ours = _built_in()
     catalog = Catalog(dict(ours.targets), dict(ours.errors))
     for folder in dict.fromkeys(Path(folder).resolve() for folder in folders):
@@ -68,6 +68,8 @@ def load_targets(folders: Iterable[Path] = ()) -> Catalog:
             _load_files(catalog, folder, _python_files(folder), _patterns(ours))
         else:
             catalog.errors[str(folder)] = "it is not a folder"
+    for model in models:
+        catalog.targets.setdefault(model.name, model)
     catalog.targets = dict(sorted(catalog.targets.items()))
     return catalog
 

@@ -9,11 +9,12 @@ from fastapi.staticfiles import StaticFiles
 
 from fuzzsvc.jobs.service import Service
 from fuzzsvc.server import errors, openapi, static
-from fuzzsvc.server.api import campaigns, exports, findings, jobs, monitoring, status
+from fuzzsvc.server.api import campaigns, exports, findings, jobs, models, monitoring, status
 from fuzzsvc.server.guard import Guard
 from fuzzsvc.server.pages import campaigns as campaign_pages
 from fuzzsvc.server.pages import findings as finding_pages
 from fuzzsvc.server.pages import jobs as job_pages
+from fuzzsvc.server.pages import models as model_pages
 from fuzzsvc.server.pages import sign_in
 from fuzzsvc.server.pages import status as status_pages
 from fuzzsvc.server.routing import JsonResponse
@@ -45,9 +46,9 @@ def create_app(settings: Settings) -> FastAPI:
     for kind in errors.HANDLED:
         app.add_exception_handler(kind, errors.answer)
     # Exports come before findings, whose `{id}` would take `export.csv`.
-    for api in (jobs, exports, findings, campaigns, status, monitoring):
+    for api in (jobs, exports, findings, models, campaigns, status, monitoring):
         app.include_router(api.router, responses=errors.DOCUMENTED)
-    for pages in (status_pages, finding_pages, job_pages, campaign_pages, sign_in):
+    for pages in (status_pages, finding_pages, job_pages, model_pages, campaign_pages, sign_in):
         app.include_router(pages.router, include_in_schema=False)
     app.mount(static.ADDRESS, static.LastingFiles(directory=static.FOLDER))
     app.mount("/static", StaticFiles(directory=static.FOLDER))

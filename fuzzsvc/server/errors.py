@@ -11,12 +11,13 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
+from fuzzsvc.models.errors import InvalidModel
 from fuzzsvc.server.problems import LONGEST_TEXT, Problem, from_validator, problem
 from fuzzsvc.server.rendering import render
 from fuzzsvc.server.routing import JsonResponse
 from fuzzsvc.store.errors import Invalid, NotFound, Refusal
 
-HANDLED = (HTTPException, RequestValidationError, Refusal, OperationalError)
+HANDLED = (HTTPException, RequestValidationError, InvalidModel, Refusal, OperationalError)
 MOST_PROBLEMS = 20
 
 logger = logging.getLogger(__name__)
@@ -66,6 +67,8 @@ def _describe(error: Exception) -> tuple[int, Any]:
             return 422, list(map(from_validator, error.errors()[:MOST_PROBLEMS]))
         case Invalid():
             return 422, [problem(("body", *error.field.split(".")), error.reason, "invalid")]
+        case InvalidModel():  # It names the file or the shape.
+            return 422, [problem(("body",), str(error), "invalid-model")]
         case Refusal():
             return 404 if isinstance(error, NotFound) else 409, str(error)[:LONGEST_TEXT]
     logger.error("The database is away: %s", getattr(error, "orig", error))

@@ -9,15 +9,20 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from fuzzsvc.models.limits import MAX_INPUT_BYTES, MAX_MODEL_BYTES
 from fuzzsvc.server import access
 from fuzzsvc.server.errors import answer
 from fuzzsvc.settings import Settings
 from fuzzsvc.store.database import Database
 
-PROGRAM_PATHS = ("/api/jobs", "/api/jobs/files")
 # Parsed JSON takes ten to thirty times its size in memory.
 MAX_PROGRAMS_BYTES = 8 * 2**20
 MAX_OTHER_BYTES = 256 * 2**10
+LARGE_BODIES = {
+    "/api/jobs": MAX_PROGRAMS_BYTES,
+    "/api/jobs/files": MAX_PROGRAMS_BYTES,
+    "/api/models": MAX_MODEL_BYTES + MAX_INPUT_BYTES + MAX_OTHER_BYTES,
+}
 LINGER_SECONDS = 2
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
@@ -38,7 +43,7 @@ class Guard:
         if scope["type"] != "http":
             return await self.app(scope, receive, send)
         request = Request(scope)
-        limit = MAX_PROGRAMS_BYTES if scope["path"] in PROGRAM_PATHS else MAX_OTHER_BYTES
+        limit = _body_limit(request)
         received = 0
         is_arriving = "content-length" in request.headers or "transfer-encoding" in request.headers
         # Back shows a stored page without asking the server, even after signing out.
@@ -70,6 +75,13 @@ class Guard:
         except (HTTPException, OperationalError) as error:
             return await answer(request, error)(scope, receive, send_with_headers)
         await self.app(scope, receive_within_limit, send_with_headers)
+
+
+def _body_limit(request: Request) -> int:
+    """Only the files of a multipart form go to disk as they arrive. All else is held in memory."""
+    limit = LARGE_BODIES.get(request.scope["path"], MAX_OTHER_BYTES)
+    has_files = request.headers.get("content-type", "").lower().startswith("multipart/form-data")
+    return limit if has_files else min(limit, MAX_PROGRAMS_BYTES)
 
 
 async def _discard_body(receive: Receive) -> None:

@@ -12,7 +12,7 @@ from fuzzsvc.report import wording as fault_wording
 from fuzzsvc.resources import resource_folder
 from fuzzsvc.server import static, wording
 from fuzzsvc.server.access import Visitor
-from fuzzsvc.server.pictures import charts, heat_map, highlight
+from fuzzsvc.server.pictures import charts, growth, heat_map, highlight
 from fuzzsvc.store import requests
 from fuzzsvc.store.columns import printable
 from fuzzsvc.store.findings import decisions
@@ -26,6 +26,7 @@ templates = Environment(
 )
 templates.globals |= {
     "chart": charts.chart,
+    "curve": growth.curve,
     "heat_map": heat_map.heat_map,
     "time_zones": wording.time_zones,
     "STATIC": static.ADDRESS,
@@ -41,6 +42,9 @@ templates.filters |= {
     "compact": wording.compact,
     "counted": wording.counted,
     "duration": wording.duration,
+    "brief_time": wording.brief_time,
+    "size": wording.size,
+    "shape": wording.shape,
     "relative": wording.relative,
     "value": wording.value,
     "time_labels": wording.time_labels,

@@ -35,6 +35,22 @@ def duration(seconds: float) -> str:
     return f"{whole} s"
 
 
+def brief_time(seconds: float) -> str:
+    return f"{seconds:.3g} s" if seconds >= 0.9995 else f"{seconds * 1_000:.3g} ms"
+
+
+def size(count: int) -> str:
+    for unit, step in (("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10)):
+        if count >= step:
+            return f"{round(count / step, 1 if count < 10 * step else 0):g} {unit}"
+    return counted(count, "byte")
+
+
+def shape(dimensions: Sequence[int]) -> str:
+    """As the `shapes` of a check are written."""
+    return "x".join("?" if each < 0 else str(each) for each in dimensions) or "scalar"
+
+
 def relative(moment: datetime) -> str:
     seconds = (datetime.now(UTC) - moment).total_seconds()
     if 0 <= seconds < 60:

@@ -101,6 +101,7 @@ class Diagnosis(Reproduction):
     reproductions: int  # and those that showed the fault.
     curing_instruction_set: str | None = None  # The highest cap under which it is right.
     values_from: str = ""  # The digest of a user's model, if the program needs its own values.
+    erased: bool = False  # That model was deleted, and its values with it.
 
 
 class Replay(BaseModel):

@@ -192,8 +192,9 @@ class WorkerProcess:
         )
         plan = plan_of(shard, self.settings.target_folders)
         if shard.job.kind == "fuzz":
+            plan = execution.with_model_targets(plan)
             # The loop would take a name that only other workers know for a path.
-            load_targets(plan.target_folders).check_names(plan.targets)
+            load_targets(plan.target_folders, plan.model_targets).check_names(plan.targets)
             execution.search(plan, end)
         else:
             execution.go_through_items(shard, plan)

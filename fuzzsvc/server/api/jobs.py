@@ -52,14 +52,17 @@ def _split_at_commas(values: list[Any]) -> list[str]:
     return [part for value in values for part in str(value).split(",") if part]
 
 
-class ProgramFiles(Request):
-    programs: list[UploadFile] = Field(min_length=1, max_length=MAX_SUBMITTED_PROGRAMS)
+class CheckForm(Request):
     build: BuildName | None = None
     duration: float = Field(DEFAULT_CHECK_DURATION, gt=0, le=MAX_DURATION, description="Seconds.")
     fail_on: Literal["any", "new"] = "any"
     pipelines: Annotated[list[PipelineName], BeforeValidator(_split_at_commas)] = Field(
         [], max_length=10
     )
+
+
+class ProgramFiles(CheckForm):
+    programs: list[UploadFile] = Field(min_length=1, max_length=MAX_SUBMITTED_PROGRAMS)
 
 
 @router.post("", status_code=201)

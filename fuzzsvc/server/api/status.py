@@ -4,11 +4,13 @@ from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
 from fuzzsvc.search.coverage.report import CoverageReport
+from fuzzsvc.search.generate.model_target import DESCRIPTION
 from fuzzsvc.server.routing import Route, TheService
 from fuzzsvc.store import builds, overview
 from fuzzsvc.store.findings import findings
 from fuzzsvc.store.jobs import workers
 from fuzzsvc.store.requests import Name
+from fuzzsvc.store.saved_models import library
 from fuzzsvc.store.views import BuildView, WorkerView
 
 router = APIRouter(prefix="/api", tags=["Service"], route_class=Route)
@@ -55,7 +57,10 @@ def get_coverage(service: TheService, build: Name | None = None) -> BuildCoverag
 
 @router.get("/targets")
 def list_targets(service: TheService) -> Targets:
-    here = {
+    with service.database.read() as session:
+        models = library.target_names(session)
+    here = {name: TargetView(name=name, description=DESCRIPTION) for name in models}
+    here |= {
         name: TargetView.model_validate(target, from_attributes=True)
         for name, target in service.catalog.targets.items()
     }

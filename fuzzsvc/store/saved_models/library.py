@@ -2,10 +2,11 @@
 
 from collections.abc import Collection, Sequence
 
-from sqlalchemy import delete, select
+from sqlalchemy import delete, select, update
 from sqlalchemy.orm import Session
 
 from fuzzsvc.models.model import Model
+from fuzzsvc.search.generate.model_target import ModelTarget
 from fuzzsvc.store.database import Database, Lock, lock, now
 from fuzzsvc.store.errors import Conflict, NotFound
 from fuzzsvc.store.findings.summaries import refresh_holders
@@ -36,15 +37,15 @@ def with_digest(session: Session, digest: str) -> SavedModel | None:
     return session.scalar(select(SavedModel).filter_by(digest=digest))
 
 
-def store(database: Database, model: Model, file_name: str, pieces: Sequence[ProgramJson]) -> None:
+def store(database: Database, model: Model, file_name: str) -> None:
     """Nobody sees it until all of it is there."""
     with database.write() as session:
         draft = SavedModel(
             file_name=file_name,
             size=sum(map(len, model.files.values())),
             summary=model.summary.model_dump(),
-            pieces=list(pieces),
-            piece_count=len(pieces),
+            pieces=[],
+            piece_count=0,
             added_at=now(session),
         )
         session.add(draft)
@@ -62,6 +63,11 @@ def require_free(session: Session, name: str, digest: str | None) -> None:
     holder = session.scalar(select(SavedModel).filter_by(name=name))
     if holder and holder.digest != digest:
         raise Conflict(f"another model is watched as {name!r}; remove it, or choose another name")
+
+
+def keep_pieces(session: Session, digest: str, pieces: Sequence[ProgramJson]) -> None:
+    changed = update(SavedModel).filter_by(digest=digest)
+    session.execute(changed.values(pieces=list(pieces), piece_count=len(pieces)))
 
 
 def set_name(session: Session, saved: SavedModel, name: str | None) -> None:
@@ -83,6 +89,8 @@ def target_names(session: Session) -> list[str]:
     return sorted(filter(None, names))
 
 
-def pieces(session: Session, names: Collection[str]) -> dict[str, list[ProgramJson]]:
+def targets(session: Session, wanted: Collection[str] = ()) -> tuple[ModelTarget, ...]:
+    """Those that are among the wanted. None means all."""
+    names = [name for name in target_names(session) if name in wanted or not wanted]
     rows = select(SavedModel.name, SavedModel.pieces).where(SavedModel.name.in_(names))
-    return {name: cut for name, cut in session.execute(rows) if name}
+    return tuple(ModelTarget.of(name, pieces) for name, pieces in session.execute(rows) if name)

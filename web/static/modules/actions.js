@@ -7,8 +7,9 @@ import { redraw } from "./live.js";
 import { refuse, tell } from "./messages.js";
 import { handsAtRest, on, visit } from "./page.js";
 import { clearProblems, ownProblems, showProblems } from "./problems.js";
+import { isUploading, upload } from "./uploads.js";
 
-const PATIENCE_MILLISECONDS = 120_000; // Enough for an upload. Later calls and links wait meanwhile.
+const PATIENCE_MILLISECONDS = 120_000; // Later calls and links wait meanwhile.
 
 let queue = Promise.resolve();
 let unanswered = 0;
@@ -50,7 +51,10 @@ async function send({ url, request, form, values, name, then, done }) {
   if (form) clearProblems(form);
   const problems = form ? await ownProblems(form) : [];
   if (problems.length) return showProblems(form, problems), "refused";
-  const response = await fetch(url, { ...request, signal: AbortSignal.timeout(PATIENCE_MILLISECONDS) }).catch(() => null);
+  const sent = request.body instanceof FormData
+    ? upload(url, request, form.querySelector("progress"), PATIENCE_MILLISECONDS)
+    : fetch(url, { ...request, signal: AbortSignal.timeout(PATIENCE_MILLISECONDS) });
+  const response = await sent.catch(() => null);
   const answer = (await response?.json().catch(() => null)) ?? {};
   if (!response?.ok && !answer.detail) {
     refuse(`No answer to “${name}”. See whether it was done before you try again.`);
@@ -61,7 +65,7 @@ async function send({ url, request, form, values, name, then, done }) {
     return response.status === 409 ? "conflict" : "refused";
   }
   for (const [field, value] of values) takeAsDrawn(field, value);
-  if (done ?? answer.summary) tell(done ?? answer.summary, answer.undo);
+  if (done || answer.undo) tell(done ?? answer.summary, answer.undo);
   if (then) await handsAtRest().then(() => location.assign(then.replace("{id}", answer.id)));
   return "done";
 }
@@ -120,8 +124,8 @@ on("click", 'a:is([href^="/"], [href^="?"]):not([download], [data-step])', (link
   leave(link.href);
 });
 
-// The call under way arrives even so, but those behind it would be lost.
-addEventListener("beforeunload", (event) => unanswered > 1 && event.preventDefault());
+// The call under way arrives even so, unless it is an upload, but those behind it would be lost.
+addEventListener("beforeunload", (event) => (unanswered > 1 || isUploading()) && event.preventDefault());
 
 // The user has stopped the loading.
 window.navigation?.addEventListener("navigateerror", () => ([visit.isEnding, latest] = [false, null]));

@@ -37,9 +37,11 @@ export async function ownProblems(form) {
   const add = (field, advice) => problems.push({ loc: ["body", ...pathOf(field).split(".")], advice });
   for (const group of all("[data-needs-one]:not(:has(:checked))", form)) add(group.querySelector("input"), group.dataset.needsOne);
   for (const field of all("[type=file]", form)) {
+    // The server would refuse these at once, but a browser reads no answer until it has sent all.
+    if ([...field.files].reduce((sum, file) => sum + file.size, 0) > field.dataset.mostBytes) add(field, field.dataset.tooLarge);
     for (const file of [...field.files]) {
       // A browser refuses to read a file that has changed since it was chosen.
-      await file.arrayBuffer().catch(() => {
+      await file.slice(0, 1).arrayBuffer().catch(() => {
         field.value = "";
         add(field, `The file ${file.name} has changed since you chose it. Choose the files again.`);
       });

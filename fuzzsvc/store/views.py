@@ -265,6 +265,7 @@ class JobSummary(View):
     request: CommandTemplate  # With its defaults filled in.
     items: int  # Programs to judge or variants to replay.
     models: list[str]  # Those of its items that are models.
+    model_id: int | None  # If that is one model, and it is stored.
     progress: float  # From 0 to 1.
     activity: str | None  # What the check of a model is doing now.
     workers: int  # At work on it now.

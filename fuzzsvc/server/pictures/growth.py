@@ -23,7 +23,7 @@ class Curve(NamedTuple):
 
 
 def curve(points: Sequence[GrowthPoint], faults: Collection[int]) -> Curve:
-    """`faults` are the positions of the ops that show one."""
+    """`faults` are the positions of the ops at which one shows."""
     powers = [math.log10(max(point.error, 10**LOWEST)) for point in points]
     highest = max(0, STEP * math.ceil(max(powers) / STEP))
     first, last = points[0].position, points[-1].position

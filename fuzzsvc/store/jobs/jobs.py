@@ -143,7 +143,7 @@ def summaries(session: Session, jobs: Sequence[Job]) -> list[JobSummary]:
     models = defaultdict(list)
     checks = select(ModelCheck).where(ModelCheck.job_id.in_([job.id for job in jobs]))
     for check in session.scalars(checks.order_by(ModelCheck.name)):
-        models[check.job_id].append(check.name)
+        models[check.job_id].append(check)
     open_ids = [job.id for job in jobs if job.state in OPEN]
     at_work = workers.by_job(session) if open_ids else Counter()
     alive = [] if all(at_work[job_id] for job_id in open_ids) else workers.alive(session)
@@ -156,7 +156,8 @@ def summaries(session: Session, jobs: Sequence[Job]) -> list[JobSummary]:
             error=job.error if job.state == "failed" else None,
             waiting=None if at_work[job.id] else _why_waiting(job, alive),
             items=0 if job.kind == "fuzz" else job.size or 0,
-            models=models[job.id],
+            models=[check.name for check in models[job.id]],
+            model_id=models[job.id][0].model_id if models[job.id] and job.size == 1 else None,
             progress=_progress(job),
             workers=at_work[job.id],
             finding_count=len(findings[job.id]),

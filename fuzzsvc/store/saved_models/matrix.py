@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from sqlalchemy import ColumnElement, func, select
 from sqlalchemy.orm import Session
 
+from fuzzsvc.models.report import Result
 from fuzzsvc.store import builds
 from fuzzsvc.store.jobs import jobs
 from fuzzsvc.store.models import Hit, Job, ModelCheck, SavedModel, Variant
@@ -34,18 +35,17 @@ def views(session: Session, models: Sequence[SavedModel]) -> list[ModelView]:
         rows = session.execute(select(ModelCheck, Job).join(Job).where(ours, Job.id.in_(last)))
         return {(check.model_id, job.build): (check, job) for check, job in rows}
 
-    is_open = Job.state.in_(jobs.OPEN)
     # Neither a check under way nor one that was cancelled takes the place of an answer.
-    answered = latest((Job.state == "done") & ModelCheck.result.is_not(None))
-    under_way = latest(is_open)
-    shown = latest(~is_open) | under_way | answered
+    answered = latest(Job.state.in_(("done", "failed")))
+    under_way = latest(Job.state.in_(jobs.OPEN))
+    shown = latest(Job.state == "cancelled") | under_way | answered
     findings = _findings(session, [job.id for _, job in shown.values()])
     cells: dict[int | None, list[ModelCell]] = defaultdict(list)
     for key, (check, job) in shown.items():
         cell = ModelCell(
             build=job.build,
             job_id=job.id,
-            result=check.result or (None if job.state in jobs.OPEN else "undecided"),  # type: ignore[arg-type]
+            result=_result(check, job),
             findings=sorted(findings[job.id, check.name]),
             checked_at=job.finished_at,
             open_job_id=under_way[key][1].id if key in under_way else None,
@@ -59,6 +59,12 @@ def views(session: Session, models: Sequence[SavedModel]) -> list[ModelView]:
         )
         for each in models
     ]
+
+
+def _result(check: ModelCheck, job: Job) -> Result | None:
+    if check.result in ("sound", "faulty"):
+        return "sound" if check.result == "sound" else "faulty"
+    return "undecided" if job.finished_at else None
 
 
 def _findings(session: Session, job_ids: list[int]) -> dict[tuple[int, str], set[int]]:

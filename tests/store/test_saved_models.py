@@ -117,16 +117,16 @@ def test_a_finding_names_the_watched_models_that_it_breaks_and_ranks_by_them(ser
 
 
 def test_new_builds_and_campaign_runs_check_the_watched_models(service, add):
-    def chore():
+    def check_new():
         with service.database.write() as session:
             checks.check_watched(session, -100)
 
     answer(service.database, add("net").job.id, make_diagnosis())
     answer(service.database, add(None, linear_files(seed=1)).job.id)
     serve_builds(service.database, "3.3.1", "3.4.0")
-    chore()
+    check_new()
     answer(service.database, cells(service)["net", "3.4.0"].open_job_id)
-    chore()
+    check_new()
     before = cells(service)
     assert {
         key: (cell.result, cell.findings, cell.open_job_id) for key, cell in before.items()

@@ -4,7 +4,7 @@ from playwright.sync_api import expect
 
 from fuzzsvc.models.limits import MAX_MODEL_BYTES
 from tests.fixtures.records import make_diagnosis
-from tests.fixtures.stored_models import CURE, answer, linear_files, serve_builds, write_files
+from tests.fixtures.stored_models import CURE, answer, linear_files, write_files
 
 MARKUP = """"'></title></svg><u>{{7*7}}</u>"""
 
@@ -29,7 +29,6 @@ def test_a_model_is_uploaded_diagnosed_watched_and_deleted(page, deployment, ref
     expect(page.locator("#progress")).to_contain_text("no worker is running")
     assert deployment.get("/jobs")["total"] == 1
 
-    serve_builds(deployment.database, "3.3.1")
     answer(deployment.database, 1, make_diagnosis(), layer=MARKUP)
     diagnosis = page.locator(".diagnosis")
     for words in ("#1 relu fails", f"In this model: {MARKUP}", *CURE, "12 ms, against 1.5 s"):

@@ -1,16 +1,20 @@
 """What is true of all the variants of a finding."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from fuzzsvc.report import wording
 from fuzzsvc.triage.cause import Cause
 from fuzzsvc.triage.conditions import Condition
 from fuzzsvc.triage.diagnosis import Diagnosis
 from fuzzsvc.triage.group import general
 
+MAX_ALTERNATIVES = 2  # More of them say that the true condition is one that triage cannot name.
+
 
 def shared_conditions(shown: Cause, causes: Sequence[Cause]) -> list[Condition]:
     """A variant that fails without one refutes it. One that has it of another operand widens it."""
-    shared: list[Condition] = []
+    shared, needed = [], Counter[Condition]()
     for condition in shown.conditions:
         counterparts = [
             [each for each in cause.needs() if general(each) == general(condition)]
@@ -18,13 +22,28 @@ def shared_conditions(shown: Cause, causes: Sequence[Cause]) -> list[Condition]:
             if cause.tested
         ]
         # If one variant needs it of both operands and another of one, it is needed once.
-        stated = sum(general(each) == general(condition) for each in shared)
-        if all(len(own) > stated for own in counterparts):
+        needed[general(condition)] += 1
+        if all(len(own) >= needed[general(condition)] for own in counterparts):
             subjects = [{each.subject for each in own} for own in counterparts]
-            others = {min(own) for own in subjects if condition.subject not in own}
-            either = " or ".join(filter(None, sorted({condition.subject, *others})))
-            shared.append(condition._replace(subject=either))
+            values = [{each.value for each in own} for own in counterparts]
+            subject, value = _either(condition.subject, subjects), _either(condition.value, values)
+            shared.append(condition._replace(subject=subject, value=value))
     return shared
+
+
+def _either(shown: str, by_variant: list[set[str]]) -> str:
+    others = {min(own) for own in by_variant if shown not in own}
+    return " or ".join(filter(None, sorted({shown, *others})))
+
+
+def trigger_clauses(shown: Cause, causes: Sequence[Cause]) -> list[str]:
+    """If its variants have no condition in common, but each has one, it takes one or another."""
+    tested = [each for each in (shown, *causes) if each.tested]
+    shared = shared_conditions(shown, causes)
+    if shared or not all(each.conditions for each in tested):
+        return wording.clauses(shown, shared)
+    firsts = dict.fromkeys(wording.clauses(each, each.conditions)[0] for each in tested)
+    return [", or ".join(firsts)] if len(firsts) <= MAX_ALTERNATIVES else []
 
 
 def with_workarounds(diagnosis: Diagnosis, workarounds: Mapping[str, str | None]) -> Diagnosis:

@@ -68,7 +68,9 @@ def _holders(cause: Cause) -> Architectures:
         wanted = _conditions(cause, index)
         matched.append({})
         for number, usage in _usages(cause, index).items():
-            held = usage.architectures if wanted <= usage.conditions else 0
+            # A trigger that names no data type was tried on float32 alone, and sizes are int64.
+            typed = {key for key in usage.conditions if key.startswith("data-type")}
+            held = usage.architectures if typed <= wanted <= usage.conditions else 0
             for producer in op.producers if held else ():
                 held &= _union(
                     matched[producer].get(other, 0) & where

@@ -1,6 +1,6 @@
 """Says what a fault is, in a sentence. No code reads what is written here."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from itertools import takewhile
 
 import numpy as np
@@ -81,8 +81,8 @@ TITLE_LENGTH = 100  # Whole clauses are left out to keep to it. The finding list
 ENOUGH_FOR_ALWAYS = 5
 
 
-def title(cause: Cause, symptom: Symptom, conditions: Sequence[Condition] | None = None) -> str:
-    """What the user did, what came of it, and when. `conditions` may be fewer than the cause's."""
+def title(cause: Cause, symptom: Symptom, said: list[str] | None = None) -> str:
+    """What the user did, what came of it, and when. A finding may say less than this variant."""
     verb = VERBS[symptom]
     if cause.disputed and symptom == "wrong-value":
         verb = "differs with oneDNN on and off"
@@ -93,7 +93,7 @@ def title(cause: Cause, symptom: Symptom, conditions: Sequence[Condition] | None
     if cause.onednn_innocent:
         verb += " on the plain CPU" if "reference" in cause.culprits else " without oneDNN too"
     start = f"{_subject(cause)} {verb}"
-    said = clauses(cause, cause.conditions if conditions is None else conditions)
+    said = clauses(cause, cause.conditions) if said is None else said
     longer = (f"{start} when {listing(said[:count])}" for count in range(2, len(said) + 1))
     if not said and _pass_preconditions(cause):
         return f"{start} when the pass rewrites it"

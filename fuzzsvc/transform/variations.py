@@ -219,6 +219,7 @@ def ordinary_shapes(program: ProgramConfig) -> Programs:
     for name, tensor in leaves.items():
         if 1 in tensor.shape and len(leaves) > 1:
             yield with_size_replaced(roomy, 1, 2, [name])
+    yield _batched(program, spare)
     for small in used & {0, 1}:
         yield with_size_replaced(program, small, spare)
     for name, tensor in leaves.items():
@@ -251,6 +252,17 @@ def ordinary_shapes(program: ProgramConfig) -> Programs:
                     yield changed
                     if op.attrs.get("axis", -1) != -1:
                         yield edits.with_attribute(changed, index, "axis", -1)
+
+
+def _batched(program: ProgramConfig, size: int) -> ProgramConfig:
+    """With one more dimension in front of the inputs, and each op on the axes that it had."""
+    for index, op in enumerate(program.ops):
+        defaults = DECLARATIONS[op.type].defaults if op.type in DECLARATIONS else {}
+        for name, value in {**defaults, **op.attrs}.items():
+            if edits.is_axis(name):
+                moved = np.where(np.less(value, 0), value, np.add(value, 1)).astype(int).tolist()
+                program = edits.with_attribute(program, index, name, moved)
+    return with_shapes(program, program.inputs, lambda shape: (size, *shape))
 
 
 def much_smaller_shapes(program: ProgramConfig) -> Programs:

@@ -68,6 +68,7 @@ class TriggerOp(BaseModel):
     producers: list[int] = []  # The trigger's ops that feed it,
     slots: dict[int, int] = {}  # and for each, the position of the slot that it feeds.
     incidental: bool = False  # Unrelated ops fail in its place too.
+    singled_out: bool = False  # The guilty pass rewrites a sibling too, and gets that right.
 
     @property
     def family(self) -> str:

@@ -110,6 +110,8 @@ def attribute_conditions(op: OpConfig, index: int = 0) -> Iterator[Condition]:
             attribute = declaration.attributes.get(name)
             if attribute and value != attribute.default:
                 yield from _attribute(index, attribute.alias or name, value, attribute)
+            elif attribute and attribute.required and isinstance(value, str):
+                yield Condition(index, "choice", attribute.alias or name, value)  # None is usual.
             elif name in KERNEL_SWITCHES and value and not attribute:
                 yield Condition(index, "choice", name, "True")
         for slot in op.inputs:

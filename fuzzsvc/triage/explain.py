@@ -182,13 +182,13 @@ class _Search:
             [each for each in programs if meets(each, rest) and not meets(each, [condition])]
             for programs in (self._fresh, self._unusual)
         )
-        # One that lacks less than the cure may part two conditions.
-        if rate and (cure or not usual):
-            most = len(self._lacking(cure)) if cure else math.inf
-            self._exchange(condition, [each for each in unusual if len(self._lacking(each)) < most])
         enough = math.log(DOUBT) / math.log(1 - min(max(rate, 0.01), 0.99))
         count = min(max(math.ceil(enough), LEAST_CHALLENGES), MOST_CHALLENGES)
         passing = self._passing(usual, count)
+        # One that lacks less than the cure may part two conditions.
+        if rate and (cure or not passing) and condition in self.needed:
+            most = len(self._lacking(cure)) if cure else math.inf
+            self._exchange(condition, [each for each in unusual if len(self._lacking(each)) < most])
         if rate and len(passing) >= min(enough, count):
             self._cures.append(passing[0])
         # If fresh programs pass with a size too, their passing without it shows nothing.

@@ -13,10 +13,11 @@ OPERAND_IN_NAME = re.compile("^[xy]_|_[xy]$")  # As Paddle names attributes: tra
 
 
 def general(condition: Condition) -> Condition:
-    """Without its op and its operand: one oversight shows for X and for Y alike."""
+    """One oversight shows in any op, for X and for Y alike, and for each unusual data type."""
     about_operand = condition.kind in ("given", "fed", "weight", "trait", "rank", "data-type")
     subject = "" if about_operand else OPERAND_IN_NAME.sub("", condition.subject)
-    return Condition(min(condition.op, 0), condition.kind, subject, condition.value)
+    value = "" if condition.kind == "data-type" else condition.value
+    return Condition(min(condition.op, 0), condition.kind, subject, value)
 
 
 @dataclass(frozen=True)
@@ -60,11 +61,16 @@ def profile(cause: Cause) -> Profile:
     }
     repeated = any(cause.ops[each].family == focus.family for each in focus.producers)
     form = focus.family if cause.site.kind == "pass" else None, repeated and not cause.handover
+    # Beside another condition, an operand's role only decides which pass meets the fault.
+    needs = [each for each in cause.conditions if each.kind not in ("fed", "weight")]
+    needs = needs or cause.conditions
     # Siblings are kernels of one family, or passes that fuse the same op for the same reason.
-    anchors = {cause.ops[each.op].family for each in cause.conditions if each.op != PROGRAM}
+    anchors = {cause.ops[each.op].family for each in needs if each.op != PROGRAM}
     kinds = [*focus.types, *[f"any {focus.family}"] * (len(focus.types) > 1)]
     in_pass = any(each.passes for each in culprits)
-    shared_code: set[Hashable] = {(in_pass, each, frozenset(anchors) or repeated) for each in kinds}
+    reason = frozenset(anchors) or repeated
+    has_reason = reason or focus.singled_out or not in_pass
+    shared_code: set[Hashable] = {(in_pass, each, reason) for each in kinds if has_reason}
     shared_code |= checks | {each.site.function for each in culprits if each.site.function}
     shared_code |= {each.signatures[0].check for each in loading} - {""}
     if anchors:  # A fused kernel repeats the code of the one that it extends.
@@ -77,7 +83,7 @@ def profile(cause: Cause) -> Profile:
         checks=checks,
         shared_code=frozenset(shared_code),
         signatures=signatures,
-        needs=frozenset(map(general, cause.conditions)),
+        needs=frozenset(map(general, needs)),
         cures=frozenset(map(general, (*cause.needs(), *cause.accidents))),
         form=None if in_executor else form,
         handover=cause.handover,

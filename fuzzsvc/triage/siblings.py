@@ -24,13 +24,15 @@ def trigger_ops(fault: Fault, program: ProgramConfig, place: Place) -> list[Trig
                 and (DECLARATIONS[op_type].quantizes or _could_be_relu(fault, program, index))
             )
         )
-        siblings = _failing_siblings(fault, program, index) if declared and not incidental else []
+        siblings = _with_siblings(fault, program, index) if declared and not incidental else {}
+        failing = [name for name, each in siblings.items() if fault.shows_in(each, alike=True)]
         ops.append(
             TriggerOp(
-                types=[op_type, *siblings],
+                types=[op_type, *failing],
                 producers=producers,
                 slots=slots[index],
                 incidental=incidental,
+                singled_out=any(_is_rewritten_rightly(fault, each) for each in siblings.values()),
             )
         )
     return ops
@@ -44,15 +46,19 @@ def _could_be_relu(fault: Fault, program: ProgramConfig, index: int) -> bool:
     return any(fault.shows_in(each, alike=True) for each in valid(program, filter(None, [changed])))
 
 
-def _failing_siblings(fault: Fault, program: ProgramConfig, index: int) -> list[str]:
+def _with_siblings(fault: Fault, program: ProgramConfig, index: int) -> dict[str, ProgramConfig]:
     """Those most like it are tried: with a oneDNN kernel if it has one."""
     op, kernels = program.ops[index], fault.experiments.sandbox.inventory.kernels
     siblings = sorted(
         edits.siblings_of(op.type), key=lambda name: (name in kernels) != (op.type in kernels)
     )
-    return [
-        sibling
+    return {
+        sibling: swapped
         for sibling in siblings[:SIBLINGS]
         for swapped in valid(program, [edits.with_sibling(program, index, sibling)])
-        if fault.shows_in(swapped, alike=True)
-    ]
+    }
+
+
+def _is_rewritten_rightly(fault: Fault, program: ProgramConfig) -> bool:
+    verdict = fault.run(program)
+    return verdict.status == "right" and not set(fault.passes).isdisjoint(verdict.outcome.passes)

@@ -16,6 +16,11 @@ def with_accident(one, text):
     return one.model_copy(update={"accidents": [Condition(0, *text.split())]})
 
 
+def singled_out(one):
+    one.ops[-1].singled_out = True
+    return one
+
+
 TOGETHER = {
     "symptoms": (cause(("pool2d", A)), cause(("pool2d", A), signature=["crash"])),
     "pipelines": (cause(("pool2d", A)), cause(("pool2d", A), pipeline="pir")),
@@ -35,6 +40,18 @@ TOGETHER = {
         cause("conv2d", ("clip", "given Min"), passes=["p"]),
         cause("softplus", ("clip", "given Min"), passes=["q"]),
     ),
+    "data types": (cause(("add", "data-type  int32")), cause(("add", "data-type  float64"))),
+    "an operand's role": (
+        cause(("matmul", "fed Y"), ("scale", A), passes=["p"]),
+        cause("matmul", ("scale", A), passes=["q"]),
+    ),
+    "one op that sibling passes get wrong": tuple(
+        singled_out(cause(op, "swish", passes=[op])) for op in ("conv2d", "fc")
+    ),
+    "a spreading fault and its reader": (
+        cause(("pool2d", "channels-last"), "softmax", spreads=True, **EXECUTOR),
+        cause("relu", ("conv2d", "channels-last"), handover=True),
+    ),
     "producers": (cause("conv2d", "mul", handover=True), cause("tanh", "mul", handover=True)),
     "the executor": (
         cause("conv2d", needs=["predictors"], **EXECUTOR),
@@ -53,6 +70,10 @@ APART = {
     "one op or two": (cause("fc", "relu", passes=["p"]), cause("fc", "abs", "relu", passes=["p"])),
     "kernels": (cause(("sum", A)), cause(("concat", A))),
     "unrelated passes": (cause(("sum", A), passes=["p"]), cause(("clip", A), passes=["q"])),
+    "passes that only end in the same op": (
+        cause("conv2d", "elementwise_add", passes=["p"]),
+        cause("reshape2", "elementwise_add", passes=["q"]),
+    ),
     "innocence": (cause(("conv2d", A)), cause(("conv2d", A), onednn_innocent=True)),
     "no trigger explains nothing": (cause("pool2d"), cause(("pool2d", A))),
     "nor does a precision": (

@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session, undefer
 from fuzzsvc.ir.pipelines import REACHES, Reach
 from fuzzsvc.oracles.values import SYMPTOMS
 from fuzzsvc.report import wording
-from fuzzsvc.report.finding import shared_conditions
+from fuzzsvc.report.finding import trigger_clauses
 from fuzzsvc.report.names import op_name
 from fuzzsvc.report.ordinariness import ordinariness
 from fuzzsvc.report.ranking import Impact
@@ -52,10 +52,10 @@ def refresh(session: Session, finding: Finding, job: Job | None = None) -> None:
     causes = {variant: Cause.model_validate(variant.diagnosis["cause"]) for variant in variants}
     finding.summary = _summary(shown, causes, matrix)
     finding.title = shown.diagnosis["title"]
-    conditions = shared_conditions(causes[shown], list(causes.values()))
-    if causes[shown].tested and conditions != causes[shown].conditions:
-        finding.title = wording.title(causes[shown], shown.diagnosis["symptoms"][0], conditions)
-        finding.summary["trigger"] = wording.clauses(causes[shown], conditions)
+    trigger = trigger_clauses(causes[shown], list(causes.values()))
+    if causes[shown].tested and trigger != wording.clauses(causes[shown], causes[shown].conditions):
+        finding.title = wording.title(causes[shown], shown.diagnosis["symptoms"][0], trigger)
+        finding.summary["trigger"] = trigger
     finding.occurrences = sum(variant.occurrences for variant in variants)
     finding.first_seen = min(variant.first_seen for variant in variants)
     finding.last_seen = max(variant.last_seen for variant in variants)

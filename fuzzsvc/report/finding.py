@@ -16,14 +16,15 @@ def shared_conditions(shown: Cause, causes: Sequence[Cause]) -> list[Condition]:
     """A variant that fails without one refutes it. One that has it of another operand widens it."""
     shared, needed = [], Counter[Condition]()
     for condition in shown.conditions:
+        key = general(shown, condition)
         counterparts = [
-            [each for each in cause.needs() if general(each) == general(condition)]
+            [each for each in cause.needs() if general(cause, each) == key]
             for cause in causes
             if cause.tested
         ]
         # If one variant needs it of both operands and another of one, it is needed once.
-        needed[general(condition)] += 1
-        if all(len(own) >= needed[general(condition)] for own in counterparts):
+        needed[key] += 1
+        if all(len(own) >= needed[key] for own in counterparts):
             subjects = [{each.subject for each in own} for own in counterparts]
             values = [{each.value for each in own} for own in counterparts]
             subject, value = _either(condition.subject, subjects), _either(condition.value, values)

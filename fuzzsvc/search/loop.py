@@ -94,6 +94,7 @@ class Loop:
         self.reported: Counter[tuple[str, ...]] = Counter()
         self.started = self.last_report = time.monotonic()
         self.triage_seconds, self.triaged = 0.0, 0
+        self.most_failures = 1  # That one turn has brought.
         self.targets: list[AnyTarget] = []
 
     def stop(self) -> bool:
@@ -167,7 +168,8 @@ class Loop:
     def _seconds_to_search(self) -> float:
         """What is left beside the triage of the failures that wait, and of the next turn's."""
         each = (self.triage_seconds + TRIAGE_SECONDS) / (self.triaged + 1)
-        reserve = min(max(each, TRIAGE_SECONDS), RESERVE_SHARE * (self.deadline - self.started))
+        next_turn = max(each * self.most_failures, TRIAGE_SECONDS)
+        reserve = min(next_turn, RESERVE_SHARE * (self.deadline - self.started))
         return self._seconds_left() - each * len(self.checker.backlog) - reserve
 
     def _is_triage_due(self) -> bool:
@@ -223,6 +225,7 @@ class Loop:
                 )
         arm.reward(behaviours=screen.novelties)
         failures = len(self.checker.backlog) - waiting
+        self.most_failures = max(self.most_failures, failures)
         seconds = max(time.monotonic() - started, 0.01)
         arm.charge(seconds, len(cases), failures, screen.other_seconds)
         unjudged = self.checker.unjudged

@@ -12,10 +12,13 @@ from fuzzsvc.triage.conditions import PROGRAM, Condition
 OPERAND_IN_NAME = re.compile("^[xy]_|_[xy]$")  # As Paddle names attributes: trans_x, trans_y.
 
 
-def general(condition: Condition) -> Condition:
+def general(cause: Cause, condition: Condition) -> Condition:
     """One oversight shows in any op, for X and for Y alike, and for each unusual data type."""
-    about_operand = condition.kind in ("given", "fed", "weight", "trait", "rank", "data-type")
-    subject = "" if about_operand else OPERAND_IN_NAME.sub("", condition.subject)
+    subject = OPERAND_IN_NAME.sub("", condition.subject)
+    if condition.kind in ("trait", "unit-trait"):  # Each family gives its own meaning to a label.
+        subject = cause.ops[condition.op].family
+    elif condition.kind in ("given", "fed", "weight", "rank", "data-type"):
+        subject = ""
     value = "" if condition.kind == "data-type" else condition.value
     return Condition(min(condition.op, 0), condition.kind, subject, value)
 
@@ -83,8 +86,8 @@ def profile(cause: Cause) -> Profile:
         checks=checks,
         shared_code=frozenset(shared_code),
         signatures=signatures,
-        needs=frozenset(map(general, needs)),
-        cures=frozenset(map(general, (*cause.needs(), *cause.accidents))),
+        needs=frozenset(general(cause, each) for each in needs),
+        cures=frozenset(general(cause, each) for each in (*cause.needs(), *cause.accidents)),
         form=None if in_executor else form,
         handover=cause.handover,
         spreads=cause.spreads,

@@ -42,15 +42,17 @@ def stored(url):
             yield finding.id, finding.title, diagnoses
 
 
-def lacking(program, condition, others, count):
+def lacking(program, cause, condition, others, count):
     """Those that keep the other conditions come first."""
-    random = Random(1)
+    random, key = Random(1), general(cause, condition)
     models = [program, *islice(edits_without(program, condition), 6)]
     drawn = chain.from_iterable(islice(fresh.like(each, random), count) for each in models)
     candidates = [
         each
         for each in chain(models, drawn)
-        if general(condition) not in map(general, conditions_of(each))
+        if all(
+            general(cause, held) != key for held in conditions_of(each) if held.op == condition.op
+        )
     ]
     random.shuffle(candidates)
     return sorted(candidates, key=lambda each: not meets(each, others))[:count]
@@ -62,10 +64,10 @@ def attack(experiments, known, diagnoses, count):
     cause, program = shown.cause, from_json(shown.program)
     name, culprit = list(cause.culprits.items())[-1]
     fault = Fault(experiments, BY_NAME[name], culprit.signatures[0], tuple(culprit.passes))
-    shared = set(map(general, shared_conditions(cause, [d.cause for d in diagnoses.values()])))
-    stated = [each for each in cause.conditions if general(each) in shared]
+    shared = shared_conditions(cause, [each.cause for each in diagnoses.values()])
+    stated = [each for each in cause.conditions if each[:2] in [one[:2] for one in shared]]
     for condition in stated:
-        programs = lacking(program, condition, set(stated) - {condition}, count)
+        programs = lacking(program, cause, condition, set(stated) - {condition}, count)
         failing = []
         for each in programs:
             if verdict := fault.shows_in(each, alike=True):

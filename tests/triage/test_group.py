@@ -74,6 +74,10 @@ APART = {
         cause("conv2d", "elementwise_add", passes=["p"]),
         cause("reshape2", "elementwise_add", passes=["q"]),
     ),
+    "one trait of two ops": (
+        cause(("matmul", "trait X is broadcast"), "elementwise_add", passes=["p"]),
+        cause("matmul", ("elementwise_add", "trait X is broadcast"), passes=["p"]),
+    ),
     "innocence": (cause(("conv2d", A)), cause(("conv2d", A), onednn_innocent=True)),
     "no trigger explains nothing": (cause("pool2d"), cause(("pool2d", A))),
     "nor does a precision": (

@@ -90,12 +90,12 @@ class Fault:
     def is_cured_without(
         self, program: ProgramConfig, passes: Iterable[str], signature: Signature
     ) -> bool:
-        """A failure at a definite place is also cured if the program now fails somewhere else."""
+        """A failure at a definite place is also cured if the program now gets past that place."""
         verdict = self.run(program, self.pipeline.without(passes))
         if not verdict.wrong:
             return verdict.status in ("right", "inconclusive")
         now = signature_of(verdict)
-        if signature.while_loading:
+        if signature.while_loading or now.while_loading:
             return not now.while_loading
         return bool(signature.check) and now.check != signature.check
 

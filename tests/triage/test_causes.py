@@ -2,13 +2,15 @@
 
 import pytest
 
-from fuzzsvc.ir.pipelines import BY_NAME, DEFAULT_PIPELINES
+from fuzzsvc.ir.pipelines import BY_NAME, DEFAULT_PIPELINES, PIR
 from fuzzsvc.ops.validity import admit
 from fuzzsvc.report import wording
 from fuzzsvc.report.finding import shared_conditions
 from fuzzsvc.triage.experiment import Experiments
+from fuzzsvc.triage.fault import fault_of
+from fuzzsvc.triage.locate import guilty_passes
 from tests.benchmarks.grouping import check_all, score
-from tests.fixtures.engine import CASES, Memory, case
+from tests.fixtures.engine import CASES, Memory, case, case_json
 
 FOLDERS = sorted(path.name for path in (CASES / "causes").iterdir())
 # The kinds of site, the file of one of them, and the kinds of condition that may be stated.
@@ -92,6 +94,16 @@ def test_a_pass_that_only_exposes_a_kernel_is_not_blamed(released_sandbox):
     memory.check(case("5-conv2d-affinechannel-matmulv2"), pipelines=["legacy"])
     (diagnosis,) = memory.diagnoses.values()
     assert (diagnosis.cause.site.name, diagnosis.blame.passes) == ("matmul", [])
+
+
+def test_a_pass_is_not_blamed_because_the_program_fails_sooner_without_it(released_sandbox):
+    """Constant folding needs the elimination of dead code after it."""
+    folded = {"type": "reshape2", "inputs": {"X": ["w"]}, "outputs": {"Out": ["folded"]}}
+    document = case_json("interpolate")
+    document["ops"].append(folded | {"attrs": {"shape": [1, 2]}})
+    document |= {"weights": {"w": {"shape": [2]}}, "outputs": [*document["outputs"], "folded"]}
+    program, experiments = admit(document), Experiments(released_sandbox)
+    assert guilty_passes(fault_of(experiments, PIR, experiments.run(program, PIR)), program) == ()
 
 
 def test_the_plain_kernel_is_blamed_if_numpy_sides_with_onednn(released_sandbox):

@@ -42,7 +42,7 @@ def reproduce_in_public(program: ProgramConfig, fault: Fault, title: str) -> Rep
         return None
     claim = _claim(program, [fault], title)
     script = layer_script(program, pipeline, claim)
-    # It has another yardstick than triage had, so it must also fail in the same way.
+    # It has another reference than triage had, so it must also fail in the same way.
     if not _shows(script, [fault], fault.signature.kind):
         return None
     source = to_source(program)

@@ -4,6 +4,7 @@ Read without its blocks, the list is still a valid program: every loop's first t
 branches of every `if`. So shape rules, edits and triggers need not know of blocks at all.
 """
 
+import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
@@ -45,6 +46,19 @@ class Region(NamedTuple):
 
 def has_blocks(program: ProgramConfig) -> bool:
     return any(op.within for op in program.ops)
+
+
+def without_blocks(program: ProgramConfig) -> ProgramConfig:
+    return replace(program, ops=tuple(replace(op, within=()) for op in program.ops))
+
+
+def trips(op: OpConfig) -> int:
+    """How often it runs, at most."""
+    return (
+        math.prod(each.trips for each, _ in op.within if isinstance(each, While))
+        if op.within
+        else 1
+    )
 
 
 def nested(ops: Sequence[OpConfig], depth: int = 0) -> list[OpConfig | Region]:

@@ -26,33 +26,37 @@ def unrolled(program: ProgramConfig) -> ProgramConfig:
 
 
 def with_origins(program: ProgramConfig) -> tuple[ProgramConfig, Mapping[str, str]]:
-    """Also the tensor of the program that each name of the unrolled one is a value of."""
+    """Also, for each new name that holds an earlier value of a tensor, that tensor."""
     if program not in _known:
-        unroller, current = _Unroller(program), Names()
-        unroller.add(nested(program.ops), current)
-        last = {copy: name for name, copy in current.items()}
-        ops = renamed_ops(unroller.ops, last)
-        origins = {last.get(copy, copy): name for copy, name in unroller.origins.items()}
-        _known[program] = replace(program, ops=ops), origins
+        unroller, ops = _Unroller(program), list[OpConfig]()
+        for item in nested(program.ops):
+            ops += [item] if isinstance(item, OpConfig) else unroller.outermost(item)
+        _known[program] = replace(program, ops=tuple(ops)), unroller.origins
     return _known[program]
 
 
 class _Unroller:
-    """Each method updates `current`, which gives the copy that now holds each tensor."""
+    """`current` gives the copy that holds each tensor at that point, and is kept up to date."""
 
     def __init__(self, program: ProgramConfig) -> None:
-        self.ops: list[OpConfig] = []
+        self._ops: list[OpConfig] = []
         self.origins: Names = {}
         taken = tensor_names(program)
         self._spare: Iterator[str] = (name for n in count() if (name := f"copy{n}") not in taken)
 
-    def add(self, items: Sequence[OpConfig | Region], current: Names) -> None:
+    def outermost(self, region: Region) -> tuple[OpConfig, ...]:
+        """Its ops. The last copy of each tensor takes that tensor's name."""
+        self._ops, current = [], Names()
+        self._add([region], current)
+        return renamed_ops(self._ops, {copy: name for name, copy in current.items()})
+
+    def _add(self, items: Sequence[OpConfig | Region], current: Names) -> None:
         for item in items:
             if isinstance(item, OpConfig):
                 inputs = renamed_slots(item.inputs, current)
                 current.update((name, self._copy_of(name)) for name in written([item]))
                 outputs = renamed_slots(item.outputs, current)
-                self.ops.append(OpConfig(item.type, inputs, outputs, item.attrs))
+                self._ops.append(OpConfig(item.type, inputs, outputs, item.attrs))
             elif isinstance(item.block, While):
                 self._repeat(item, item.block, current)
             else:
@@ -61,13 +65,13 @@ class _Unroller:
     def _repeat(self, region: Region, loop: While, current: Names) -> None:
         inner, body = dict(current), region.body()
         for _ in range(loop.trips):
-            self.add(body, inner)
+            self._add(body, inner)
             inner |= {start: inner[name] for start, name in loop.carried.items()}
         current.update((name, inner[name]) for name in written(region.ops))
 
     def _choose(self, region: Region, choice: If, current: Names) -> None:
         for is_else in (False, True):
-            self.add(region.body(is_else), current)
+            self._add(region.body(is_else), current)
         condition = current.get(choice.condition, choice.condition)
         scalar = self._op("reduce_any", {"reduce_all": True}, X=condition)
         pairs = zip(choice.alternatives, region.yields(False), region.yields(True), strict=True)
@@ -88,5 +92,5 @@ class _Unroller:
     def _op(self, op_type: str, attrs: Mapping[str, Any], **operands: str) -> str:
         result = next(self._spare)
         inputs = {slot: (name,) for slot, name in operands.items()}
-        self.ops.append(OpConfig(op_type, inputs, {"Out": (result,)}, attrs))
+        self._ops.append(OpConfig(op_type, inputs, {"Out": (result,)}, attrs))
         return result

@@ -9,12 +9,11 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from fuzzsvc.ir import limits
-from fuzzsvc.ir.blocks import has_blocks
+from fuzzsvc.ir.blocks import has_blocks, trips
 from fuzzsvc.ir.errors import InvalidProgram
 from fuzzsvc.ir.program import OpConfig, ProgramConfig, RunConfig
 from fuzzsvc.ir.reading import from_json
 from fuzzsvc.ir.tensor import DATA_TYPES, TensorConfig
-from fuzzsvc.ir.unrolling import with_origins
 from fuzzsvc.ops import control_flow
 from fuzzsvc.ops.attributes import KERNEL_SWITCHES, admit_attributes
 from fuzzsvc.ops.catalog import DECLARATIONS
@@ -65,25 +64,10 @@ def validate(program: ProgramConfig, allow_undeclared: bool = False) -> list[dic
             reason = f"its tensors take over {limits.MAX_PROGRAM_BYTES} bytes, over all runs"
             raise InvalidProgram("size-limit", reason).about("the program")
     if has_blocks(program):
-        _check_blocks(program, runs)
+        control_flow.check_blocks(program, runs)
     if not allow_undeclared:
         _valid[program] = runs
     return runs
-
-
-def _check_blocks(program: ProgramConfig, runs: list[dict[str, Signature]]) -> None:
-    """`runs` describe first trips. Later ones may have other indices or sizes, and take memory."""
-    control_flow.check_blocks(program)
-    for signatures in runs:
-        control_flow.check_signatures(program, signatures)
-    flat, origins = with_origins(program)
-    try:
-        for first, every in zip(runs, validate(flat), strict=True):
-            for copy in filter(every.__contains__, origins):
-                name = origins[copy]
-                control_flow.check_alike(every[copy], first[name], name, name)
-    except InvalidProgram as error:
-        raise error.about(f"once unrolled, {error.subject or 'a later trip'}") from None
 
 
 def _about_op(error: InvalidProgram, index: int, op: OpConfig) -> InvalidProgram:
@@ -230,7 +214,7 @@ def _infer_run(
             continue
         try:
             written = infer_op(op, signatures)
-            size += sum(map(_bytes, written.values()))
+            size += sum(map(_bytes, written.values())) * trips(op)
         except InvalidProgram as error:
             raise _about_op(error, index, op) from None
         signatures.update(written)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from itertools import takewhile
+from typing import get_args
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from fuzzsvc.runner.logs import RAISED
 from fuzzsvc.runner.sandbox import POISON
 from fuzzsvc.transform.reshaping import LARGE
 from fuzzsvc.triage.cause import Cause, Site
-from fuzzsvc.triage.conditions import PROGRAM, Condition, Kind
+from fuzzsvc.triage.conditions import PROGRAM, BlockKind, Condition, Kind
 from fuzzsvc.triage.diagnosis import Diagnosis
 from fuzzsvc.triage.explain import SHAPE_KINDS, VAGUE_KINDS
 
@@ -61,11 +62,11 @@ CLAUSES: dict[Kind, str] = {
     "shared-result": "a result is needed twice",
     "constant": "every operand is a weight",
     "shared-operand": "an operand is used twice",
-    "carried": "a loop feeds the result back",
-    "repeated": "a loop repeats it",
-    "in-loop": "it runs in a while block",
-    "in-branch": "it runs in an if block",
-    "in-block": "it runs in an if or while block",
+    "carried": "{} is in a loop that feeds its result back",
+    "repeated": "a loop repeats {}",
+    "in-loop": "{} is in a while block",
+    "in-branch": "{} is in an if block",
+    "in-block": "{} is in an if or while block",
 }
 REACHES: dict[Reach, str] = {
     "default": "The public API, paddle.jit.save and an untouched Config show it.",
@@ -109,6 +110,9 @@ def clauses(cause: Cause, conditions: Iterable[Condition]) -> list[str]:
 
 def clause(cause: Cause, condition: Condition) -> str:
     subject, op = condition.subject, cause.ops[condition.op]
+    if condition.kind in get_args(BlockKind):
+        name = op_name(cause, op.types[0]) if len(cause.ops) > 1 else "it"
+        return CLAUSES[condition.kind].format(name)
     if condition.op != PROGRAM and op.types[0] in DECLARATIONS:
         attributes = DECLARATIONS[op.types[0]].attributes.items()
         subject = next((own for own, each in attributes if each.alias == subject), subject)

@@ -12,6 +12,10 @@ PASS_EVENT = re.compile(
 PRIMITIVE = re.compile(r"_verbose,(?:v1,)?(?:primitive,)?exec,cpu,(.*),[\d.e+-]+\n")
 LEGACY_KERNEL = re.compile(r"op type:(\w+), expected_kernel_key:[^\n]*library_type\[(\w+)")
 PIR_KERNEL = re.compile(r' = "(onednn_kernel|\w*\(onednn)?[^\n]*?kernel_name:"(\w+)"')
+# The end of a loop's body counts the trip, and tests whether to go on.
+COUNTING = re.compile(
+    r'(?m)^.*kernel_name:"scale".*<i64>\n(?:.*kernel_name:"full".*\n)?.*"less_than".*\n(?=.*"cf.yield")'
+)
 PLUMBING = re.compile(
     r"\w*layout|(de|re)?quantize|load_combine|\w*feed|fetch|data|memcpy\w*|full\w*"
 )
@@ -21,7 +25,8 @@ PIR_OP = re.compile(
 )
 PIR_SHAPE = re.compile(r"tensor<((?:-?\d+x)*)")
 ROUTINE = re.compile(
-    r"I\d{4} |\x1b\[|--- |\w+_verbose,|===-| +IRPrinting| +\(%| +\(\) =|[{}]$|WARNING: Logging|$"
+    r"I\d{4} |\x1b\[|--- |\w+_verbose,|===-| +IRPrinting| +\(%| +\(\) =|WARNING: Logging|$"
+    r"| *[{}]( else \{)?$| +\^%arg"
 )
 RUNNING = "--- loaded"  # The child prints this between creating its predictors and running them.
 LAST_PIR_PASS = "inplace_pass"
@@ -71,9 +76,11 @@ def primitives(log: str) -> list[str]:
 
 def kernels(log: str) -> list[Kernel]:
     """In order: those that the legacy executor chose, or that the lowered PIR program holds."""
-    _, found, lowered = log.rpartition(f"after {LAST_PIR_PASS} pass")
-    if found:
-        return [Kernel(name, bool(dialect)) for dialect, name in PIR_KERNEL.findall(lowered)]
+    _, is_pir, lowered = log.rpartition(f"after {LAST_PIR_PASS} pass")
+    if is_pir:
+        computed = COUNTING.sub("", lowered) if "cf.yield" in lowered else lowered
+        found = PIR_KERNEL.findall(computed)
+        return [Kernel(name, bool(dialect)) for dialect, name in found]
     return [Kernel(name, library.endswith("DNN")) for name, library in LEGACY_KERNEL.findall(log)]
 
 
@@ -98,7 +105,7 @@ def pir_graph(log: str, moment: str) -> dict[str, Any] | None:
         if lowered := re.search(r'\bop_name:"([\w.]+)"', attrs):
             op_type = lowered[1]
         if op_type.partition(".")[2] not in ("feed", "data", "fetch", "parameter"):
-            inputs = [names.get(name, name) for name in re.findall(r"%\d+", operands)]
+            inputs = [names.get(name, name) for name in re.findall(r"%\w+", operands)]
             kind = op_type.removeprefix("pd_op.")
             ops.append({"type": kind, "inputs": inputs, "outputs": outputs, "attrs": attrs})
     return {"ops": ops, "shapes": shapes}

@@ -11,6 +11,7 @@ from fuzzsvc.ir.blocks import (
     regions,
     renamed_blocks,
     with_blocks,
+    without_blocks,
     without_loose_ends,
     written,
 )
@@ -47,9 +48,7 @@ def rearrangements(program: ProgramConfig) -> Programs:
             changed.append(_as_choice(program, region))
         else:
             changed.append(edits.tidied(_with_scope(program, region, (Scope(While(1)),))))
-    changed.append(
-        edits.tidied(replace(program, ops=tuple(replace(op, within=()) for op in program.ops)))
-    )
+    changed.append(edits.tidied(without_blocks(program)))
     results = [op.outputs for op in program.ops]
     return (each for each in _if_valid(changed) if [op.outputs for op in each.ops] == results)
 
@@ -133,7 +132,7 @@ def _replaced(
 
 
 def _moved_out(program: ProgramConfig, region: Region, moved: OpConfig) -> ProgramConfig:
-    """If a branch then lets out another result, that takes over the alternative of the old one."""
+    """A branch may then let out other results, which get new alternatives."""
     block = region.block
     outside = replace(moved, within=moved.within[: region.depth])
     ops = [outside if op is moved else op for op in program.ops]

@@ -10,8 +10,9 @@ from random import Random
 
 import numpy as np
 
+from fuzzsvc.ir.blocks import regions, without_blocks
 from fuzzsvc.ir.errors import InvalidProgram
-from fuzzsvc.ir.program import ProgramConfig
+from fuzzsvc.ir.program import ProgramConfig, While
 from fuzzsvc.ir.tensor import Shape, TensorConfig
 from fuzzsvc.ops.builder import Builder
 from fuzzsvc.ops.catalog import DECLARATIONS
@@ -182,6 +183,7 @@ def _shapes(program: ProgramConfig) -> dict[str, Shape]:
 
 def _repairs(program: ProgramConfig, error: InvalidProgram) -> Iterator[ProgramConfig]:
     if error.op_index is None:
+        yield from _matched_pairs(program) if error.rule == "block" else ()
         return
     index, op = error.op_index, program.ops[error.op_index]
     leaves = leaves_of(program)
@@ -218,6 +220,32 @@ def _repairs(program: ProgramConfig, error: InvalidProgram) -> Iterator[ProgramC
             yield with_attribute(program, index, name, sum(error.clash) - value)
     if len(shapes) == len(op.inputs) == 1 and op.type in DECLARATIONS and not error.clash:
         yield from _redrawn(program, index, next(iter(shapes)))
+
+
+def _matched_pairs(program: ProgramConfig) -> Programs:
+    """An alternative follows its result, and a result follows what it is fed back for.
+
+    The other way round, a loop's tensor would shrink until its ops have nothing left to change.
+    """
+    runs, leaves = signatures_of(without_blocks(program)), leaves_of(program)
+    shapes = {name: each.shape for name, each in runs[0].items()}
+    for block, ops, _ in regions(program.ops):
+        pairs = block.carried if isinstance(block, While) else block.alternatives
+        for first, second in pairs.items():
+            if first not in shapes or second not in shapes or shapes[first] == shapes[second]:
+                continue
+            if not isinstance(block, While):
+                if second in leaves:
+                    yield with_shapes(program, [second], lambda _, new=shapes[first]: new)  # type: ignore[misc]
+                return
+            sizes = zip(shapes[second], shapes[first], strict=False)
+            old, new = next(((old, new) for old, new in sizes if old != new), (0, 0))
+            others = [name for op in ops for name in op.reads() if name in leaves and name != first]
+            yield with_size_replaced(program, old, new, dict.fromkeys(others))
+            for name in others:
+                axes = (axis for axis, size in enumerate(leaves[name].shape) if size == old)
+                yield from (with_size(program, name, axis, new) for axis in axes)
+            return
 
 
 def _redrawn(program: ProgramConfig, index: int, operand: Shape) -> Programs:

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from random import Random
 
+from fuzzsvc.ir.blocks import has_blocks, regions
 from fuzzsvc.ir.pipelines import REFERENCE
-from fuzzsvc.ir.program import ProgramConfig
+from fuzzsvc.ir.program import ProgramConfig, While
 from fuzzsvc.ops.catalog import DECLARATIONS
 from fuzzsvc.oracles.values import Verdict
 from fuzzsvc.runner import logs, sources
@@ -160,6 +161,9 @@ def find_place(fault: Fault, program: ProgramConfig) -> Place:
         last = next((n for n, op in enumerate(program.ops) if wrong in op.writes()), last)
     if fault.passes or not fault.pipeline.onednn or verdict.outcome.failed_loading:
         return Place(last)
+    if has_blocks(program):
+        keeper = _keeper_of_state(fault, program)
+        return Place(last if keeper is None else keeper)
     producers = edits.producers_of(program)[last]
     if not producers:
         own = set(program.ops[last].reads())
@@ -181,6 +185,22 @@ def find_place(fault: Fault, program: ProgramConfig) -> Place:
                     probe=spoilt[0] if aligned else None,
                 )
     return Place(last, handover=True)
+
+
+def _keeper_of_state(fault: Fault, program: ProgramConfig) -> int | None:
+    """For a minimal program that needs its blocks: the op whose kernel is to blame, if any is.
+
+    A kernel cannot tell that it runs in a block, unless it keeps something from an earlier trip.
+    Only oneDNN's do, and the first to meet something new is the one that reads what is fed back.
+    """
+    executed = fault.run(program).outcome.executed
+    plain = {sources.kernel_name(each.name) for each in executed if not each.onednn}
+    for block, ops, _ in regions(program.ops):
+        if isinstance(block, While) and block.trips > 1:
+            readers = (op for op in ops if not block.carried.keys().isdisjoint(op.reads()))
+            index = program.ops.index(next(readers, ops[-1]))
+            return None if _own_kernel(program, index) in plain else index
+    return None
 
 
 def fails_in_any_kernel(fault: Fault, program: ProgramConfig) -> bool:
@@ -209,6 +229,8 @@ def find_site(
     elif fault.passes:
         name = fault.passes[0]
         site = Site(kind="pass", name=name, source=sources.pass_source(name, pir))
+    elif has_blocks(program) and _keeper_of_state(fault, program) is None:
+        site = executor.model_copy(update={"source": sources.block_source(onednn=not innocent)})
     elif innocent and verdict.outcome.model_format == "translated" and "rerun" not in kinds:
         # The reference runs the same plain kernels, so they were given something else to do.
         site = Site(kind="translator", name="translator", source=sources.translator_source())

@@ -50,6 +50,7 @@ class Reducer:
     def reduce_details(self) -> ProgramConfig:
         self._look_behind_shape_check()
         self._exhaust(
+            control_flow.fewer_blocks,
             self._plainer_post_ops,
             _plainer(variations.simpler_ops),
             _plainer(variations.smaller_shapes, must_shrink=True),

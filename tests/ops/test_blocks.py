@@ -38,6 +38,7 @@ def nest(depth, trips=1):
 
 
 TWICE = double("y", "x")
+LARGE = {"inputs": {"x": {"shape": [10**6, 3]}}}
 WIDER = {"type": "concat", "inputs": {"X": ["x", "x"]}, "outputs": {"Out": ["y"]}}
 PICK = {"type": "gather", "inputs": {"X": ["w"], "Index": ["i"]}, "outputs": {"Out": ["y"]}}
 INDEX = {"w": {"shape": [3]}, "i": {"shape": [1], "dtype": "int64", "data": [1]}}
@@ -50,14 +51,15 @@ INDEX = {"w": {"shape": [3]}, "i": {"shape": [1], "dtype": "int64", "data": [1]}
         (document(loop(10**12, {}, TWICE)), "size-limit", "1 to 64 trips"),
         (document(nest(4)), "size-limit", "nested 3 deep"),
         (document(nest(400)), "size-limit", "nested 3 deep"),
-        (document(nest(3, 64)), "size-limit", "262144 ops over all trips"),
+        (document(nest(3, 64)), "size-limit", "it has 262144 ops"),
         (document(*[loop(1, {}, *[TWICE] * 500)] * 500), "size-limit", "at most 500 ops"),
+        (document(loop(64, {}, TWICE), runs=[LARGE]), "size-limit", "bytes, over all runs"),
         (document(loop(2, {})), "json-form", "ops.0.ops"),
         (document(loop("many", {}, TWICE)), "json-form", "ops.0.trips"),
         (document(loop(2, {"w": "y"}, TWICE)), "block", "while block at op 0: it carries 'w'"),
         (document(loop(2, {"x": "w"}, TWICE)), "block", "none of its ops writes"),
         (document(loop(2, {"x": "y", "w": "y"}, add("y", "x", "w"))), "block", "two tensors"),
-        (document(loop(2, {"x": "y"}, WIDER)), "same-shape", "'y'"),
+        (document(loop(2, {"x": "y"}, WIDER)), "block", "a dimension of 'y'"),
         (
             document(loop(2, {"x": "y"}, op("cast", "y", "x", in_dtype=5, out_dtype=6))),
             "data-type",
@@ -66,12 +68,12 @@ INDEX = {"w": {"shape": [3]}, "i": {"shape": [1], "dtype": "int64", "data": [1]}
         (
             document(loop(3, {"i": "j"}, PICK, double("j", "i")), weights=INDEX),
             "index-range",
-            "once unrolled",
+            "gather, after another trip",
         ),
         (document(choice({"y": "x"}, [])), "block", "neither branch"),
         (document(choice({"y": "x"}, [TWICE], condition="w")), "block", "one bool"),
         (document(choice({"y": "x"}, [TWICE], condition="y")), "block", "from before it"),
-        (document(choice({"y": "w"}, [TWICE])), "same-shape", "'w'"),
+        (document(choice({"y": "w"}, [TWICE])), "block", "'w' must have rank 2"),
         (document(choice({"y": "y"}, [TWICE])), "block", "neither the other branch"),
         (document(choice({"x": "y"}, [TWICE])), "block", "'y' is needed after it"),
         (

@@ -12,6 +12,7 @@ from fuzzsvc.server.pictures.graph import draw_graph, draw_program
 from fuzzsvc.server.pictures.heat_map import LEVELS, MOST_CELLS, heat_map
 from fuzzsvc.server.pictures.highlight import LONGEST_HIGHLIGHTED, python
 from fuzzsvc.triage.diagnosis import Comparison, Graph, GraphOp
+from tests.fixtures.blocks import EXAMPLES
 
 FAULTY = Path(__file__).parents[1] / "cases" / "faulty"
 
@@ -59,6 +60,19 @@ def test_boxes_are_apart_and_in_view(name):
     for one, other in combinations(drawing.boxes, 2):
         beside = one.x + one.width <= other.x or other.x + other.width <= one.x
         assert beside or one.y + one.height <= other.y or other.y + other.height <= one.y
+
+
+def test_a_loop_is_drawn_with_what_it_feeds_back_and_an_if_with_what_it_chooses():
+    drawing = draw_program(from_json(EXAMPLES["branch in a loop"][0]))
+    assert [box.lines for box in drawing.boxes if box.kind in ("op", "block")] == [
+        ["while 1", "first, then fed back"],
+        ["scale", "scale=2", "in while 1, trips=2", "in if 2", "→ [1, 3]"],
+        ["if 2", "either value"],
+        ["elementwise_add", "in while 1, trips=2"],
+    ]
+    heights = [[float(point.split(",")[1]) for point in edge.split()] for edge in drawing.edges]
+    assert [edge[0] > edge[-1] for edge in heights].count(True) == 1
+    assert len(heights) == 9
 
 
 def test_an_undeclared_op_is_still_drawn():

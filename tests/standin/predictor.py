@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fuzzsvc.ir.errors import InvalidProgram
+from fuzzsvc.ir.unrolling import unrolled
 from fuzzsvc.ops.declaration import Signature
 from fuzzsvc.ops.inference import infer_op
 from fuzzsvc.ops.reference import evaluate_op
@@ -65,7 +66,7 @@ def by_op_type(faults):
 class Predictor:
     def __init__(self, program, config, faults, shows):
         """`faults` are by op type. `shows` decides whether one that is met has an effect."""
-        self.graph, self.log = Graph(program, config), []
+        self.graph, self.log = Graph(unrolled(program), config), []
         self.fired = []  # The faults that changed a result, or the one that ended it all.
         self._faults, self._shows = faults, shows
 

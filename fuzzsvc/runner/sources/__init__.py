@@ -5,6 +5,7 @@ from urllib.parse import quote
 from fuzzsvc.runner.sources.source_map import current_spelling, load
 
 __all__ = [
+    "block_source",
     "executor_source",
     "kernel_name",
     "kernel_source",
@@ -40,6 +41,13 @@ def executor_source(pir: bool) -> str:
     if pir:
         return "paddle/fluid/framework/new_executor/instruction/onednn/onednn_instruction.cc"
     return "paddle/fluid/framework/data_transform.cc"
+
+
+def block_source(onednn: bool) -> str:
+    """Where PIR decides the layout of what a block hands on, or else where it is handed on."""
+    if onednn:
+        return "paddle/fluid/pir/transforms/pd_op_to_kernel_pass.cc"
+    return "paddle/fluid/framework/new_executor/instruction/control_flow/yield_instruction.cc"
 
 
 def translator_source() -> str:

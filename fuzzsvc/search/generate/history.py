@@ -6,6 +6,8 @@ from dataclasses import replace
 from random import Random
 from typing import get_args
 
+from fuzzsvc.formats.native import has_native_form
+from fuzzsvc.ir.blocks import has_blocks
 from fuzzsvc.ir.errors import InvalidProgram
 from fuzzsvc.ir.program import InstructionSet, ProgramConfig, RunConfig
 from fuzzsvc.ir.tensor import Shape, TensorConfig
@@ -43,6 +45,8 @@ def is_generable(program: ProgramConfig) -> bool:
         runs = validate(program)
     except InvalidProgram:
         return False
+    if has_blocks(program) and not has_native_form(program):
+        return False  # It would only ever run unrolled.
     # In bf16 even an op that only moves values rounds them.
     if program.precision == "bf16" and any(map(has_steps, program.ops)):
         return False

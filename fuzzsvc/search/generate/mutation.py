@@ -13,6 +13,7 @@ from fuzzsvc.ops.hazards import count_hazards
 from fuzzsvc.ops.validity import validate
 from fuzzsvc.search.generate.history import is_generable, resized, vary
 from fuzzsvc.search.generate.neighbours import ONEDNN, neighbour
+from fuzzsvc.search.generate.wrapping import wrapped
 from fuzzsvc.transform.edits import outline, siblings_of, with_sibling
 from fuzzsvc.transform.reshaping import repaired
 from fuzzsvc.transform.variations import other_choices, other_roles
@@ -130,12 +131,17 @@ def add_history(program: ProgramConfig, builder: Builder) -> ProgramConfig | Non
     return None if varied is plain else varied
 
 
+def add_block(program: ProgramConfig, builder: Builder) -> ProgramConfig | None:
+    return wrapped(program, builder.random)
+
+
 MUTATIONS: Mapping[Mutation, float] = {
     redraw_attribute: 20,
     change_dimension: 22,
     append_op: 18,
     prepend_op: 12,
     swap_sibling: 10,
+    add_block: 10,
     add_history: 8,
     fetch_intermediate: 5,
     change_role: 5,

@@ -16,12 +16,14 @@ from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.ops.builder import Builder, Step, Value
 from fuzzsvc.ops.validity import validate
 from fuzzsvc.search.generate.history import vary
+from fuzzsvc.search.generate.wrapping import wrapped
 from fuzzsvc.search.screen.batch import can_share
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
 
 VARIED_SHARE = 1 / 12
+WRAPPED_SHARE, NESTED_SHARE = 1 / 10, 1 / 6  # Get a block, and of those, one more.
 # A program with runs or settings of its own cannot share a predictor, and costs ten times as much.
 # Most faults that need one show early, so only half of them are kept after this many programs.
 EARLY_PROGRAMS = 1_000
@@ -99,6 +101,9 @@ class Target:
                 yield Pruned(program.rule)
                 continue
             pruned = 0
+            share = WRAPPED_SHARE
+            while random.random() < share:
+                program, share = wrapped(program, random) or program, NESTED_SHARE
             if random.random() < VARIED_SHARE:
                 varied = vary(program, random)
                 if number < EARLY_PROGRAMS or can_share(varied) or random.random() < 0.5:

@@ -3,6 +3,7 @@
 from collections import Counter
 
 from fuzzsvc.formats.native import has_native_form
+from fuzzsvc.ir.blocks import has_blocks
 from fuzzsvc.ir.case import Case
 from fuzzsvc.ir.pipelines import LEGACY, PIR, Pipeline
 from fuzzsvc.ir.program import ProgramConfig
@@ -28,7 +29,8 @@ class Focus:
         if case.own_configurations or LEGACY not in possible or PIR not in possible:
             return possible
         self._programs[target] += 1
-        if self._programs[target] % BOTH_EVERY == 1:
+        # `legacy` would get blocks unrolled, which is nothing new.
+        if self._programs[target] % BOTH_EVERY == 1 and not has_blocks(case.program):
             return possible
         other = LEGACY if has_native_form(case.program) else PIR
         return [each for each in possible if each != other]

@@ -8,6 +8,7 @@ from functools import cached_property
 
 from fuzzsvc.ir.pipelines import REFERENCE, Pipeline
 from fuzzsvc.ir.program import ProgramConfig
+from fuzzsvc.ir.unrolling import unrolled
 from fuzzsvc.oracles.reference_run import ReferenceRun
 from fuzzsvc.oracles.values import Verdict
 from fuzzsvc.runner.encoding import model_format
@@ -228,7 +229,7 @@ def _batches(members: Sequence[Member], pipeline: Pipeline) -> Iterator[Sequence
     for group in groups.values():
         members, ops, risk = [], 0, 0.0
         for member in sorted(group, key=lambda each: each.risks.get(pipeline, 0)):
-            own_ops, own_risk = len(member.program.ops), member.risks.get(pipeline, 0)
+            own_ops, own_risk = len(unrolled(member.program).ops), member.risks.get(pipeline, 0)
             if members and not batch.has_room(ops + own_ops, risk + own_risk, pipeline):
                 yield members
                 members, ops, risk = [], 0, 0.0

@@ -8,8 +8,10 @@ from typing import Any
 
 import graphlay
 
+from fuzzsvc.ir.blocks import Region, nested, regions
 from fuzzsvc.ir.errors import InvalidProgram
-from fuzzsvc.ir.program import OpConfig, ProgramConfig
+from fuzzsvc.ir.names import unused_name
+from fuzzsvc.ir.program import If, OpConfig, ProgramConfig, While
 from fuzzsvc.ops.declaration import DECLARATIONS
 from fuzzsvc.ops.validity import validate
 from fuzzsvc.triage.diagnosis import Graph, GraphOp
@@ -28,7 +30,7 @@ LAYOUT = {
 
 @dataclass
 class Box:
-    kind: str  # input, weight, output, op or marked
+    kind: str  # input, weight, output, op, marked or block
     lines: list[str]
     hint: str = ""
     x: float = 0
@@ -60,15 +62,72 @@ def draw_program(program: ProgramConfig, marked: Collection[str] = ()) -> Drawin
     except InvalidProgram:  # A test file's op may be undeclared; it is drawn without its shape.
         inferred = {}
     labels = {name: _label(one.shape, one.dtype) for name, one in inferred.items()} | labels
-    ops = [
-        GraphOp(type=op.type, inputs=list(op.reads()), outputs=list(op.writes()))
-        for op in program.ops
-    ]
-    boxes = [
-        Box("marked" if op.type in marked else "op", [op.type, *_unusual_attributes(op)])
-        for op in program.ops
-    ]
-    return _draw(ops, boxes, labels, program.weights, program.outputs)
+    flow = _Flow(program, marked)
+    return _draw(flow.ops, flow.boxes, labels, program.weights, flow.fetched, flow.fed_back)
+
+
+class _Flow:
+    """A box for each op, which names the blocks around it, and one wherever two tensors meet: for
+    each that a loop carries, and for each result of an `if`.
+    """
+
+    def __init__(self, program: ProgramConfig, marked: Collection[str]) -> None:
+        self.ops: list[GraphOp] = []
+        self.boxes: list[Box] = []
+        self.fed_back: list[tuple[str, str]] = []
+        self._marked = marked
+        self._numbers = {each.block: n for n, each in enumerate(regions(program.ops), start=1)}
+        self._prefix = unused_name(program, "block")
+        self._names: dict[str, str] = {}  # Of the boxes that now stand for a tensor.
+        self._add(nested(program.ops))
+        self.fetched = {name: self._current(name) for name in program.outputs}
+
+    def _add(self, items: Sequence[OpConfig | Region]) -> None:
+        for item in items:
+            if isinstance(item, OpConfig):
+                self._op(item)
+            elif isinstance(item.block, While):
+                self._loop(item, item.block)
+            else:
+                self._choice(item, item.block)
+
+    def _op(self, op: OpConfig) -> None:
+        places = [
+            f"in while {self._numbers[block]}, trips={block.trips}"
+            if isinstance(block, While)
+            else f"in {'else' if is_else else 'if'} {self._numbers[block]}"
+            for block, is_else in op.within
+        ]
+        inputs = [self._current(name) for name in op.reads()]
+        self.ops.append(GraphOp(type=op.type, inputs=inputs, outputs=list(op.writes())))
+        kind = "marked" if op.type in self._marked else "op"
+        self.boxes.append(Box(kind, [op.type, *_unusual_attributes(op), *places]))
+
+    def _loop(self, region: Region, loop: While) -> None:
+        outside = {start: self._current(start) for start in loop.carried}
+        lines = [f"while {self._numbers[loop]}", "first, then fed back"]
+        inside = {start: self._meeting(lines, start) for start in loop.carried}
+        self._names |= inside
+        self._add(region.body())
+        self.fed_back += [(self._current(loop.carried[start]), inside[start]) for start in inside]
+        self._names |= outside
+
+    def _choice(self, region: Region, choice: If) -> None:
+        self._add([*region.body(), *region.body(is_else=True)])
+        lines = [f"if {self._numbers[choice]}", "either value"]
+        self._names |= {
+            name: self._meeting(lines, choice.condition, name, other)
+            for name, other in choice.alternatives.items()
+        }
+
+    def _meeting(self, lines: list[str], *operands: str) -> str:
+        name, inputs = f"{self._prefix}{len(self.ops)}", list(map(self._current, operands))
+        self.ops.append(GraphOp(type=lines[0], inputs=inputs, outputs=[name]))
+        self.boxes.append(Box("block", lines))
+        return name
+
+    def _current(self, name: str) -> str:
+        return self._names.get(name, name)
 
 
 def draw_graph(graph: Graph, other: Graph, weights: Collection[str] = ()) -> Drawing | None:
@@ -76,7 +135,7 @@ def draw_graph(graph: Graph, other: Graph, weights: Collection[str] = ()) -> Dra
     changed = Counter(op.type for op in graph.ops) - Counter(op.type for op in other.ops)
     boxes = [Box("marked" if op.type in changed else "op", [op.type]) for op in graph.ops]
     labels = {name: _label(shape) for name, shape in graph.shapes.items()}
-    return _draw(graph.ops, boxes, labels, weights, fetched=())
+    return _draw(graph.ops, boxes, labels, weights, fetched={})
 
 
 def _label(shape: Sequence[int], dtype: str = "float32") -> str:
@@ -97,8 +156,10 @@ def _draw(
     op_boxes: Sequence[Box],
     labels: Mapping[str, str],
     weights: Collection[str],
-    fetched: Collection[str],
+    fetched: Mapping[str, str],
+    fed_back: Sequence[tuple[str, str]] = (),
 ) -> Drawing | None:
+    """`fetched` gives, for each output, the tensor that holds it."""
     if len(ops) > MOST_OPS:
         return None
     boxes: list[Box] = []
@@ -122,7 +183,10 @@ def _draw(
                 sources[name] = tensor("weight" if name in weights else "input", name)
             edges.append((sources[name], index))
         sources |= dict.fromkeys(op.outputs, index)
-    edges += [(sources[name], tensor("output", name)) for name in fetched if name in sources]
+    edges += [(sources[name], sources[variable]) for name, variable in fed_back]
+    edges += [
+        (sources[held], tensor("output", name)) for name, held in fetched.items() if held in sources
+    ]
     return _place(boxes or [Box("weight", ["no ops"])], edges)
 
 

@@ -18,6 +18,8 @@ from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.oracles.values import Verdict
 from fuzzsvc.transform import fresh
 from fuzzsvc.transform.edits import leaves_of, main_results
+from fuzzsvc.transform.reshaping import valid
+from fuzzsvc.transform.variations import other_choices
 from fuzzsvc.triage import conditions as kinds
 from fuzzsvc.triage.conditions import PROGRAM, Condition, added_conditions, conditions_of
 from fuzzsvc.triage.fault import Fault, signature_of
@@ -109,6 +111,10 @@ class _Search:
             return
         verdict, lacking = self.fault.run(variation), self._lacking(variation)
         if verdict.status == "right":
+            if idle := self._idle_ops(variation):  # Another attribute may give it something to do.
+                for each in valid(variation, other_choices(variation, idle[0])):
+                    self.draw((each, *islice(fresh.resizings(each, self.random), 1)))
+                return
             matters = any(each.op == PROGRAM or each.kind in NOT_PATTERN for each in lacking[:1])
             (self._cures if matters or self._reaches_site(variation) else self._unmatched).append(
                 variation
@@ -172,9 +178,6 @@ class _Search:
         # A trigger may be so narrow that only the witness meets it.
         stated, rate = self.stated(), len(with_it) / len(tried) if tried else 1.0
         if cure := stated.get(condition):
-            if condition.kind == "not-default" and self._does_nothing(cure, condition.op):
-                self._unproven.add(condition)
-                return
             for model in (cure, *islice(edits_without(self.witness, condition), OTHER_EDITS)):
                 self.draw(islice(fresh.resizings(model, self.random), RESIZINGS))
         rest = [each for each in stated if each != condition and (not cure or meets(cure, [each]))]
@@ -218,7 +221,8 @@ class _Search:
         nearest = sorted(lacking, key=lambda each: len(self._lacking(each)))[:MOST_CHALLENGES]
         alone = [each for each in nearest if self._lacking(each)[0] == condition]
         passing = list(filter(self._is_fair_test, alone))
-        if len(passing) >= LEAST_CHALLENGES // 2 and len(passing) > len(alone) / 2:
+        refuted = any(self.fault.shows_in(each, alike=True) for each in alone)
+        if len(passing) >= LEAST_CHALLENGES // 2 and not refuted:
             self._cures.append(passing[0])
 
     def _judge_symptom(self, seen: Fault, program: ProgramConfig, stated: list[Condition]) -> None:
@@ -250,16 +254,14 @@ class _Search:
             ),
         )
 
-    def _does_nothing(self, program: ProgramConfig, index: int) -> bool:
-        """As a power of 1 does. That such an op is right says nothing of its attribute."""
-        op, values = program.ops[index], self.fault.experiments.reference(program).tensors[0]
-        operand, result = next(op.reads(), ""), next(iter(main_results(op)), "")
-        leaf = leaves_of(program).get(operand)
-        before = leaf.values(operand) if leaf else values.get(operand)
-        return before is not None and result in values and np.array_equal(before, values[result])
+    def _idle_ops(self, program: ProgramConfig) -> list[int]:
+        """Those that a default has left with nothing to do, as a power of 1 does."""
+        plain = {each.op for each in self._lacking(program) if each.kind == "not-default"}
+        return [index for index in plain if _does_nothing(self.fault, program, index)]
 
     def _is_fair_test(self, program: ProgramConfig) -> bool:
-        return self.fault.run(program).status == "right" and self._reaches_site(program)
+        right = self.fault.run(program).status == "right"
+        return right and self._reaches_site(program) and not self._idle_ops(program)
 
     def _reaches_site(self, program: ProgramConfig) -> bool:
         """Whether every pass fired that the fault needs."""
@@ -273,3 +275,11 @@ class _Search:
             if not fired:
                 return False
         return True
+
+
+def _does_nothing(fault: Fault, program: ProgramConfig, index: int) -> bool:
+    op, values = program.ops[index], fault.experiments.reference(program).tensors[0]
+    operand, result = next(op.reads(), ""), next(iter(main_results(op)), "")
+    leaf = leaves_of(program).get(operand)
+    before = leaf.values(operand) if leaf else values.get(operand)
+    return before is not None and result in values and np.array_equal(before, values[result])

@@ -12,7 +12,8 @@ from fuzzsvc.search.schedule import Arm, Schedule
 from fuzzsvc.search.screen.reach import Focus, is_default
 from fuzzsvc.search.screen.screening import Failure, Member, Screen
 from fuzzsvc.search.tally import Tally
-from tests.fixtures.engine import case, chain
+from fuzzsvc.triage.investigation import CHECKING
+from tests.fixtures.engine import Memory, case, chain
 
 NATIVE, OLD = chain([2, 3], "relu", "tanh"), case("translator-drops-reduce-all")
 
@@ -52,9 +53,11 @@ def test_a_target_without_default_runs_gets_a_quarter_of_the_time():
 
 def test_default_failures_are_triaged_first():
     order = []
-    investigator = SimpleNamespace(investigate=lambda *given: order.append(given[:2]) or ())
+    investigator = SimpleNamespace(
+        investigate=lambda *given: order.append(given[:2]) or (), effort=CHECKING
+    )
     tally, verdict = Tally(), SimpleNamespace(symptom="error")
-    backlog = Backlog(investigator, tally)
+    backlog = Backlog(investigator, tally, Memory(None))
     for program in (OLD, NATIVE):
         member = Member(program, "ours", [LEGACY, PIR])
         backlog.add([Failure(member, program, each, verdict) for each in member.pipelines])

@@ -49,12 +49,18 @@ def test_an_accident_of_the_minimal_program_is_refuted():
     odd = Planted("odd-width", "pooling", "pool2d", lambda op: op.result.shape[3] % 2, garbage)
     memory = Memory(StandIn([odd]))
     memory.check(
-        chain([2, 2, 6, 6], ("pool2d", {"pooling_type": "max", "ksize": [1, 1], "strides": [2, 2]}))
+        chain([2, 2, 7, 7], ("pool2d", {"pooling_type": "max", "ksize": [2, 2], "strides": [2, 2]}))
     )
     cause = memory.diagnoses[1].cause
     assert "strides" in [each.subject for each in cause.accidents]
     assert not cause.conditions
     assert 0 < cause.failed < cause.tried
+
+
+def test_an_attribute_is_tested_while_its_op_has_something_else_to_do():
+    memory = planted("fused-scale-drops-bias")
+    memory.check(next(examples(FAULTS["fused-scale-drops-bias"])))
+    assert not shortfalls(memory)
 
 
 def test_a_fault_that_comes_and_goes_is_diagnosed():

@@ -34,7 +34,7 @@ class Recorder:
         self.causes = causes
         self.writes = 0
         self.next_write = 0.0
-        self.job_has_failures = False
+        self.job_has_failures = self.job_has_models = False
         self.tally: Counter[tuple[str, ...]] = Counter()
         self.occurrences: list[events.Recognised] = []
         self.discoveries: list[CorpusEntry] = []
@@ -109,6 +109,7 @@ class Recorder:
             case events.ModelProgress():
                 self.write(lambda session, shard: _show_activity(shard.job, event))
             case events.ModelChecked():
+                self.job_has_models = True
                 self.write(lambda session, shard: checks.record(session, shard.job, event.report))
             case _:
                 self.others.append(event)
@@ -146,6 +147,8 @@ class Recorder:
     def flush(self, done: int, end: Action | None = None) -> None:
         def write(session: Session, shard: Shard) -> None:
             recording.count(session, shard.job, self.occurrences)
+            if self.job_has_models:
+                checks.credit_hits(session, shard.job_id)
             knowledge.add_visits(session, shard.job.build, self.visited)
             knowledge.add_to_corpus(session, self.discoveries)
             for event in self.others:

@@ -41,11 +41,12 @@ def add(
         lock(session, Lock.SCHEDULE)
         if not (saved := library.with_digest(session, digest)):
             raise Conflict("someone has just deleted this model; add it again")
+        checks.adopt(session, saved)
         if name:
             library.set_name(session, saved, name)
         job = checks.ask_for(session, saved, template or JobTemplate())
-        service.queue.feed(session, job)
         [view], [summary] = matrix.views(session, [saved]), jobs.summaries(session, [job])
+    service.queue.feed_all()
     log.info("model %d is stored, and job %d checks it", saved.id, job.id)
     return AddedModel(**dict(view), job=summary)
 

@@ -48,14 +48,18 @@ def is_model(path: Path) -> bool:
     """Or meant as one, rather than as program JSON."""
     if path.is_file():
         file = _on_disk(path, path.parent)
-        return (
-            file.suffix in (".zip", *MODEL_SUFFIXES, *OTHER_ARCHIVES)
-            or file.read(len(ZIP_MAGIC)) == ZIP_MAGIC
-            or _is_graph(file)
-            or (file.suffix == ".json" and path.with_suffix(".pdiparams").is_file())
-        )
+        has_weights = file.suffix == ".json" and path.with_suffix(".pdiparams").is_file()
+        return has_weights or is_model_file(file)
     files = _in_folder(path) if path.is_dir() else _with_prefix(path)
     return any(each.suffix in MODEL_SUFFIXES or _is_graph(each) for each in files)
+
+
+def is_model_file(file: File) -> bool:
+    return (
+        file.suffix in (".zip", *MODEL_SUFFIXES, *OTHER_ARCHIVES)
+        or file.read(len(ZIP_MAGIC)) == ZIP_MAGIC
+        or _is_graph(file)
+    )
 
 
 def read_model(path: Path, inputs: Sequence[Path] = (), shapes: Sequence[str] = ()) -> Model:

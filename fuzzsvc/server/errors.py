@@ -1,6 +1,7 @@
 """Every refusal, as JSON for the API and as a page for the dashboard."""
 
 import logging
+from errno import EDQUOT, ENOSPC
 from typing import Any
 from urllib.parse import urlencode
 
@@ -39,7 +40,7 @@ DOCUMENTED: dict[int | str, dict[str, Any]] = {
     409: {"model": Refused, "description": "The present state rules it out"},
     413: {"model": Refused, "description": "The body is too large"},
     422: {"model": Problems, "description": "A field is wrong, or past its limit"},
-    503: {"model": Refused, "description": "The database is away"},
+    503: {"model": Refused, "description": "The database is away, or a disk is full"},
 }
 
 
@@ -61,6 +62,9 @@ def answer(request: Request, error: Exception) -> Response:
 
 def _describe(error: Exception) -> tuple[int, Any]:
     match error:
+        # FastAPI answers 400 to whatever goes wrong while it spools an upload.
+        case HTTPException(__cause__=OSError() as cause) if cause.errno in (ENOSPC, EDQUOT):
+            return 503, f"the server's temporary folder cannot take this upload: {cause.strerror}"
         case HTTPException():
             return error.status_code, error.detail
         case RequestValidationError():

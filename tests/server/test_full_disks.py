@@ -29,6 +29,13 @@ def test_health_names_the_disk_that_is_full_until_it_has_room(kind, tmp_path):
             answer = service.api.get(service.api.base_url.join("/health"))
             return answer.status_code, answer.json().get("detail")
 
+        # The first fills the disk as it arrives, and the second when it is copied.
+        for mebibytes in (9, 5):
+            refusal = service.api.post(
+                "/models", files={"model": ("a.zip", bytes(mebibytes << 20))}
+            )
+            assert (refusal.status_code, "No space left" in refusal.text) == (503, True)
+
         for name, folder in (("the temporary folder", temporary), ("the database's disk", data)):
             namespace.run("sh", "-c", '! cat /dev/zero > "$0"', f"{folder}/filler")
             assert health() == (503, f"{name} cannot be written: No space left on device")

@@ -73,6 +73,11 @@ def test_what_is_refused_names_its_cause_and_leaves_nothing(client, add):
         (add(other, name="matmul"), 422, "taken by a target"),
         (add(other, name="42"), 422, "not only digits"),
         (add(other, name="net"), 409, "another model is watched as"),
+        (
+            client.post("/api/jobs/files", files={"programs": ("a.json", FILES["net.json"])}),
+            422,
+            "/api/models",
+        ),
         (add(name="twin"), 409, "already watched as 'net'"),
     ]:
         assert (response.status_code, words in response.text) == (status, True), response.text

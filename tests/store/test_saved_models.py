@@ -17,7 +17,7 @@ from fuzzsvc.store.database import now
 from fuzzsvc.store.errors import Conflict, NotFound
 from fuzzsvc.store.findings import curation, findings
 from fuzzsvc.store.jobs import jobs, shards
-from fuzzsvc.store.models import Base, Chunk, SavedModel
+from fuzzsvc.store.models import Base, Chunk, Job, SavedModel
 from fuzzsvc.store.requests import CampaignRequest, FindingQuery, JobQuery, ModelQuery
 from fuzzsvc.store.saved_models import checks, deletion, files, library, matrix
 from tests.fixtures.records import make_diagnosis, record
@@ -114,6 +114,18 @@ def test_a_finding_names_the_watched_models_that_it_breaks_and_ranks_by_them(ser
     assert report.findings[0].workarounds == {"pir": "; ".join(CURE)}
     deletion.remove(service.database, "net")
     assert ranked() == [(1, [], "high")]
+
+
+def test_a_check_by_a_command_counts_for_a_model_that_is_stored_later(service, add):
+    model = add(None)
+    report = answer(service.database, model.job.id, make_diagnosis())
+    deletion.remove(service.database, str(model.id))
+    with service.database.write() as session:  # As a command leaves it.
+        checks.record(session, session.get_one(Job, model.job.id), report)
+    assert add("other", linear_files(seed=1)).checks[0].result is None
+    [cell] = add("net").checks
+    assert (cell.job_id, cell.result) == (model.job.id, "faulty")
+    assert read(service, findings.detail, 1).models == ["net"]
 
 
 def test_new_builds_and_campaign_runs_check_the_watched_models(service, add):

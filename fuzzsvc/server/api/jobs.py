@@ -1,5 +1,7 @@
 """/api/jobs"""
 
+from io import BytesIO
+from pathlib import PurePosixPath
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Body, Form, Query, UploadFile
@@ -7,9 +9,11 @@ from fastapi.openapi.models import Example
 from pydantic import BeforeValidator, Field
 
 from fuzzsvc.ir.pipelines import PipelineName
+from fuzzsvc.models.reading import File, is_model_file
 from fuzzsvc.server.routing import Route, RowId, TheService, parsed
 from fuzzsvc.store import models
 from fuzzsvc.store.database import require
+from fuzzsvc.store.errors import Invalid
 from fuzzsvc.store.jobs import jobs
 from fuzzsvc.store.requests import (
     DEFAULT_CHECK_DURATION,
@@ -78,14 +82,21 @@ def submit_program_files(
     form: Annotated[ProgramFiles, Form(media_type="multipart/form-data")], service: TheService
 ) -> Job:
     """Judge programs that are uploaded as JSON files, one program each."""
-    programs = [
-        parsed(upload.file.read(), "programs", position)
-        for position, upload in enumerate(form.programs)
-    ]
+    programs = [_program(upload, position) for position, upload in enumerate(form.programs)]
     # Not validated again: whether each is a program is for `submit` to say.
     request = JobRequest(**form.model_dump(exclude={"programs"}))
     names = [upload.filename or "" for upload in form.programs]
     return Job.of(service.submit(request.model_copy(update={"programs": programs}), names))
+
+
+def _program(upload: UploadFile, position: int) -> Any:
+    content = upload.file.read()
+    if is_model_file(
+        File(PurePosixPath(upload.filename or ""), len(content), lambda: BytesIO(content))
+    ):
+        advice = "this is a saved model: upload it on the Models page, or to /api/models"
+        raise Invalid(f"programs.{position}", advice)
+    return parsed(content, "programs", position)
 
 
 @router.get("")

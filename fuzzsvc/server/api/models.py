@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import Annotated, Any
 
 import fastapi
-from fastapi import APIRouter, Form, Query, UploadFile
+from fastapi import APIRouter, Form, HTTPException, Query, UploadFile
 from pydantic import BeforeValidator, Field
 
 from fuzzsvc.jobs import watching
@@ -98,8 +98,11 @@ def _saved(uploads: Sequence[UploadFile], folder: Path, field: str) -> list[Path
             raise Invalid(field, f"a file needs a name of 1 to {LONGEST_FILE_NAME} bytes")
         if folder / name in paths:
             raise Invalid(field, f"two files are named {name}; upload one model at a time")
-        with upload.file, (folder / name).open("wb") as copy:
-            shutil.copyfileobj(upload.file, copy)
+        try:
+            with upload.file, (folder / name).open("wb") as copy:
+                shutil.copyfileobj(upload.file, copy)
+        except OSError as error:
+            raise HTTPException(503, f"the upload cannot be saved: {error.strerror}") from error
         paths.append(folder / name)
     return paths
 

@@ -41,7 +41,7 @@ def model_page(
 ) -> Response:
     """With its answer on that build, or else on the newest."""
     model = models.get_model(id, service)
-    cell = next((each for each in model.checks if each.build == build), model.checks[-1])
-    job = jobs.get_job(cell.job_id, service)
-    running = jobs.get_job_summary(cell.open_job_id, service) if cell.open_job_id else None
-    return render(request, "model.html", model=model, cell=cell, job=job, running=running)
+    cell = max(reversed(model.checks), key=lambda each: each.build == build, default=None)
+    job = cell and jobs.get_job(cell.job_id, service)
+    running = cell and cell.open_job_id and jobs.get_job_summary(cell.open_job_id, service)
+    return render(request, "model.html", model=model, job=job, running=running)

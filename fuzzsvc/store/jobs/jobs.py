@@ -48,7 +48,7 @@ def create(
     items: Sequence[dict[str, Any]] = (),
 ) -> Job:
     """A job, all of it in one uncut shard. Each item gives a `program` or a `variant_id`."""
-    request = _with_defaults(template, kind)
+    request = with_defaults(template, kind)
     job = Job(
         kind=kind,
         origin=origin,
@@ -65,7 +65,7 @@ def create(
     return job
 
 
-def _with_defaults(template: JobTemplate, kind: JobKind) -> dict[str, Any]:
+def with_defaults(template: JobTemplate, kind: JobKind) -> dict[str, Any]:
     request = template.model_dump(include=set(JobTemplate.model_fields))
     usual_pipelines = DEFAULT_PIPELINES if kind == "fuzz" else PIPELINES
     request["pipelines"] = list(dict.fromkeys(template.pipelines or usual_pipelines))

@@ -5,7 +5,7 @@ from sqlalchemy.orm import Session, undefer
 from sqlalchemy.orm.attributes import flag_modified
 
 from fuzzsvc.report.erasure import without_values
-from fuzzsvc.store.database import Database, Lock, lock, require
+from fuzzsvc.store.database import Database, Lock, lock
 from fuzzsvc.store.jobs import jobs
 from fuzzsvc.store.models import (
     CorpusProgram,
@@ -24,19 +24,18 @@ def remove(database: Database, name_or_id: str) -> None:
     with database.write() as session:
         saved = library.hold(session, name_or_id)
         name = saved.name
-        checks = select(ModelCheck).filter_by(model_id=saved.id).order_by(ModelCheck.job_id)
-        its_jobs = [
-            (require(session, Job, check.job_id, locked=True), check.name)
-            for check in session.scalars(checks).all()
-        ]
+        checks = select(Job, ModelCheck.name).join(ModelCheck).filter_by(model_id=saved.id)
+        locked = checks.order_by(Job.id).with_for_update(of=Job, key_share=True)
+        its_jobs = session.execute(locked.options(undefer(Job.tally))).all()
         library.set_name(session, saved, None)
         _erase_values(session, saved)
         _delete_programs(session, saved, name)
         for job, label in its_jobs:
             if job.state in jobs.OPEN and job.origin != "command":
                 jobs.finish(session, job, "cancelled")
-            if job.tally.get("unjudged", {}).pop(label, None):  # Paddle's errors name its tensors.
-                flag_modified(job, "tally")
+            for remarks in ("unjudged", "untriaged"):  # They name its layers and weights.
+                if job.tally.get(remarks, {}).pop(label, None):
+                    flag_modified(job, "tally")
         session.execute(update(ModelCheck).filter_by(model_id=saved.id).values(report=None))
         session.delete(saved)
     files.sweep(database)

@@ -49,7 +49,13 @@ def store(database: Database, model: Model, file_name: str) -> None:
             added_at=now(session),
         )
         session.add(draft)
-    files.write(database, draft.id, model.files)
+    try:
+        files.write(database, draft.id, model.files)
+    except Exception:  # Most likely it has filled the disk, which others need.
+        with database.write() as session:
+            session.execute(delete(SavedModel).filter_by(id=draft.id))
+        files.sweep(database)
+        raise
     with database.write() as session:
         lock(session, Lock.SCHEDULE)
         if with_digest(session, model.digest):  # Someone else was storing it too.
@@ -76,11 +82,8 @@ def set_name(session: Session, saved: SavedModel, name: str | None) -> None:
         require_free(session, name, saved.digest)
     lock(session, Lock.FINDINGS)
     saved.name = name
-    refresh_holders(session, variants_hit(session, saved))
-
-
-def variants_hit(session: Session, saved: SavedModel) -> set[int]:
-    return set(session.scalars(select(ModelHit.variant_id).filter_by(model_id=saved.id)))
+    hit = select(ModelHit.variant_id).filter_by(model_id=saved.id)
+    refresh_holders(session, session.scalars(hit).all())
 
 
 def target_names(session: Session) -> list[str]:

@@ -39,7 +39,7 @@ def test_a_target_draws_every_kind_of_block_as_a_native_model(drawn):
             kinds["two branches"] += bool(region.branch(False) and region.branch(True))
             kinds["before"] += region.ops[0] is not program.ops[0]
             kinds["after"] += region.ops[-1] is not program.ops[-1]
-    assert 25 <= len(drawn) <= 70
+    assert 30 <= len(drawn) <= 80
     wanted = "carried", "repeated", "in-branch", "nested", "two branches", "before", "after"
     assert [each for each in wanted if not kinds[each]] == []
 

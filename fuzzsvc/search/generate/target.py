@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
 
 VARIED_SHARE = 1 / 12
-WRAPPED_SHARE, NESTED_SHARE = 1 / 10, 1 / 6  # Get a block, and of those, one more.
+WRAPPED_SHARE, NESTED_SHARE = 1 / 8, 1 / 6  # Get a block, and of those, one more.
 # A program with runs or settings of its own cannot share a predictor, and costs ten times as much.
 # Most faults that need one show early, so only half of them are kept after this many programs.
 EARLY_PROGRAMS = 1_000

@@ -19,6 +19,7 @@ from fuzzsvc.ops.draws import Draws
 from fuzzsvc.ops.hazards import count_hazards
 from fuzzsvc.ops.validity import validate
 from fuzzsvc.transform import edits
+from fuzzsvc.transform.reshaping import valid
 
 ATTEMPTS = 3
 TRIPS = (1, 2, 2, 2, 3, 4)
@@ -57,7 +58,24 @@ def _in_loop(program: ProgramConfig, span: range, draws: Draws) -> ProgramConfig
         ends = [name for name in _alike(start, own, signatures) if name not in carried.values()]
         if ends and draws.chance(0.2 if carried or start in program.weights else 0.95):
             carried[start] = ends[-1] if draws.chance(0.8) else draws.pick(ends)
-    return _enclosed(program, span, Scope(While(draws.pick(TRIPS), carried)))
+    loop = While(draws.pick(TRIPS), carried)
+    plain = _enclosed(program, span, Scope(loop))
+    if carried or not starts:
+        return plain
+    # Most patterns change some size, such as the channels. Their weights can often give it back.
+    start = next(iter(starts))
+    ends = [name for name in own if _is_near(signatures.get(name), signatures[start])]
+    closed = (
+        _enclosed(program, span, Scope(replace(loop, carried={start: end}))) for end in ends[-1:]
+    )
+    return next(valid(program, closed), plain)
+
+
+def _is_near(end: Signature | None, start: Signature) -> bool:
+    """Floats that differ in one size."""
+    if not end or (end.rank, end.dtype) != (start.rank, start.dtype) or not is_float(end.dtype):
+        return False
+    return sum(ours != theirs for ours, theirs in zip(end.shape, start.shape, strict=True)) == 1
 
 
 def _in_branch(program: ProgramConfig, span: range, draws: Draws) -> ProgramConfig:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 
+from fuzzsvc.ops.catalog import DECLARATIONS
 from fuzzsvc.runner import sources
 from fuzzsvc.triage.cause import Cause, Signature
 from fuzzsvc.triage.conditions import PROGRAM, Condition
@@ -15,8 +16,10 @@ OPERAND_IN_NAME = re.compile("^[xy]_|_[xy]$")  # As Paddle names attributes: tra
 def general(cause: Cause, condition: Condition) -> Condition:
     """One oversight shows in any op, for X and for Y alike, and for each unusual data type."""
     subject = OPERAND_IN_NAME.sub("", condition.subject)
-    if condition.kind in ("trait", "unit-trait"):  # Each family gives its own meaning to a label.
-        subject = cause.ops[condition.op].family
+    if condition.kind in ("trait", "unit-trait"):
+        # A label means one thing only among the ops that are declared together.
+        declaration = DECLARATIONS.get(cause.ops[condition.op].types[0])
+        subject = declaration.traits.__module__ if declaration and declaration.traits else ""
     elif condition.kind in ("given", "fed", "weight", "rank", "data-type"):
         subject = ""
     value = "" if condition.kind == "data-type" else condition.value

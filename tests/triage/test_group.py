@@ -40,6 +40,10 @@ TOGETHER = {
         cause("conv2d", ("clip", "given Min"), passes=["p"]),
         cause("softplus", ("clip", "given Min"), passes=["q"]),
     ),
+    "kernels of one file": tuple(
+        cause((op, "trait  the padding is uneven"), site=("kernel", "conv.cc"))
+        for op in ("conv2d", "conv3d")
+    ),
     "data types": (cause(("add", "data-type  int32")), cause(("add", "data-type  float64"))),
     "an operand's role": (
         cause(("matmul", "fed Y"), ("scale", A), passes=["p"]),

@@ -74,7 +74,7 @@ class Queue:
 
     def listen(self, worker_id: str, run_shard: Callable[[int], None]) -> None:
         """Call `run_shard`, in another thread, for each shard that `pull` gets."""
-        DBOS(
+        engine = DBOS(
             config={
                 "name": APPLICATION,
                 "system_database_url": self.database.url.render_as_string(hide_password=False),
@@ -92,6 +92,9 @@ class Queue:
         def workflow(shard_id: int) -> None:
             DBOS.run_step(None, run_shard, shard_id)
 
+        # We use no delays, timeouts or schedules of DBOS. Their lock would keep one connection of
+        # some worker for good, and leave its heartbeat to wait behind its shard. It has no switch.
+        engine._background_jobs_stop_event.set()
         DBOS.launch()
 
     def pull(self, build: str) -> None:

@@ -7,7 +7,7 @@ from fuzzsvc.jobs.periodic import Task
 from fuzzsvc.jobs.queue import Queue
 from fuzzsvc.jobs.service import Service
 from fuzzsvc.store.database import now
-from fuzzsvc.store.jobs import campaigns, recovery, retests
+from fuzzsvc.store.jobs import campaigns, recovery, retests, shards
 from fuzzsvc.store.saved_models import checks, files
 
 # A command cannot be replaced, so it may be silent for longer than a worker.
@@ -70,4 +70,8 @@ def queue_tasks(queue: Queue, timeout: float) -> list[Task]:
                         session, COMMAND_TIMEOUT_FACTOR * timeout
                     )
 
-    return [(1, recover), (1, queue.feed_all), (5, queue.clean_up)]
+    def keep_time() -> None:  # Not for heartbeats to do: they must never wait for a job's row.
+        with queue.database.write() as session:
+            shards.keep_time(session)
+
+    return [(1, recover), (1, keep_time), (1, queue.feed_all), (5, queue.clean_up)]

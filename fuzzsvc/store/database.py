@@ -173,6 +173,12 @@ def lock(session: Session, what: Lock, shared: bool = False) -> None:
         session.execute(select(take(int(what))))
 
 
+def wait_in_line(session: Session, job_id: int) -> None:
+    """Before locking a job's row: a row's change wakes all who wait for it, and this only one."""
+    if session.get_bind().dialect.name == "postgresql":
+        session.execute(select(func.pg_advisory_xact_lock(job_id)))  # Far below any `Lock`.
+
+
 def require(session: Session, model: type[Row], key: int | str, locked: bool = False) -> Row:
     """A locked row is read afresh. Others may still add rows that refer to it."""
     row = None

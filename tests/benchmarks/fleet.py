@@ -1,10 +1,11 @@
 """Simulate a fleet: real workers and a real server on PostgreSQL, with the stand-in sandbox.
 
-python -m tests.benchmarks.fleet [--workers 256] [--seconds 40] [--polls 10] [--pgbouncer]
+python -m tests.benchmarks.fleet [--workers 256] [--seconds 20] [--polls 10] [--pgbouncer]
 
-Two things are stretched, so that few cores can carry it. A call of the search takes a second for
-every 32 workers, and DBOS's background threads, which find no work of ours, wait `--polls` times
-as long. Heartbeats, the queue and the database run in real time, on the same cores as the workers.
+Three things are stretched, so that few cores can carry it. A call of the search takes a second for
+every 32 workers. Past 64 workers, a heartbeat comes every second for every 64. DBOS's background
+threads, which find no work of ours, wait `--polls` times as long. Triage, the queue and the
+database run in real time, on the same cores as all the workers.
 Exits with 1 if a job is lost or miscounted.
 """
 
@@ -24,15 +25,16 @@ from pathlib import Path
 
 import psutil
 from sqlalchemy import func, select, text
+from sqlalchemy.orm import configure_mappers
 
 from fuzzsvc.jobs import logs
 from fuzzsvc.jobs.execution import Execution
 from fuzzsvc.jobs.recorder import Recorder
-from fuzzsvc.jobs.workers.process import WorkerProcess
+from fuzzsvc.jobs.workers import process
 from fuzzsvc.runner.errors import OutOfTime
 from fuzzsvc.search import loop
 from fuzzsvc.search.backlog import Backlog
-from fuzzsvc.search.targets import load_targets
+from fuzzsvc.search.plan import Plan
 from fuzzsvc.settings import Settings
 from fuzzsvc.store.database import Database
 from fuzzsvc.store.findings.knowledge import StoredKnowledge
@@ -40,6 +42,7 @@ from fuzzsvc.store.jobs import shards
 from fuzzsvc.store.models import Shard, Variant, Worker
 from fuzzsvc.triage.investigation import Investigator
 from tests.fixtures.databases import PgBouncer, PostgreSQL
+from tests.fixtures.engine import Memory
 from tests.fixtures.processes import Deployment, wait_for
 from tests.standin.faults import FAULTS
 from tests.standin.sandbox import StandIn
@@ -48,6 +51,7 @@ PLANTED = [
     FAULTS[name]
     for name in ("conv-uneven-padding", "conv-transpose-groups", "conv-depthwise-strides")
 ]
+TARGETS = sorted({each.target for each in PLANTED})
 SOUND = "embedding"
 PAGES = ("/", "/findings", "/jobs", "/jobs/1", "/api/workers")
 TRIAGE_DELAY = 0.005  # Like Paddle's own, or one triage would outlast the run.
@@ -144,22 +148,23 @@ def work(url, folder, arguments, stopwatch, locked):
         return sandbox
 
     Investigator._study, Backlog.triage_next = noted_study, quick_triage
-    WorkerProcess._sandbox_for, threading.Event.wait = sandbox_for, longer_wait
+    process.WorkerProcess._sandbox_for, threading.Event.wait = sandbox_for, longer_wait
+    process.BEAT_SECONDS *= max(1, arguments.workers / 64)
     stopwatch.attach()
     time_the_job_lock(locked)
     loop.OVERTIME = 1.0  # What a real turn takes at most. A stretched one would use up all five.
     logging.basicConfig(filename=folder / "workers.log", format=logs.FORMAT)
     logging.getLogger("fuzzsvc").setLevel("INFO")
     settings = Settings(database_url=url, builds_folder=folder / "none")
-    WorkerProcess(settings, os.getppid()).run()
+    process.WorkerProcess(settings, os.getppid()).run()
     os._exit(0)
 
 
 def cpu_seconds(processes):
     total = 0
-    for process in processes:
+    for each in processes:
         with suppress(psutil.NoSuchProcess):
-            total += sum(process.cpu_times()[:2])
+            total += sum(each.cpu_times()[:2])
     return total
 
 
@@ -174,10 +179,12 @@ class Fleet:
             context.Process(target=work, args=(url, service.folder, arguments, *each), daemon=True)
             for each in zip(self.busy, self.locked, strict=True)
         ]
-        load_targets()
+        warming = Plan((SOUND, *TARGETS), max_programs=100)
+        Memory(StandIn()).fuzz(warming)  # Once, for what each worker would cache or import late.
+        configure_mappers()
         gc.freeze()  # Or each worker would soon have its own copy of every module.
-        for process in self.processes:
-            process.start()
+        for each in self.processes:
+            each.start()
         self.database = Database(url)
         offering = select(func.count()).where(Worker.builds != [])
         wait_for(lambda: self.ask(offering) == size, 300)
@@ -187,8 +194,8 @@ class Fleet:
             return session.scalar(query)
 
     def close(self):
-        for process in self.processes:
-            process.kill()
+        for each in self.processes:
+            each.kill()
         self.database.close()
 
     def totals(self):
@@ -245,8 +252,7 @@ class Fleet:
 
     def measure_triage(self, seconds):
         """An urgent job, in which all workers meet the planted faults at once."""
-        targets = sorted({each.target for each in PLANTED})
-        job_id = self.run_on_all("urgent", targets=targets, duration=3600, seed=1, priority=1)
+        job_id = self.run_on_all("urgent", targets=TARGETS, duration=3600, seed=1, priority=1)
         log = self.service.folder / "triages"
         log.touch()
         with self.measuring("triage"):
@@ -260,13 +266,13 @@ class Fleet:
         programs = PROGRAMS_EACH * self.size
         job_id = self.service.submit(targets=[SOUND], max_programs=programs, priority=1)
         victims = self.processes[: round(self.size / 10)]
-        for process in victims:  # Each as soon as it has a shard of this job.
-            worker_id = select(Worker.id).filter_by(pid=process.pid).scalar_subquery()
+        for each in victims:  # Each as soon as it has a shard of this job.
+            worker_id = select(Worker.id).filter_by(pid=each.pid).scalar_subquery()
             has_one = select(func.count()).where(
                 Shard.job_id == job_id, Shard.worker_id == worker_id
             )
             wait_for(lambda query=has_one: self.ask(query) or self.has_handed_out(job_id))
-            process.kill()
+            each.kill()
         job = self.service.job(job_id, seconds=300)
         checked, lost = job["counts"]["checked"], len(job["report"]["notices"])
         print(
@@ -283,7 +289,7 @@ class Fleet:
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workers", type=int, default=256)
-    parser.add_argument("--seconds", type=float, default=40.0)
+    parser.add_argument("--seconds", type=float, default=20.0)
     parser.add_argument("--polls", type=float, default=10.0)
     parser.add_argument("--pgbouncer", action="store_true", help="with 40 connections")
     arguments = parser.parse_args()
@@ -302,7 +308,7 @@ def main():
         with closing(fleet):
             time.sleep(arguments.polls + 1)  # Until DBOS has noticed the build's queue.
             with fleet.measuring("idle"):
-                time.sleep(10)
+                time.sleep(5)
             search_id = fleet.measure_search(arguments.seconds)
             fleet.measure_triage(arguments.seconds)
             fleet.cancel(search_id)

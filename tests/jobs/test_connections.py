@@ -1,5 +1,7 @@
 from contextlib import closing
 
+import psycopg
+
 from tests.fixtures.databases import PgBouncer
 from tests.fixtures.processes import SOUND_TARGET, Deployment, wait_for
 
@@ -15,10 +17,19 @@ def run_a_job(service, workers):
     assert (job["state"], job["counts"]["checked"], job["report"]["notices"]) == ("done", 40, [])
 
 
+def open_transactions(url):
+    with psycopg.connect(url) as connection:
+        others = "SELECT count(xact_start) FROM pg_stat_activity WHERE pid <> pg_backend_pid()"
+        return connection.execute(f"{others} AND datname = current_database()").fetchone()[0]
+
+
 def test_a_new_database_works_behind_pgbouncer(postgresql, tmp_path):
     with closing(PgBouncer(postgresql, connections=4)) as bouncer:
-        service = Deployment(bouncer.before(postgresql.new_database()), tmp_path)
+        url = postgresql.new_database()
+        service = Deployment(bouncer.before(url), tmp_path)
         with closing(service):
             run_a_job(service, workers=2)
+            # No process keeps a connection to itself, as DBOS would for its background jobs.
+            wait_for(lambda: not open_transactions(url), seconds=20)
     logs = "".join(each.log.read_text() for each in service.processes)
     assert "WARNING" not in logs and "ERROR" not in logs, logs

@@ -12,10 +12,10 @@ from sqlalchemy import event, func, select
 from fuzzsvc.search.events import Diagnosed, Discovered, Progress, Recognised, Unconfirmed
 from fuzzsvc.search.knowledge import CorpusEntry
 from fuzzsvc.store import builds, tokens
-from fuzzsvc.store.database import open_database
+from fuzzsvc.store.database import now, open_database
 from fuzzsvc.store.errors import Conflict
 from fuzzsvc.store.findings import curation, knowledge, recording
-from fuzzsvc.store.jobs import campaigns, jobs, retests, shards, sharing
+from fuzzsvc.store.jobs import campaigns, heartbeats, jobs, retests, shards, sharing
 from fuzzsvc.store.models import (
     Build,
     CorpusProgram,
@@ -24,6 +24,7 @@ from fuzzsvc.store.models import (
     Shard,
     UnconfirmedFailure,
     Variant,
+    Worker,
 )
 from fuzzsvc.store.requests import CampaignRequest
 from tests.fixtures.records import make_diagnosis, new_job, occurrence_of, record, recorders
@@ -70,6 +71,17 @@ def test_a_writer_waits_for_none_with_another_job_and_another_finding(database):
         writing(database, jobs.cancel, writing(database, new_job).id)
     with database.read() as session:
         assert session.scalars(select(Finding.occurrences).order_by(Finding.id)).all() == [2, 2, 1]
+
+
+def test_a_heartbeat_waits_for_no_writer_of_its_job(database):
+    [recorder] = recorders(database, 1, writing(database, new_job).id)
+    with database.write() as session:
+        moments = {"started_at": now(session), "seen_at": now(session)}
+        session.add(Worker(id="w", host="h", pid=1, builds=[], targets=[], **moments))
+    with database.write() as session:
+        shard = shards.held(session, recorder.shard_id)
+        assert writing(database, heartbeats.beat, "w", shard) == (None, 0)
+        assert writing(database, heartbeats.beat, "gone", shard) is None
 
 
 def test_shards_of_several_jobs_count_exactly_while_people_merge_and_unmerge(database):

@@ -268,6 +268,17 @@ def test_jobs_that_are_open_at_the_upgrade_go_on(database_url):
             assert sorted(fleet.step(21).values()) == [2, 3]
 
 
+def test_a_jobs_clock_runs_only_while_a_living_worker_is_on_it(fleet):
+    fleet.hire("a")
+    running, waiting = fleet.submit(duration=600, priority=1), fleet.submit(duration=600)
+    fleet.step()
+    for silent in ("", "", "a"):
+        fleet.step(4, silent)
+        with fleet.write() as session:
+            shards.keep_time(session)
+    assert (fleet.job(running).seconds, fleet.job(waiting).seconds) == (8, 0)
+
+
 def test_a_killed_command_does_not_run_for_ever(fleet):
     job = fleet.submit()
     with fleet.write() as session:

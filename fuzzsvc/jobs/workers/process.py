@@ -127,8 +127,6 @@ class WorkerProcess:
         if answer.job_seconds is None:
             assignment.fenced = True
             return
-        if answer.job_active_at and answer.now - answer.job_active_at > shards.CLOCK_STEP:
-            shards.keep_time(session, job.id)
         assignment.make_way |= answer.job_seconds >= shards.duration(job)
         has_rival = answer.waiting_priority is not None and answer.waiting_priority >= job.priority
         if has_rival and not assignment.make_way:

@@ -9,17 +9,18 @@ from sqlalchemy import delete, func, select
 from sqlalchemy.orm import Session
 
 from fuzzsvc.search.events import Notice
-from fuzzsvc.store.database import now, require
+from fuzzsvc.store.database import now, require, wait_in_line
 from fuzzsvc.store.jobs import jobs, reports
-from fuzzsvc.store.models import Job, Shard
+from fuzzsvc.store.models import Job, Shard, Worker
 from fuzzsvc.store.requests import MAX_DURATION
 
 MAX_ATTEMPTS = 4  # Attempts in a row. Then the job fails.
 # A shard that fails after this long had bad luck; one that fails sooner may always fail.
 HEALTHY_RUN = timedelta(seconds=60)
-# Heartbeats move a job's clock. A longer gap means that nobody was working on it.
+# A longer gap in a job's clock means that nobody was working on it.
 MAX_CLOCK_GAP = 10.0
-CLOCK_STEP = timedelta(seconds=0.9)
+CLOCK_STEP = timedelta(seconds=0.5)
+MISSED_BEATS = timedelta(seconds=3)
 
 
 class Fenced(Exception):
@@ -28,6 +29,7 @@ class Fenced(Exception):
 
 def held(session: Session, shard_id: int) -> Shard:
     if job_id := session.scalar(select(Shard.job_id).filter_by(id=shard_id)):
+        wait_in_line(session, job_id)
         job = require(session, Job, job_id, locked=True)
         if shard := session.scalar(select(Shard).filter_by(id=shard_id, job=job)):
             return shard
@@ -84,10 +86,12 @@ def worker_count(session: Session, job: Job) -> int:
     ).scalar_one()
 
 
-def keep_time(session: Session, job_id: int) -> None:
-    """Needs no lock, and waits for none: of the many heartbeats that try, one a second will do."""
-    behind = select(Job).where(Job.id == job_id, Job.active_at < now(session) - CLOCK_STEP)
-    if job := session.scalar(behind.with_for_update(key_share=True, skip_locked=True)):
+def keep_time(session: Session) -> None:
+    """Move the clocks of the jobs that a living worker is on. One machine a second will do."""
+    living = select(Worker.id).where(Worker.seen_at > now(session) - MISSED_BEATS)
+    worked_on = select(Shard.job_id).where(Shard.worker_id.in_(living))
+    behind = select(Job).where(Job.id.in_(worked_on), Job.active_at < now(session) - CLOCK_STEP)
+    for job in session.scalars(behind.with_for_update(key_share=True, skip_locked=True)).all():
         advance_clock(session, job)
 
 

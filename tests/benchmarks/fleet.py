@@ -103,19 +103,29 @@ class Stopwatch:
         setattr(owner, name, self.set(running)(getattr(owner, name)))
 
 
+def set_niceness(niceness):
+    """Of this thread. Only root may."""
+    with suppress(PermissionError):
+        os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), niceness)
+
+
 def time_the_job_lock(total):
     """Add up the CPU time spent with a job's row locked, which more cores would not shorten."""
     held, write, locked_at = shards.held, Database.write, {}
 
     def noted_held(session, shard_id):
+        set_niceness(-15)  # With a core of its own, it would not wait behind all the others.
         shard = held(session, shard_id)
         locked_at[session] = time.thread_time()
         return shard
 
     @contextmanager
     def noted_write(database):
-        with write(database) as session:
-            yield session
+        try:
+            with write(database) as session:
+                yield session
+        finally:
+            set_niceness(0)
         if session in locked_at:
             total.value += time.thread_time() - locked_at.pop(session)
 
@@ -150,6 +160,7 @@ def work(url, folder, arguments, stopwatch, locked):
     Investigator._study, Backlog.triage_next = noted_study, quick_triage
     process.WorkerProcess._sandbox_for, threading.Event.wait = sandbox_for, longer_wait
     process.BEAT_SECONDS *= max(1, arguments.workers / 64)
+    process.PULL_SECONDS *= max(1, arguments.workers / 64)
     stopwatch.attach()
     time_the_job_lock(locked)
     loop.OVERTIME = 1.0  # What a real turn takes at most. A stretched one would use up all five.

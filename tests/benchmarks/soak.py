@@ -1,8 +1,8 @@
 """Keep a service busy while something is killed every minute.
 
-python -m tests.benchmarks.soak [--minutes 30] [--database sqlite|postgresql]
+python -m tests.benchmarks.soak [--minutes 30] [--workers 2] [--database sqlite|postgresql]
 
-One of the two workers is never killed, so that its memory shows a whole run.
+Only the first worker is killed, so the memory of the last shows a whole run, if there are two.
 Exits with 1 if an accepted job is lost or miscounted, or a sandbox outlives its worker.
 """
 
@@ -39,10 +39,12 @@ def worker_of(machine):
 
 
 class Soak:
-    def __init__(self, service, postgresql):
+    def __init__(self, service, postgresql, workers):
         self.service, self.postgresql = service, postgresql
         self.database = Database(service.settings["database_url"])
-        self.steady, self.victim = (service.start("worker", "--workers", 1) for _ in range(2))
+        self.victim, *self.steady = (
+            service.start("worker", "--workers", 1) for _ in range(workers)
+        )
         self.bereaved = []
         service.serve()
 
@@ -78,7 +80,7 @@ class Soak:
             )
             variants = session.scalar(select(func.count(Variant.id)))
             corpus = session.scalar(select(func.count(CorpusProgram.id)))
-        worker = worker_of(self.steady)
+        worker = worker_of([self.victim, *self.steady][-1])
         return (
             f"{sum(job['counts']['checked'] for job in jobs):9} {variants:9} {corpus:7}"
             f" {size / 2**20:12.1f} {worker.pid:8} {megabytes(worker):10.0f}"
@@ -114,6 +116,7 @@ class Soak:
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--minutes", type=int, default=30)
+    parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--database", choices=["sqlite", "postgresql"], default="postgresql")
     arguments = parser.parse_args()
     folder = Path(tempfile.mkdtemp(prefix="soak-"))
@@ -126,7 +129,7 @@ def main():
         service = stack.enter_context(
             closing(Deployment(url, folder, builds_folder=folder / "none"))
         )
-        return bool(Soak(service, postgresql).run(arguments.minutes))
+        return bool(Soak(service, postgresql, arguments.workers).run(arguments.minutes))
 
 
 if __name__ == "__main__":

@@ -29,14 +29,11 @@ class Step(NamedTuple):
 class NativeProgram:
     """As in an export, whatever no output depends on is left out."""
 
-    steps: Sequence[Step]
+    ops: Sequence[OpConfig]
+    steps: Sequence[Step]  # Of those that are not verbatim.
     inputs: Sequence[str]
     weights: Sequence[str]
     signatures: Mapping[str, Signature]  # Of the first run. Open dimensions are Dynamic.
-
-    @property
-    def ops(self) -> list[OpConfig]:
-        return [step.op for step in self.steps]
 
 
 _known: WeakKeyDictionary[ProgramConfig, NativeProgram | str] = WeakKeyDictionary()
@@ -81,6 +78,9 @@ def _native(program: ProgramConfig) -> NativeProgram:
         signatures[name] = signatures[name]._replace(shape=opened(signatures[name].shape, axes))
     steps = []
     for op in ops:
+        if op.verbatim:
+            signatures |= infer_op(op, signatures)
+            continue
         node = node_of(op, signatures)
         form = form_of(node)
         if not form or not _holds_weights(form, node, program):
@@ -90,7 +90,7 @@ def _native(program: ProgramConfig) -> NativeProgram:
         signatures |= _results(steps[-1], signatures, runs)
     _check_outputs(program, signatures)
     _check_blocks(ops, signatures)
-    return NativeProgram(steps, inputs, weights, signatures)
+    return NativeProgram(ops, steps, inputs, weights, signatures)
 
 
 def _holds_weights(form: Form, node: Node, program: ProgramConfig) -> bool:
@@ -136,9 +136,10 @@ def _check_outputs(program: ProgramConfig, signatures: Mapping[str, Signature]) 
     if len(set(program.outputs)) < len(program.outputs):
         raise NoNativeForm("an export fetches no tensor twice")
     for name in program.outputs:
-        node = signatures[name].producer
-        if not node:
+        if name in program.inputs or name in program.weights:
             raise NoNativeForm(f"the output {name!r} is an input or weight")
+        if not (node := signatures[name].producer):
+            continue
         # `paddle.jit.save` takes such an op for a copy whatever its bias, and fetches its operand.
         by_one = node.type == "scale" and node.attrs["scale"] == 1 and "ScaleTensor" not in node
         if by_one and node["X"].source:

@@ -2,8 +2,9 @@
 
 import json
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -17,11 +18,12 @@ from fuzzsvc.formats.pir_schema import (
     read_type,
     shortest,
 )
+from fuzzsvc.formats.pir_verbatim import rewritten, within
 from fuzzsvc.ir import limits
 from fuzzsvc.ir.blocks import needed, written
 from fuzzsvc.ir.errors import InvalidProgram
 from fuzzsvc.ir.names import renamed_ops
-from fuzzsvc.ir.program import If, OpConfig, ProgramConfig, RunConfig, Scope, While
+from fuzzsvc.ir.program import If, OpConfig, ProgramConfig, RunConfig, Scope, Verbatim, While
 from fuzzsvc.ir.tensor import TYPE_CODES, TensorConfig
 from fuzzsvc.ops.attributes import coerce
 from fuzzsvc.ops.declaration import Node, require
@@ -29,6 +31,7 @@ from fuzzsvc.ops.forms import CONSTANTS, FORMS, Form, PirOperand
 
 # No value of these changes what an op computes on the CPU, in inference.
 IMMATERIAL = ("place", "seed", "fix_seed", "sparse")
+PLUMBING = ("p", "1.data", "1.feed", "1.fetch", "0.combine", "0.split")
 LARGEST = 2**31 - 1  # Attributes have 32 bits, and any larger end of a slice means the same.
 
 
@@ -37,6 +40,7 @@ class _Op:
     name: str  # As Paddle prints it.
     operands: list["_Value | None"]
     attributes: dict[str, Any]
+    spelled: Json = field(default_factory=dict)
 
 
 @dataclass(slots=True)
@@ -44,24 +48,30 @@ class _Value:
     names: tuple[str, ...]  # Several for a list.
     types: list[Json]
     producer: _Op | None = None
+    is_list: bool = False
+    is_verbatim: bool = False  # Its shape is then unknown to the ops that read it.
 
     def made_by(self, name: str) -> _Op | None:
         return self.producer if self.producer and self.producer.name == f"pd_op.{name}" else None
 
 
 def from_model(
-    model: bytes, parameters: bytes = b"", runs: Sequence[Mapping[str, TensorConfig]] = ()
+    model: bytes,
+    parameters: bytes = b"",
+    runs: Sequence[Mapping[str, TensorConfig]] = (),
+    verbatim: Collection[str] | None = None,
 ) -> ProgramConfig:
     """Inputs and weights keep their names. Raises InvalidProgram.
 
     Only declared ops and attributes get through, but shapes and limits are left to `validate`,
-    for which `runs` must settle each dynamic input.
+    for which `runs` must settle each dynamic input. For a model whose ops are vetted, `verbatim`
+    lets the others through as they are, and with them those of the op types that it names.
     """
     try:
         content = json.loads(model)
         version = content["base_code"]["version"]
         require(version <= VERSION, "model-file", f"its format {version} is newer than {VERSION}")
-        reader = _Reader(content["program"]["regions"][0]["blocks"][0]["ops"])
+        reader = _Reader(content["program"]["regions"][0]["blocks"][0]["ops"], version, verbatim)
         weights = read_parameters(parameters, reader.parameters)
     except InvalidProgram:
         raise
@@ -88,7 +98,10 @@ def from_model(
 
 
 class _Reader:
-    def __init__(self, ops: Sequence[Json]) -> None:
+    def __init__(
+        self, ops: Sequence[Json], version: int = VERSION, verbatim: Collection[str] | None = None
+    ) -> None:
+        self._version, self._verbatim = version, verbatim
         self.ops: list[OpConfig] = []
         self.inputs: dict[str, TensorConfig] = {}
         self.constants: dict[str, TensorConfig] = {}
@@ -104,12 +117,69 @@ class _Reader:
         self._read_all(ops)
 
     def _read_all(self, ops: Sequence[Json]) -> None:
+        read = self._read if self._verbatim is None or self._depth else self._read_or_keep
         for index, op in enumerate(ops):
             try:
-                self._read(op)
+                read(op)
             except InvalidProgram as error:
                 place = f"op {index} ({printed_name(op['#'])})"
                 raise error.about(", ".join(filter(None, (place, error.subject)))) from None
+
+    def _read_or_keep(self, spelled: Json) -> None:
+        """A block is kept whole if any of its ops would be."""
+        ops, count = self.ops, len(self.ops)
+        used = (each["%"] for op in within(spelled) for each in op.get("I", ()))
+        operands = {number: value for number in used if (value := self._values.get(number))}
+        follows = any(each.is_verbatim for each in operands.values())
+        if spelled["#"] in PLUMBING:
+            self._read(spelled)
+            for result in spelled["O"] if follows else ():
+                self._value(result).is_verbatim = True
+            return
+        with suppress(InvalidProgram):
+            if not follows:
+                self._read(spelled)
+                if not any(op.type in (self._verbatim or ()) for op in ops[count:]):
+                    return
+        self.ops, self._depth = ops[:count], 0
+        self._values.update(self._keep(spelled, operands))
+
+    def _keep(self, spelled: Json, operands: Mapping[int, _Value]) -> dict[int, _Value]:
+        """Its results, by their numbers."""
+        operands = dict(operands)
+        for number, each in operands.items():  # A pass may look for the op that makes these sizes.
+            if sizes := each.made_by("full_int_array"):
+                (operands[number],) = self._keep(sizes.spelled, {}).values()
+        numbers: dict[int, int] = {}
+        own = rewritten(
+            spelled, lambda old: numbers.setdefault(old, (len(numbers) + 1) * (old // abs(old)))
+        )
+        op = _Op(printed_name(spelled["#"]), [], read_attributes(own), spelled)
+        results = {
+            each["%"]: replace(self._result(each["TT"], op), is_verbatim=True)
+            for each in spelled["O"]
+            if each["%"]
+        }
+        inputs = {str(numbers[number]): value for number, value in operands.items()}
+        outputs = {str(numbers[number]): value for number, value in results.items()}
+        slots = inputs | outputs
+        types = {slot: list(map(_saved_type, value.types)) for slot, value in slots.items()}
+        lists = [slot for slot, value in slots.items() if value.is_list]
+        self.ops.append(
+            OpConfig(
+                op.name.removesuffix("_"),
+                {slot: value.names for slot, value in inputs.items()},
+                {slot: value.names for slot, value in outputs.items()},
+                {name: each for name, each in op.attributes.items() if isinstance(each, str | int)},
+                verbatim=Verbatim(self._version, own, types, lists),
+            )
+        )
+        return results
+
+    def _value(self, result: Json) -> _Value:
+        value = self._values[result["%"]]
+        assert value
+        return value
 
     def _read(self, spelled: Json) -> None:
         if spelled["#"] == "p":
@@ -119,7 +189,7 @@ class _Reader:
                 self.parameters[name] = read_type(result["TT"])[:2]
             return
         operands = [self._values[each["%"]] for each in spelled["I"]]
-        op = _Op(printed_name(spelled["#"]), operands, read_attributes(spelled))
+        op = _Op(printed_name(spelled["#"]), operands, read_attributes(spelled), spelled)
         given = [each for each in operands if each]
         results = [self._result(each["TT"], op) for each in spelled["O"]]
         if op.name in ("pd_op.data", "pd_op.feed"):
@@ -204,8 +274,9 @@ class _Reader:
         return copy
 
     def _result(self, spelled: Json, op: _Op) -> _Value:
-        types = spelled["D"] if spelled["#"] == "0.t_vec" else [spelled]
-        return _Value(tuple(self._name() for _ in types), types, op)
+        is_list = spelled["#"] == "0.t_vec"
+        types = spelled["D"] if is_list else [spelled]
+        return _Value(tuple(self._name() for _ in types), types, op, is_list)
 
     def _name(self) -> str:
         self._count += 1
@@ -273,6 +344,15 @@ class _Reader:
             self.ops.append(self._declared(replace(full, attributes=attributes), [typed]))
             return typed
         return value
+
+
+def _saved_type(spelled: Json) -> tuple[list[int], str]:
+    """An array, or a tensor of a rare type, only passes from one verbatim op to the next."""
+    try:
+        shape, dtype, *_ = read_type(spelled)
+    except InvalidProgram:
+        return [], "uint8"
+    return list(shape), dtype
 
 
 def _trips(

@@ -10,12 +10,14 @@ import numpy as np
 from fuzzsvc.formats.native import NativeProgram, Step, has_native_form, native
 from fuzzsvc.formats.parameters import write_parameters
 from fuzzsvc.formats.pir_schema import PYTHON_KINDS, VERSION, Json, write_attribute, write_type
+from fuzzsvc.formats.pir_verbatim import rewritten
 from fuzzsvc.ir.blocks import Region, nested, wanted_after
-from fuzzsvc.ir.program import If, OpConfig, ProgramConfig, While
+from fuzzsvc.ir.program import If, OpConfig, ProgramConfig, Verbatim, While
 from fuzzsvc.ir.tensor import TYPE_CODES, Shape
 from fuzzsvc.ops.declaration import Signature
 from fuzzsvc.ops.dynamic import as_saved
 from fuzzsvc.ops.forms import CONSTANTS, PirAttribute, PirOperand, Values
+from fuzzsvc.ops.verbatim import is_as_saved
 
 __all__ = ["SavedModel", "format_version", "has_native_form", "to_model"]
 
@@ -43,6 +45,7 @@ def format_version(release: str) -> int | None:
 def to_model(program: ProgramConfig, version: int = VERSION) -> SavedModel:
     """Inputs keep their names, and outputs their order. Raises NoNativeForm."""
     held = native(program)
+    version = min([version, *(op.verbatim.version for op in held.ops if op.verbatim)])
     writer = _Writer(held, program.outputs, version)
     for name in held.weights:
         writer.numbers[name] = writer.parameter(name, held.signatures[name])
@@ -72,7 +75,7 @@ class _Writer:
         self.numbers: dict[str, int] = {}
         self._signatures = held.signatures
         self._steps = {step.op: step for step in held.steps}
-        self._outputs = outputs
+        self._all, self._outputs = list(held.ops), outputs
         self._outermost = self.ops
         self._version = version
         self._count = self._arguments = self._regions = 0
@@ -105,7 +108,9 @@ class _Writer:
 
     def items(self, items: Sequence[OpConfig | Region]) -> None:
         for item in items:
-            if isinstance(item, OpConfig):
+            if isinstance(item, OpConfig) and item.verbatim:
+                self._verbatim(item, item.verbatim)
+            elif isinstance(item, OpConfig):
                 self._step(self._steps[item])
             elif isinstance(item.block, While):
                 self._loop(item, item.block)
@@ -114,7 +119,7 @@ class _Writer:
 
     def _loop(self, region: Region, loop: While) -> None:
         """As for `while i < trips`, whose body ends with `i = i + 1`."""
-        variables = region.variables(wanted_after(region, list(self._steps), self._outputs))
+        variables = region.variables(wanted_after(region, self._all, self._outputs))
         types = [COUNTER, *(self._signatures[name] for _, name in variables)]
         zero = self._full(COUNTER, 0, ANY_PLACE)
         if region.depth:  # An export tests twice, and prunes only the outermost block.
@@ -189,6 +194,25 @@ class _Writer:
                     else self._add("0.split", [number], {}, result)
                 )
                 self.numbers.update(zip(op.outputs[slot], parts, strict=True))
+
+    def _verbatim(self, op: OpConfig, saved: Verbatim) -> None:
+        numbers = {
+            int(slot): self._combine(names) if slot in saved.lists else self.numbers[names[0]]
+            for slot, names in op.inputs.items()
+        }
+
+        def number(old: int) -> int:
+            if old not in numbers:
+                self._count, self._arguments = self._count + (old > 0), self._arguments + (old < 0)
+                numbers[old] = self._count if old > 0 else -self._arguments
+            return numbers[old]
+
+        self.ops.append(rewritten(dict(saved.op), number, not is_as_saved(op, self._signatures)))
+        for slot, names in op.outputs.items():
+            parts: Sequence[int] = [numbers[int(slot)]]
+            if slot in saved.lists:
+                parts = self._add("0.split", parts, {}, [self._signatures[each] for each in names])
+            self.numbers.update(zip(names, parts, strict=True))
 
     def _first_result(self, step: Step) -> Signature:
         return self._signatures[step.op.outputs[step.form.results[0]][0]]

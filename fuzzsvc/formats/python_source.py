@@ -12,7 +12,7 @@ from itertools import chain, count, dropwhile
 
 import numpy as np
 
-from fuzzsvc.formats.native import NativeProgram, Step, native
+from fuzzsvc.formats.native import NativeProgram, NoNativeForm, Step, native
 from fuzzsvc.formats.python_calls import literal, write_call
 from fuzzsvc.ir.blocks import Region, nested, wanted_after
 from fuzzsvc.ir.program import If, OpConfig, ProgramConfig, While
@@ -54,6 +54,8 @@ class LayerSource:
 
 def to_source(program: ProgramConfig) -> LayerSource:
     """Its data are exactly the program's. Raises NoNativeForm."""
+    if program.has_verbatim_ops:
+        raise NoNativeForm("no call is known for one of its ops")
     held = native(program)
     numbered = len(held.inputs) > 1
     arguments = {name: f"x{n}" if numbered else "x" for n, name in enumerate(held.inputs, start=1)}

@@ -39,6 +39,7 @@ def renamed_ops(ops: Sequence[OpConfig], names: Mapping[str, str]) -> tuple[OpCo
             op.attrs,
             {names.get(name, name): dtype for name, dtype in op.output_dtypes.items()},
             op.within,
+            op.verbatim,
         )
         for op in renamed_blocks(ops, lambda name: names.get(name, name))
     )

@@ -1,6 +1,6 @@
 """ProgramConfig and its parts. All are immutable: change one with `dataclasses.replace`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
@@ -38,6 +38,16 @@ class Scope(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True, eq=False)
+class Verbatim:
+    """An op of a user's `.json` model that has no declaration. It keeps its PIR name."""
+
+    version: int  # Of the model's format.
+    op: Mapping[str, Any]  # As the model spells it. Each slot is named by its value's number.
+    types: Mapping[str, Sequence[tuple[Sequence[int], str]]]  # Shapes and data types, by slot.
+    lists: Sequence[str] = ()  # The slots that hold a list of tensors.
+
+
+@dataclass(frozen=True, slots=True, eq=False)
 class OpConfig:
     type: str
     inputs: Slots
@@ -46,6 +56,7 @@ class OpConfig:
     # Data types of outputs that Paddle cannot infer. Only imported test files need it.
     output_dtypes: Mapping[str, str] = field(default_factory=dict)
     within: tuple[Scope, ...] = ()  # The blocks around it, outermost first. See `blocks`.
+    verbatim: Verbatim | None = None
 
     def reads(self) -> Iterator[str]:
         return (name for names in self.inputs.values() for name in names)
@@ -108,6 +119,11 @@ class ProgramConfig:
     tolerance: Tolerance = Tolerance()
     # Programs that the same process runs first, for faults that need their leftovers.
     earlier: tuple["ProgramConfig", ...] = ()
+
+    @property
+    def has_verbatim_ops(self) -> bool:
+        """Then only PIR can load it."""
+        return any(op.verbatim for op in self.ops)
 
     def run_inputs(self, run: RunConfig) -> Mapping[str, TensorConfig]:
         return {**self.inputs, **run.inputs} if run.inputs else self.inputs

@@ -19,6 +19,7 @@ from fuzzsvc.ir.program import (
     Scope,
     Settings,
     Tolerance,
+    Verbatim,
     While,
 )
 from fuzzsvc.ir.schema import (
@@ -100,7 +101,8 @@ def _ops(items: Sequence[Item], within: tuple[Scope, ...] = ()) -> Iterator[OpCo
     for item in items:
         if isinstance(item, OpDocument):
             slots = _slots(item.inputs), _slots(item.outputs)
-            yield OpConfig(item.type, *slots, item.attrs, item.output_dtypes, within)
+            verbatim = Verbatim(**dict(item.verbatim)) if item.verbatim else None
+            yield OpConfig(item.type, *slots, item.attrs, item.output_dtypes, within, verbatim)
         elif isinstance(item, WhileDocument):
             yield from _ops(item.ops, (*within, Scope(While(item.trips, item.carried))))
         elif item.then_ops or item.else_ops:

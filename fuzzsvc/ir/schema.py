@@ -36,12 +36,22 @@ class TensorDocument(Document):
 Tensors = Annotated[dict[Name, TensorDocument], Field(max_length=limits.MAX_TENSORS)]
 
 
+class VerbatimDocument(Document):
+    """Only a finding in a user's model has this. No submitted program may."""
+
+    version: int
+    op: dict[str, Any]
+    types: dict[Name, list[tuple[list[int], DataType]]]
+    lists: Names = []
+
+
 class OpDocument(Document):
     type: Name
     inputs: dict[Name, Names] = {}
     outputs: dict[Name, Names] = {}
     attrs: dict[Name, Any] = {}
     output_dtypes: dict[Name, DataType] = {}
+    verbatim: VerbatimDocument | None = None
 
 
 class WhileDocument(Document):

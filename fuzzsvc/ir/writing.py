@@ -60,12 +60,14 @@ def _block(region: Region) -> dict[str, Any]:
 
 
 def _op(op: OpConfig) -> dict[str, Any]:
-    document = {
+    document: dict[str, Any] = {
         "type": op.type,
         "inputs": {slot: list(names) for slot, names in op.inputs.items()},
         "outputs": {slot: list(names) for slot, names in op.outputs.items()},
         "attrs": dict(op.attrs),
     }
+    if op.verbatim:
+        document["verbatim"] = asdict(op.verbatim)
     return document | ({"output_dtypes": dict(op.output_dtypes)} if op.output_dtypes else {})
 
 

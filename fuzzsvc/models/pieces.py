@@ -26,10 +26,12 @@ MOST_BYTES = 16 * 2**20  # That it may start from.
 MOST_MISSES = 200  # In a row.
 
 
-def as_program(model: Model, piece: Piece, runs: Sequence[Feeds]) -> ProgramConfig:
+def as_program(
+    model: Model, piece: Piece, runs: Sequence[Feeds], verbatim: Collection[str] | None = None
+) -> ProgramConfig:
     """With the model's values, but none of its names. Raises InvalidProgram."""
     weights = {name: model.weights[name] for name in piece.weights}
-    return edits.readable(model.graph.to_program(piece, weights, runs))
+    return edits.readable(model.graph.to_program(piece, weights, runs, verbatim))
 
 
 def made_up(program: ProgramConfig, names: Collection[str]) -> ProgramConfig:

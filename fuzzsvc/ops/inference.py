@@ -6,6 +6,7 @@ from difflib import get_close_matches
 from fuzzsvc.ir.errors import InvalidProgram
 from fuzzsvc.ir.program import OpConfig, Slots
 from fuzzsvc.ops.declaration import DECLARATIONS, Declaration, Node, Signature
+from fuzzsvc.ops.verbatim import infer_verbatim
 
 
 def declaration_of(op_type: str) -> Declaration:
@@ -23,6 +24,8 @@ def node_of(op: OpConfig, signatures: Mapping[str, Signature]) -> Node:
 
 def infer_op(op: OpConfig, signatures: Mapping[str, Signature]) -> dict[str, Signature]:
     """What a declared op writes, by name, without its by-products."""
+    if op.verbatim:
+        return infer_verbatim(op, signatures)
     node = node_of(op, signatures)
     written = {}
     for slot, results in infer_node(node).items():

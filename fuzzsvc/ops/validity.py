@@ -88,6 +88,7 @@ def _admitted(program: ProgramConfig) -> ProgramConfig:
     ops = []
     for index, op in enumerate(program.ops):
         try:
+            require(not op.verbatim, "undeclared-op", "it is a model's own op: check that model")
             declaration = declaration_of(op.type)
             require(not op.output_dtypes, "json-form", "only test files may set output_dtypes")
             attrs = admit_attributes(op.attrs, declaration)
@@ -128,14 +129,14 @@ def _check_wiring(program: ProgramConfig, lenient: bool) -> list[bool]:
     checked = []
     for index, op in enumerate(program.ops):
         try:
-            checked.append(not lenient or _is_declared(op))
-            declaration = declaration_of(op.type) if checked[-1] else None
+            checked.append(not lenient or bool(op.verbatim) or _is_declared(op))
+            declaration = declaration_of(op.type) if checked[-1] and not op.verbatim else None
             if declaration:
                 _check_op(op, declaration, lenient)
             for name in op.reads():
                 if name not in readable:
                     raise InvalidProgram(*_why_unreadable(name, by_products))
-            if lenient:
+            if lenient or op.verbatim:
                 readable.update(op.writes())
             elif declaration:
                 _note_writes(op, declaration, readable, by_products)

@@ -8,7 +8,9 @@ from fuzzsvc.ops.catalog import DECLARATIONS
 def op_name(op_type: str) -> str:
     """PIR's. Of several, the shortest is the general one: `split`, not `split_with_num`."""
     forms = DECLARATIONS[op_type].forms if op_type in DECLARATIONS else ()
-    return min((form.op.rstrip("_") for form in forms), key=len, default=op_type)
+    return min(
+        (form.op.rstrip("_") for form in forms), key=len, default=op_type.removeprefix("pd_op.")
+    )
 
 
 def argument_name(op_type: str, name: str) -> str:

@@ -40,6 +40,8 @@ def attributes(op: OpConfig, onednn: bool = True) -> dict[str, Any]:
 
 
 def model_format(program: ProgramConfig, pipeline: Pipeline) -> ModelFormat:
+    if program.has_verbatim_ops and has_native_form(program):
+        return "native"  # For the reference too.
     if not pipeline.pir:
         return "legacy"
     return "native" if not pipeline.translated and has_native_form(program) else "translated"

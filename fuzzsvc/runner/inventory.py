@@ -48,6 +48,8 @@ class Inventory:
         cap = program.settings.instruction_set or best
         if pipeline.pir and PIR.name not in self.passes:
             return f"Paddle {self.environment['paddle_version']} has no {pipeline.name} pipeline"
+        if program.has_verbatim_ops and pipeline.optimised and not pipeline.pir:
+            return "only PIR has some of its ops"
         if not pipeline.onednn:
             return None
         if order(cap) > order(best):

@@ -253,7 +253,8 @@ class Sandbox:
             child.close()
 
     def _encode(self, program: ProgramConfig, pipeline: Pipeline) -> dict[str, Any]:
-        return encode(program, pipeline, self._build["version"] if pipeline.pir else "")
+        on_pir = pipeline.pir or program.has_verbatim_ops
+        return encode(program, pipeline, self._build["version"] if on_pir else "")
 
     def _start(self) -> Template:
         return Template(self._python) if self._python else shared_template()

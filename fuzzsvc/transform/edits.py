@@ -231,7 +231,7 @@ def with_activation(
     if len(results) != 1 or results[0] not in values:
         return None
     inner = [name for name in op.reads() if name in values]
-    fields = {"type": op_type, "outputs": {"Out": (results[0],)}, "attrs": {}}
+    fields = {"type": op_type, "outputs": {"Out": (results[0],)}, "attrs": {}, "verbatim": None}
     changed = with_op(program, index, inputs={"X": (*inner, results[0])[:1]}, **fields)
     if not inner:
         changed = with_own_operand(changed, index, "X", 0, TensorConfig.of(values[results[0]]))

@@ -119,6 +119,8 @@ def _converted(dtype: str, name: str, tensor: TensorConfig) -> TensorConfig:
 
 def simpler_op(program: ProgramConfig, index: int) -> Programs:
     op = program.ops[index]
+    if op.verbatim:  # Nothing says which other values its attributes may have.
+        return
     declaration = DECLARATIONS.get(op.type)
     declared = declaration.attributes if declaration else {}
     signatures = edits.signatures_of(program)[0]

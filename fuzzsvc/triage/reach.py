@@ -46,11 +46,11 @@ def native_nearby(fault: Fault, program: ProgramConfig) -> ProgramConfig | None:
     """Replaces one op after another with what a public call makes, as long as the fault stays."""
     if not (fault.pipeline.onednn or fault.pipeline == REFERENCE):
         return None
-    while legacy := _legacy_ops(program):
+    while legacy := legacy_ops(program):
         plainer = (
             each
             for each in valid(program, _edits(fault, program, legacy[0]))
-            if len(_legacy_ops(each)) < len(legacy)
+            if len(legacy_ops(each)) < len(legacy)
         )
         tried = islice(plainer, EDITS_TRIED)
         if not (found := next((each for each in tried if fault.shows_in(each, alike=True)), None)):
@@ -61,21 +61,24 @@ def native_nearby(fault: Fault, program: ProgramConfig) -> ProgramConfig | None:
 
 def in_public_calls(program: ProgramConfig) -> ProgramConfig | None:
     """A Paddle 3 model that computes the same, whether or not it fails."""
-    for index in reversed(_legacy_ops(program)):
+    for index in reversed(legacy_ops(program)):
         if not (same := next(valid(program, modernising.equivalents(program, index)), None)):
             return None
         program = same
     return program if has_native_form(program) else None
 
 
-def _legacy_ops(program: ProgramConfig) -> list[int]:
+def legacy_ops(program: ProgramConfig) -> list[int]:
     signatures = edits.signatures_of(program)[0]
     return [
         index
         for index, op in enumerate(program.ops)
-        if op.type not in DECLARATIONS
-        or not signatures.keys() >= set(op.reads())
-        or not form_of(node_of(op, signatures))
+        if not op.verbatim
+        and (
+            op.type not in DECLARATIONS
+            or not signatures.keys() >= set(op.reads())
+            or not form_of(node_of(op, signatures))
+        )
     ]
 
 

@@ -101,7 +101,7 @@ class Examination:
     def _is_rounding(self, piece: Located, pipeline: Pipeline) -> bool:
         """If so, its last op is left out from now on."""
         differs = piece.verdict(pipeline).outcome.completed
-        if found := differs and is_rounding(self._experiments, piece.plain, pipeline):
+        if found := differs and is_rounding(self._experiments, piece, pipeline):
             self.rounding |= self._with_repeats(piece.positions)
         return found
 

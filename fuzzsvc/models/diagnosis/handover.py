@@ -1,19 +1,21 @@
 """Hands a located piece over to the oracle and the triage of programs."""
 
-from itertools import product
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
+from fuzzsvc.formats.native import has_native_form
 from fuzzsvc.ir.errors import InvalidProgram
 from fuzzsvc.ir.pipelines import Pipeline
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.models.diagnosis.locating import Located
-from fuzzsvc.models.diagnosis.trials import PlainRun
 from fuzzsvc.models.pieces import as_program, made_up, smaller
+from fuzzsvc.ops.catalog import DECLARATIONS
 from fuzzsvc.oracles.values import Verdict
 from fuzzsvc.transform import edits
 from fuzzsvc.transform.reshaping import size_of
 from fuzzsvc.triage.experiment import Experiments
-from fuzzsvc.triage.fault import signature_of
+from fuzzsvc.triage.fault import fault_of, signature_of
+from fuzzsvc.triage.reach import legacy_ops, native_nearby
 from fuzzsvc.triage.reduce import SLOW_ELEMENTS
 
 
@@ -24,32 +26,55 @@ class Failing(NamedTuple):
     own_data: bool
 
 
-def is_rounding(experiments: Experiments, plain: PlainRun, pipeline: Pipeline) -> bool:
+def is_rounding(experiments: Experiments, piece: Located, pipeline: Pipeline) -> bool:
     """By the oracle of programs, which knows how near each element is to an edge, as in argmax."""
+    outcome = piece.plain.run(pipeline)
     try:
-        reference = experiments.reference(_program(plain))
+        verdicts = (experiments.reference(each).judge(outcome) for each in _programs(piece))
+        return not next((each.wrong for each in verdicts if each.judged), True)
     except InvalidProgram:
         return False
-    return reference.judge(plain.run(pipeline)).status in ("right", "inconclusive")
 
 
 def failing_program(experiments: Experiments, piece: Located, pipeline: Pipeline) -> Failing | None:
-    """The least private that fails, and a small one if that does. Raises InvalidProgram."""
+    """One that fails as the piece does, and in the model's format. Raises InvalidProgram."""
     seen = piece.verdict(pipeline)
-    own, signature = _program(piece.plain), signature_of(seen)
     # A `.pdmodel` reaches PIR through the translator, which may be what goes wrong.
     translated = seen.outcome.model_format == "translated"
     pipelines = [pipeline, *[pipeline.through_translator()] * translated]
-    for names in (edits.leaves_of(own), own.weights, ()):
-        program = made_up(own, names)
-        small = next(smaller(program), None) if size_of(program) > SLOW_ELEMENTS else None
-        for candidate, each in product(filter(None, (small, program)), pipelines):
-            verdict = experiments.run(candidate, each)
-            # Other values or shapes may meet another fault of the same ops.
-            if verdict.wrong and signature_of(verdict) == signature:
-                return Failing(candidate, each, verdict, len(names) < len(edits.leaves_of(own)))
+    for own in _programs(piece):
+        candidates = ((*pair, each) for pair in _least_private_first(own) for each in pipelines)
+        for program, own_data, each in candidates:
+            verdict = experiments.run(program, each)
+            if not verdict.wrong or signature_of(verdict) != signature_of(seen):
+                continue
+            if seen.outcome.model_format != "native" or has_native_form(program):
+                return Failing(program, each, verdict, own_data)
+            if native := native_nearby(fault_of(experiments, each, verdict), program):
+                return Failing(native, each, experiments.run(native, each), own_data)
+            break
     return None
 
 
-def _program(plain: PlainRun) -> ProgramConfig:
-    return as_program(plain.runner.model, plain.piece, plain.runs)
+def _programs(piece: Located) -> Iterator[ProgramConfig]:
+    """Triage can say most about declared ops, but a verbatim one is just what the model has."""
+    plain = piece.plain
+
+    def keeping(op_types: Collection[str]) -> ProgramConfig:
+        return as_program(plain.runner.model, plain.piece, plain.runs, op_types)
+
+    yield (program := keeping(()))
+    if plain.runner.model.format == "native":
+        if formless := {program.ops[index].type for index in legacy_ops(program)}:
+            yield keeping(formless)
+        yield keeping(DECLARATIONS)
+
+
+def _least_private_first(own: ProgramConfig) -> Iterator[tuple[ProgramConfig, bool]]:
+    """Each with whether it holds values of the model's. A smaller one saves triage time."""
+    leaves = edits.leaves_of(own)
+    for names in dict.fromkeys((tuple(leaves), tuple(own.weights), ())):
+        program, own_data = made_up(own, names), len(names) < len(leaves)
+        if size_of(program) > SLOW_ELEMENTS and (small := next(smaller(program), None)):
+            yield small, own_data
+        yield program, own_data

@@ -57,8 +57,10 @@ class Graph(ABC):
         """The piece in this format. If `plain`, no op may ask for oneDNN itself."""
 
     @abstractmethod
-    def to_program(self, piece: Piece, weights: Feeds, runs: Sequence[Feeds]) -> ProgramConfig:
-        """Raises InvalidProgram."""
+    def to_program(
+        self, piece: Piece, weights: Feeds, runs: Sequence[Feeds], verbatim: Collection[str] | None
+    ) -> ProgramConfig:
+        """`verbatim` is that of `from_model`. Raises InvalidProgram."""
 
     @cached_property
     def whole(self) -> Piece:

@@ -1,6 +1,7 @@
 """The `.pdmodel` of Paddle 2: a ProgramDesc. The field numbers are those of framework.proto."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from fuzzsvc.formats.pir_schema import shortest
@@ -90,9 +91,11 @@ class LegacyGraph(Graph):
         )
         return fields(BLOCKS, [outermost, *inner]) + self._program.without(BLOCKS)
 
-    def to_program(self, piece: Piece, weights: Feeds, runs: Sequence[Feeds]) -> ProgramConfig:
+    def to_program(
+        self, piece: Piece, weights: Feeds, runs: Sequence[Feeds], verbatim: Collection[str] | None
+    ) -> ProgramConfig:
         return ProgramConfig(
-            tuple(_op_config(self._spelled[each]) for each in piece.ops),
+            tuple(_op_config(self._spelled[each], self.tensors) for each in piece.ops),
             {name: TensorConfig(*self._tensor_type(name, "input")) for name in piece.inputs},
             {name: TensorConfig.of(each) for name, each in weights.items()},
             piece.outputs,
@@ -181,7 +184,7 @@ def _scalar(scalar: Message) -> Any:
     return [*map(bool, scalar.integers(2)), *scalar.integers(3), *scalar.doubles(4)][-1]
 
 
-def _op_config(op: Message) -> OpConfig:
+def _op_config(op: Message, tensors: Mapping[str, TensorType]) -> OpConfig:
     """A declared op loses its defaults, and the switches for other devices."""
     attrs = _attributes(op)
     if declaration := DECLARATIONS.get(op.text(TYPE)):
@@ -190,7 +193,9 @@ def _op_config(op: Message) -> OpConfig:
             for name, attribute in declaration.attributes.items()
             if name in attrs and (attribute.required or attrs[name] != attribute.default)
         }
-    return OpConfig(op.text(TYPE), _slots(op, INPUTS), _slots(op, OUTPUTS), attrs)
+    config = OpConfig(op.text(TYPE), _slots(op, INPUTS), _slots(op, OUTPUTS), attrs)
+    dtypes = {name: tensors[name].dtype for name in config.writes() if name in tensors}
+    return config if declaration else replace(config, output_dtypes=dtypes)
 
 
 def _without_switches(op: Message) -> bytes:

@@ -1,7 +1,7 @@
 """The `.json` that Paddle 3 exports."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import count
@@ -16,6 +16,7 @@ from fuzzsvc.formats.pir_schema import (
     read_type,
     write_attribute,
 )
+from fuzzsvc.formats.pir_verbatim import LAYER_NAME, within
 from fuzzsvc.ir.errors import InvalidProgram
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.ir.tensor import TYPE_CODES, TensorConfig
@@ -38,7 +39,8 @@ class NativeGraph(Graph):
                 " export it with that release"
             )
         self._all = document["program"]["regions"][0]["blocks"][0]["ops"]
-        vet_ops(printed_name(each["#"]) for op in self._all for each in _within(op))
+        vet_depth(max(map(_depth, self._all)))
+        vet_ops(printed_name(each["#"]) for op in self._all for each in within(op))
         self.inputs: dict[str, TensorType] = {}
         self.weights: dict[str, TensorType] = {}
         self.tensors: dict[str, TensorType] = {}
@@ -57,9 +59,11 @@ class NativeGraph(Graph):
         program = {"regions": [{"#": "region_0", "blocks": blocks}]}
         return json.dumps({"base_code": self._header, "program": program}).encode()
 
-    def to_program(self, piece: Piece, weights: Feeds, runs: Sequence[Feeds]) -> ProgramConfig:
+    def to_program(
+        self, piece: Piece, weights: Feeds, runs: Sequence[Feeds], verbatim: Collection[str] | None
+    ) -> ProgramConfig:
         tensors = [{name: TensorConfig.of(each) for name, each in run.items()} for run in runs]
-        return from_model(self.write(piece), write_parameters(weights), tensors)
+        return from_model(self.write(piece), write_parameters(weights), tensors, verbatim)
 
     def _read(self) -> list[str]:
         outputs = {}
@@ -84,12 +88,12 @@ class NativeGraph(Graph):
         return [outputs[column] for column in sorted(outputs)]
 
     def _op(self, spelled: Json) -> Op:
-        numbers = (operand["%"] for op in _within(spelled) for operand in op.get("I", ()))
+        numbers = (operand["%"] for op in within(spelled) for operand in op.get("I", ()))
         reads = tuple(dict.fromkeys(self._names[each] for each in numbers if each in self._names))
         writes = tuple(self._define(each) for each in spelled["O"] if each["%"] != ABSENT)
         # An array is changed in place, by ops whose result nobody need use.
         arrays = tuple(each for each in reads if "array" in self._results[each]["TT"]["#"])
-        layer = next((each["AT"]["D"] for each in spelled["A"] if each["N"] == "struct_name"), "")
+        layer = next((each["AT"]["D"] for each in spelled["A"] if each["N"] == LAYER_NAME), "")
         return Op(short_name(printed_name(spelled["#"])), reads, writes + arrays, layer.strip("/"))
 
     def _define(self, result: Json, name: str = "") -> str:
@@ -133,18 +137,13 @@ class NativeGraph(Graph):
 
     @cached_property
     def _last_number(self) -> int:
-        inner = (op for each in self._spelled for op in _within(each))
+        inner = (op for each in self._spelled for op in within(each))
         return max([*self._names, *(result["%"] for op in inner for result in op["O"])])
 
 
-def _within(op: Json, depth: int = 0) -> Iterator[Json]:
-    """The op, and those in its blocks."""
-    vet_depth(depth)
-    yield op
-    for region in op.get("regions", ()):
-        for block in region["blocks"]:
-            for inner in block["ops"]:
-                yield from _within(inner, depth + 1)
+def _depth(op: Json) -> int:
+    blocks = (block for region in op.get("regions", ()) for block in region["blocks"])
+    return max((1 + _depth(inner) for block in blocks for inner in block["ops"]), default=0)
 
 
 def _tensor_type(result: Json, what: str) -> TensorType:

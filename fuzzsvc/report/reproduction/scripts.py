@@ -1,9 +1,13 @@
-"""Writes the standalone scripts: a Layer for the public API, or else a legacy model."""
+"""Writes the standalone scripts: a Layer for the public API, or else a saved model."""
 
+import base64
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from fuzzsvc.formats.pir_json import format_version, to_model
+from fuzzsvc.formats.pir_schema import VERSION
 from fuzzsvc.formats.python_source import to_source
 from fuzzsvc.ir.pipelines import REFERENCE, Pipeline
 from fuzzsvc.ir.program import ProgramConfig
@@ -57,6 +61,32 @@ def layer_script(program: ProgramConfig, pipeline: Pipeline, claim: Claim) -> st
         plain=plain,
         earlier=program.earlier,
         threads=_threads,
+        statements=statements(program, pipeline, "native"),
+    )
+
+
+def saved_script(program: ProgramConfig, pipeline: Pipeline, claim: Claim) -> str:
+    """Writes the `.json`, for ops that no known call makes, and holds it to the plain CPU run."""
+    program = with_plain_names(program)
+    model, parameters = to_model(program, format_version(claim.version) or VERSION)
+    content = json.loads(model)
+    return _script(
+        "saved",
+        program,
+        claim,
+        [f"{CALLS}:call"],
+        [
+            "import base64",
+            "import json",
+            "import tempfile",
+            "from pathlib import Path",
+            "import numpy as np",
+        ],
+        header=content["base_code"],
+        ops=content["program"]["regions"][0]["blocks"][0]["ops"],
+        parameters=base64.b64encode(parameters).decode(),
+        runs=program.feeds(),
+        plain_statements=statements(program, REFERENCE, "native"),
         statements=statements(program, pipeline, "native"),
     )
 

@@ -13,7 +13,13 @@ from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.ir.tensor import Array
 from fuzzsvc.oracles.values import distance
 from fuzzsvc.report.reproduction import tests
-from fuzzsvc.report.reproduction.scripts import TIME_LIMIT, Claim, layer_script, legacy_script
+from fuzzsvc.report.reproduction.scripts import (
+    TIME_LIMIT,
+    Claim,
+    layer_script,
+    legacy_script,
+    saved_script,
+)
 from fuzzsvc.runner.configuration import statements
 from fuzzsvc.triage.diagnosis import Reproduction
 from fuzzsvc.triage.fault import Fault
@@ -41,18 +47,20 @@ def reproduce_in_public(program: ProgramConfig, fault: Fault, title: str) -> Rep
     if not (pipeline := native_pipeline(fault, program)):
         return None
     claim = _claim(program, [fault], title)
-    script = layer_script(program, pipeline, claim)
+    script = (saved_script if program.has_verbatim_ops else layer_script)(program, pipeline, claim)
     # It has another reference than triage had, so it must also fail in the same way.
     if not _shows(script, [fault], fault.signature.kind):
         return None
-    source = to_source(program)
-    return Reproduction(
+    found = Reproduction(
         reach="opt-in" if statements(program, pipeline, "native") else "default",
         script=script,
-        layer=f"{source.layer}\n\n{source.specs}\n",
-        pass_test=_pass_test(program, fault, claim),
         saved_model=_saved_model(program, fault, PIR),
     )
+    if not program.has_verbatim_ops:
+        source = to_source(program)
+        found.layer = f"{source.layer}\n\n{source.specs}\n"
+        found.pass_test = _pass_test(program, fault, claim)
+    return found
 
 
 def _shows(script: str, faults: Sequence[Fault], kind: str | None = None) -> bool:

@@ -27,7 +27,7 @@ def kernel_name(op_type: str, legacy: bool = False) -> str:
     A name that is a kernel's already stays. `sum` and `mean` are also the types of legacy ops with
     other kernels (`add_n` and `mean_all`), so set `legacy` if it is known to be an op type.
     """
-    return load().kernel_name(op_type, legacy)
+    return load().kernel_name(op_type.removeprefix("pd_op."), legacy and "." not in op_type)
 
 
 def kernel_source(name: str, onednn: bool) -> str | None:

@@ -89,12 +89,18 @@ def from_model(
     outputs = tuple(name for _, name in sorted(reader.outputs))
     ops, read = needed(reader.ops, outputs)
     return ProgramConfig(
-        tuple(ops),
+        tuple(_without_by_products(op, read) if op.verbatim else op for op in ops),
         reader.inputs,
         {name: tensor for name, tensor in tensors.items() if name in read},
         outputs,
         tuple(map(RunConfig, runs)) or (RunConfig(),),
     )
+
+
+def _without_by_products(op: OpConfig, read: set[str]) -> OpConfig:
+    """Nothing else says which of a verbatim op's results are its main ones."""
+    outputs = {slot: names for slot, names in op.outputs.items() if not read.isdisjoint(names)}
+    return replace(op, outputs=outputs)
 
 
 class _Reader:

@@ -19,9 +19,10 @@ Shapes = Mapping[str, Shape]  # Of one run.
 
 SHAPE = re.compile(r"(.+)=\s*[\[(]?\s*(\d{1,10}(?:\s*[xX\u00d7,]\s*\d{1,10})*)?,?\s*[\])]?\s*")
 # For dynamic dimensions: the batch, the last but one, and the others. Multiples of 32 suit most
-# networks that halve an image. Some faults need a size to grow between runs, and some to shrink.
+# networks that halve an image, and oneDNN pools only into bins that divide it. Some faults need a
+# size to grow between runs, and some to shrink.
 GUESSES = (
-    *((1, 64, 64), (2, 96, 128), (1, 32, 64)),
+    *((1, 96, 96), (2, 192, 128), (1, 32, 64)),
     *((1, 224, 224), (1, 256, 256), (1, 16, 16), (1, 640, 640), (1, 4, 4), (1, 1, 1)),
 )
 IMAGE_CHANNELS = 3

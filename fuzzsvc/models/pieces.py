@@ -83,10 +83,9 @@ def _small_program(model: Model, piece: Piece, random: Random) -> ProgramConfig 
     size = inputs.bytes_of(shapes, types) + sum(model.weights[n].nbytes for n in piece.weights)
     if not piece.outputs or size > MOST_BYTES:
         return None
-    run = {  # Only their range will be kept.
-        name: np.resize(np.array([1, -1 if is_float(dtype) else 0], dtype), shapes[name])
-        for name, (_, dtype) in types.items()
-    }
+    run = {name: np.ones(shapes[name], dtype) for name, (_, dtype) in types.items()}
+    for values in run.values():  # Only their range will be kept.
+        values.flat[1:2] = -1 if values.dtype.kind == "f" else 0
     program: ProgramConfig | None = as_program(model, piece, [run])
     program = program and made_up(program, edits.leaves_of(program))
     while program and size_of(program) > MOST_ELEMENTS:

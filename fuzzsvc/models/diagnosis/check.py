@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from typing import NamedTuple
 
 from fuzzsvc.ir.errors import InvalidProgram
-from fuzzsvc.ir.pipelines import Pipeline
+from fuzzsvc.ir.pipelines import REFERENCE, Pipeline
 from fuzzsvc.models.diagnosis import wording
 from fuzzsvc.models.diagnosis.examination import Examination
 from fuzzsvc.models.diagnosis.growth import growth
@@ -138,6 +138,8 @@ class ModelCheck:
             yield Step(f"{pipeline.name}: measuring how the error grows", 0.6)
             faulty = [each.positions for each in case.pieces]
             report.growth = growth(case.pieces[0].trials, pipeline, faulty)
+            if not report.growth:
+                self._report.remarks.append(f"{pipeline.name}: {wording.NO_GROWTH}")
 
     def _triage(self, pipeline: Pipeline, piece: Located, fault: ModelFault) -> Iterator[Triaged]:
         try:
@@ -155,6 +157,9 @@ class ModelCheck:
             yield Triaged(failing, conclusion)
             fault.variant_id = fault.variant_id or self._variant_of(conclusion)
             fault.detail = "" if fault.variant_id else f"triage left it {conclusion.kind}"
+        cause = self._investigator.known().causes.get(fault.variant_id or 0)
+        if cause and (cause.disputed or REFERENCE.name in cause.culprits):
+            self._report.remarks.append(wording.doubtful_reference(fault, cause.disputed))
 
     def _variant_of(self, conclusion: Conclusion) -> int | None:
         if not (diagnosis := conclusion.diagnosis):

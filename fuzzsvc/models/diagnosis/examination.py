@@ -7,7 +7,7 @@ from fuzzsvc.ir.pipelines import Pipeline
 from fuzzsvc.models.diagnosis.handover import is_rounding
 from fuzzsvc.models.diagnosis.locating import Located, Positions, failing_part, locate
 from fuzzsvc.models.diagnosis.remedies import Remedies, Remedy
-from fuzzsvc.models.diagnosis.trials import Trials
+from fuzzsvc.models.diagnosis.trials import CONTEXT, Trials
 from fuzzsvc.models.report import ModelWorkaround
 from fuzzsvc.triage.cause import Cost
 from fuzzsvc.triage.experiment import Experiments
@@ -19,9 +19,9 @@ class Examination:
     def __init__(self, trials: Trials, experiments: Experiments, pipeline: Pipeline) -> None:
         self.pipeline = pipeline
         self.is_complete = False  # All that is left of the model after its faults is right.
-        self.rounding: set[int] = set()  # Ops that turn rounding into a large difference.
         self._trials, self._experiments, self._graph = trials, experiments, trials.graph
         self._remedies = Remedies(experiments.sandbox.inventory, pipeline)
+        self._excused: set[int] = set()
         self._needed: Remedy = frozenset()
         self._sightings: Counter[tuple[str, ...]] = Counter()
 
@@ -38,7 +38,7 @@ class Examination:
                 self.is_complete = True
                 return
             piece = locate(self._trials, failing, pipeline)
-            if self._is_rounding(piece, pipeline):
+            if self._is_excused(piece, pipeline):
                 continue
             # If it is right without the remedies, it is only their own side effect.
             is_new = not self._sightings[self._types(piece.positions)]
@@ -83,7 +83,7 @@ class Examination:
             if not (failing := self._failing(pipeline)):
                 return remedy if self._cures(remedy) else None
             piece = locate(self._trials, failing, pipeline)
-            if not self._is_rounding(piece, pipeline):
+            if not self._is_excused(piece, pipeline):
                 if not (more := self._remedies.cheapest(piece, remedy)):
                     break
                 remedy |= more
@@ -95,15 +95,22 @@ class Examination:
         return whole.outcome.completed and not self._failing(pipeline)
 
     def _failing(self, pipeline: Pipeline, left_out: Collection[int] = ()) -> Positions | None:
-        steps = (each for each in self._graph.steps if each not in self.rounding)
+        if not left_out and self._trials.verdict(self._graph.steps, pipeline).status == "right":
+            return None
+        steps = (each for each in self._graph.steps if each not in self._excused)
         return failing_part(self._trials, tuple(n for n in steps if n not in left_out), pipeline)
 
-    def _is_rounding(self, piece: Located, pipeline: Pipeline) -> bool:
-        """If so, its last op is left out from now on."""
-        differs = piece.verdict(pipeline).outcome.completed
-        if found := differs and is_rounding(self._experiments, piece, pipeline):
-            self.rounding |= self._with_repeats(piece.positions)
-        return found
+    def _is_excused(self, piece: Located, pipeline: Pipeline) -> bool:
+        """If it only amplifies rounding, or fails only where it is cut. Then it is left out."""
+        steps, first, last = self._graph.steps, piece.positions[0], piece.positions[-1]
+        around = steps[max(steps.index(first) - CONTEXT, 0) : steps.index(last) + CONTEXT + 1]
+        if piece.verdict(pipeline).outcome.completed and is_rounding(
+            self._experiments, piece, pipeline
+        ):
+            self._excused |= self._with_repeats(piece.positions)
+        elif piece.trials.verdict(around, pipeline).status == "right":
+            self._excused.add(last)
+        return last in self._excused
 
     def _with_repeats(self, piece: Positions) -> set[int]:
         """Its last op. Once the same ops have failed twice, also all that end such a piece."""

@@ -35,7 +35,9 @@ def growth(
     }
     spaced = list(results)[:: max(-(-len(results) // max(count - len(wanted), 1)), 1)]
     chosen = sorted(results.keys() & {*wanted, *spaced})[:MOST_POINTS]
-    piece = graph.computing([results[each] for each in chosen])._replace(copied=True)
+    distinct = graph.distinct(results[each] for each in reversed(chosen))
+    chosen = [each for each in chosen if results[each] in distinct]
+    piece = graph.computing([results[each] for each in chosen])
     runs = [{name: run[name] for name in piece.inputs} for run in trials.runs]
     right = trials.runner.run(piece, runs, sample=ELEMENTS).calls
     actual = trials.runner.run(piece, runs, pipeline, sample=ELEMENTS).calls

@@ -15,6 +15,7 @@ RIGHT_IN_PARTS = (
     "rounding moves its outputs far, so it was judged in parts, each on the right inputs"
 )
 UNFINISHED = "it goes wrong in more places than were followed"
+NO_GROWTH = "it fails once the results of its ops are fetched, so their errors are not known"
 OPS_SHOWN = 6
 
 
@@ -31,6 +32,11 @@ def failure(verdict: Verdict) -> str:
 
 def untranslatable(outcome: Outcome) -> str:
     return f"pir cannot load it even without oneDNN: {failure_line(outcome)}"
+
+
+def doubtful_reference(fault: ModelFault, disputed: bool) -> str:
+    whose = "nothing says which side is wrong" if disputed else "the plain CPU kernel is wrong"
+    return f"at {fault.where}, {whose}. A workaround only makes the model agree with plain CPU"
 
 
 def remarks(graph: Graph, right: Values) -> list[str]:

@@ -29,7 +29,8 @@ class Op(NamedTuple):
     type: str
     reads: tuple[str, ...]  # With all that its blocks read from outside.
     writes: tuple[str, ...]
-    layer: str = ""
+    layer: str
+    settings: str  # Its attributes and blocks, only to tell whether two ops are equal.
 
 
 class Piece(NamedTuple):
@@ -39,8 +40,6 @@ class Piece(NamedTuple):
     inputs: tuple[str, ...]
     weights: tuple[str, ...]
     outputs: tuple[str, ...]
-    # Each output is copied as soon as it is made, before PIR can reuse its memory in place.
-    copied: bool = False
 
 
 class Graph(ABC):
@@ -118,7 +117,22 @@ class Graph(ABC):
             for name in self.results(position)
             if name in self.outputs or not kept.issuperset(self.readers[name])
         )
-        return self._piece(kept, outputs)
+        return self._piece(kept, self.distinct(outputs))
+
+    def distinct(self, names: Iterable[str]) -> list[str]:
+        """One of those that equal ops make of equal operands. PIR merges these, and then fails to
+        fetch both.
+        """
+        return list({self._first_equal.get(name, name): name for name in names}.values())
+
+    @cached_property
+    def _first_equal(self) -> Mapping[str, str]:
+        firsts: dict[str, str] = {}
+        seen: dict[tuple[str, ...], Op] = {}
+        for op in self.ops:
+            key = op.type, op.settings, *(firsts.get(name, name) for name in op.reads)
+            firsts.update(zip(op.writes, seen.setdefault(key, op).writes, strict=False))
+        return firsts
 
     def computing(self, names: Sequence[str], given: Collection[str] = ()) -> Piece:
         """What it takes to get these tensors from the inputs and the `given` ones."""

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 from fuzzsvc.formats.pir_schema import shortest
+from fuzzsvc.ir.names import renamed_slots
 from fuzzsvc.ir.program import OpConfig, ProgramConfig, RunConfig, Slots
 from fuzzsvc.ir.tensor import TensorConfig
 from fuzzsvc.models.errors import InvalidModel
@@ -16,6 +18,7 @@ from fuzzsvc.ops.catalog import DECLARATIONS
 from fuzzsvc.ops.declaration import require
 from fuzzsvc.ops.shapes import TYPE_NAMES
 from fuzzsvc.runner.encoding import ONEDNN_SWITCHES
+from fuzzsvc.transform.edits import main_results
 
 BLOCKS = 1  # Of a ProgramDesc.
 VARIABLES, OPS = 3, 4  # Of a BlockDesc.
@@ -94,13 +97,27 @@ class LegacyGraph(Graph):
     def to_program(
         self, piece: Piece, weights: Feeds, runs: Sequence[Feeds], verbatim: Collection[str] | None
     ) -> ProgramConfig:
+        """A block's ops stand in its place, once. That keeps the faults of their own kernels."""
+        spelled = [op for each in piece.ops for op in self._flattened(self._spelled[each])]
+        ops = [_op_config(op, self.tensors) for op in spelled if op.text(TYPE) != "select_input"]
+        if spelled != [self._spelled[each] for each in piece.ops]:
+            ops = _written_once(ops, weights)
+        read = {name for op in ops for name in op.reads()}
+        ends = (name for op in ops for name in main_results(op) if name not in read)
+        written = {name for op in ops for name in op.writes()}
         return ProgramConfig(
-            tuple(_op_config(self._spelled[each], self.tensors) for each in piece.ops),
+            tuple(ops),
             {name: TensorConfig(*self._tensor_type(name, "input")) for name in piece.inputs},
             {name: TensorConfig.of(each) for name, each in weights.items()},
-            piece.outputs,
+            piece.outputs if written.issuperset(piece.outputs) else tuple(ends),
             tuple(RunConfig({name: TensorConfig.of(run[name]) for name in run}) for run in runs),
         )
+
+    def _flattened(self, op: Message) -> list[Message]:
+        inner = [
+            each for index in islice(self._blocks_of(op), 1) for each in self._block_ops[index]
+        ]
+        return [flat for each in inner for flat in self._flattened(each)] or [op]
 
     def _outermost(self, piece: Piece, ops: bytes) -> bytes:
         names = {
@@ -128,7 +145,8 @@ class LegacyGraph(Graph):
         held = (name for each in attributes for name in each.texts(17) + each.texts(18))
         scope = next((each.text(5) for each in attributes if each.text(NAME) == "op_namescope"), "")
         reads = (*names(INPUTS), *held, *writes * keeps)
-        return Op(spelled.text(TYPE), reads, writes, scope.strip("/"))
+        settings = [each.content for each in attributes if each.text(NAME) not in BOOKKEEPING]
+        return Op(spelled.text(TYPE), reads, writes, scope.strip("/"), str(settings))
 
     def _blocks_of(self, op: Message) -> Iterator[int]:
         """At any depth."""
@@ -196,6 +214,20 @@ def _op_config(op: Message, tensors: Mapping[str, TensorType]) -> OpConfig:
     config = OpConfig(op.text(TYPE), _slots(op, INPUTS), _slots(op, OUTPUTS), attrs)
     dtypes = {name: tensors[name].dtype for name in config.writes() if name in tensors}
     return config if declaration else replace(config, output_dtypes=dtypes)
+
+
+def _written_once(ops: Sequence[OpConfig], weights: Collection[str]) -> list[OpConfig]:
+    """Blocks assign to variables again and again, and a program gives each value its own name."""
+    names: dict[str, str] = {}
+    renamed = []
+    for index, op in enumerate(ops):
+        inputs = renamed_slots(op.inputs, names)
+        names |= {name: f"{name}.{index}" for name in op.writes() if name not in weights}
+        dtypes = {names[name]: dtype for name, dtype in op.output_dtypes.items()}
+        renamed.append(
+            OpConfig(op.type, inputs, renamed_slots(op.outputs, names), op.attrs, dtypes)
+        )
+    return renamed
 
 
 def _without_switches(op: Message) -> bytes:

@@ -54,16 +54,24 @@ class NativeGraph(Graph):
 
     def write(self, piece: Piece, plain: bool = False) -> bytes:
         """Even the whole is written anew, so that Paddle's parser gets only what was vetted."""
-        ops = self._all if piece is self.whole else self._ops_of(piece)
-        blocks = [{"#": "block_0", "args": [], "ops": ops}]
-        program = {"regions": [{"#": "region_0", "blocks": blocks}]}
-        return json.dumps({"base_code": self._header, "program": program}).encode()
+        if piece is self.whole:
+            return self._document(self._all)
+        inner = () if plain else set(piece.outputs).difference(self.outputs)
+        copied = {name for name in inner if self.tensors[name].dtype in ("float32", "float64")}
+        return self._document(self._ops_of(piece, copied))
 
     def to_program(
         self, piece: Piece, weights: Feeds, runs: Sequence[Feeds], verbatim: Collection[str] | None
     ) -> ProgramConfig:
         tensors = [{name: TensorConfig.of(each) for name, each in run.items()} for run in runs]
-        return from_model(self.write(piece), write_parameters(weights), tensors, verbatim)
+        return from_model(
+            self._document(self._ops_of(piece, set())), write_parameters(weights), tensors, verbatim
+        )
+
+    def _document(self, ops: list[Json]) -> bytes:
+        blocks = [{"#": "block_0", "args": [], "ops": ops}]
+        program = {"regions": [{"#": "region_0", "blocks": blocks}]}
+        return json.dumps({"base_code": self._header, "program": program}).encode()
 
     def _read(self) -> list[str]:
         outputs = {}
@@ -89,12 +97,22 @@ class NativeGraph(Graph):
 
     def _op(self, spelled: Json) -> Op:
         numbers = (operand["%"] for op in within(spelled) for operand in op.get("I", ()))
-        reads = tuple(dict.fromkeys(self._names[each] for each in numbers if each in self._names))
+        reads = tuple(self._names[each] for each in numbers if each in self._names)
         writes = tuple(self._define(each) for each in spelled["O"] if each["%"] != ABSENT)
         # An array is changed in place, by ops whose result nobody need use.
         arrays = tuple(each for each in reads if "array" in self._results[each]["TT"]["#"])
         layer = next((each["AT"]["D"] for each in spelled["A"] if each["N"] == LAYER_NAME), "")
-        return Op(short_name(printed_name(spelled["#"])), reads, writes + arrays, layer.strip("/"))
+        settings = (
+            [each for each in spelled["A"] if each["N"] != LAYER_NAME],
+            spelled.get("regions"),
+        )
+        return Op(
+            short_name(printed_name(spelled["#"])),
+            reads,
+            writes + arrays,
+            layer.strip("/"),
+            str(settings),
+        )
 
     def _define(self, result: Json, name: str = "") -> str:
         name = name or f"fuzzsvc_value_{result['%']:d}"
@@ -105,7 +123,10 @@ class NativeGraph(Graph):
             self.tensors[name] = TensorType(*read_type(result["TT"])[:2])
         return name
 
-    def _ops_of(self, piece: Piece) -> list[Json]:
+    def _ops_of(self, piece: Piece, copied: set[str]) -> list[Json]:
+        """PIR may reuse a fetched result in place, a fault that the model does not meet. So the
+        `copied` go through `conj`, which copies real numbers and never works in place.
+        """
         read = dict.fromkeys(name for each in piece.ops for name in self.ops[each].reads)
         ops = [self._parameters[name] for name in read if name in self._parameters]
         ops += map(self._data, piece.inputs)
@@ -113,9 +134,9 @@ class NativeGraph(Graph):
         fetched = {name: self._results[name] for name in piece.outputs}
         for position in piece.ops:
             ops.append(self._spelled[position])
-            for name in fetched.keys() & self.ops[position].writes if piece.copied else ():
+            for name in filter(copied.__contains__, self.ops[position].writes):
                 fetched[name] = fetched[name] | {"%": next(numbers)}
-                ops.append(_spell("1.assign", [self._results[name]], {}, fetched[name]))
+                ops.append(_spell("1.conj", [self._results[name]], {}, fetched[name]))
         for column, each in enumerate(fetched.values()):
             attributes = {
                 "name": write_attribute(f"fuzzsvc_output_{column}"),

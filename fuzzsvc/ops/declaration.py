@@ -127,6 +127,8 @@ class Declaration:
     reads_values: bool = True  # False if it only looks at the shapes of its operands.
     # By-products that must be named like an operand, because Paddle updates it in place.
     aliases: Mapping[str, str] = field(default_factory=dict)
+    # Whether, with these attributes, it does update those operands. It then ignores their values.
+    updates: Callable[[Mapping[str, Any]], bool] | None = None
     # Its values decide how many rows its result has. The shape rule gives the most.
     selects_rows: bool = False
     # How Paddle 3 says it. `forms.form` adds them, and a node takes the first that fits it.

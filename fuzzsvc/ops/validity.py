@@ -1,6 +1,7 @@
 """The validity filters: named rules that refuse a program before any tensor is made."""
 
 import math
+from collections import Counter
 from dataclasses import replace
 from itertools import count, pairwise
 from typing import Any
@@ -54,6 +55,7 @@ def validate(program: ProgramConfig, allow_undeclared: bool = False) -> list[dic
     checked = _check_wiring(program, allow_undeclared)
     if not allow_undeclared:
         check_quantised(program)
+        _check_updates(program)
     runs = []
     total = 0
     for run in program.runs:
@@ -149,6 +151,24 @@ def _check_wiring(program: ProgramConfig, lenient: bool) -> list[bool]:
         reason = f"it has over {limits.MAX_TENSORS} tensors"
         raise InvalidProgram("size-limit", reason).about("the program")
     return checked
+
+
+def _check_updates(program: ProgramConfig) -> None:
+    """What an op updates in place has no one value: that depends on the order of ops and runs."""
+    updated = {
+        (index, slot): op.inputs[slot][0]
+        for index, op in enumerate(program.ops)
+        if (declaration := DECLARATIONS[op.type]).updates
+        and declaration.updates({**declaration.defaults, **op.attrs})
+        for slot in declaration.aliases.values()
+    }
+    if not updated:
+        return
+    uses = Counter(name for op in program.ops for name in op.needs()) + Counter(program.outputs)
+    for name, updates in Counter(updated.values()).items():
+        if uses[name] > updates or name not in {*program.inputs, *program.weights}:
+            reason = "an op updates it, so it must be an input or weight that nothing else reads"
+            raise _about_tensor("updated-tensor", reason, name)
 
 
 def _why_unreadable(name: str, by_products: set[str]) -> tuple[str, str]:

@@ -23,13 +23,14 @@ def export(folder, source, eager):
     spec = importlib.util.spec_from_file_location("layer", path)
     sys.modules["layer"] = module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
-    net = module.Net()
+    net, unused = module.Net(), module.Net()  # A call may update running statistics.
     net.eval()
+    unused.eval()
     calls = [
         [each.numpy() for each in paddle.utils.flatten(net(*map(paddle.to_tensor, run)))]
         for run in (module.RUNS if eager else ())
     ]
-    static = paddle.jit.to_static(net, input_spec=module.SPECS, full_graph=True)
+    static = paddle.jit.to_static(unused, input_spec=module.SPECS, full_graph=True)
     paddle.jit.save(static, str(folder / "model"))
     weights = folder / "model.pdiparams"
     parameters = weights.read_bytes() if weights.exists() else b""

@@ -154,6 +154,15 @@ def infer_filled_like(node: Node) -> Signature:
     return Signature(x.shape, x.dtype if code == -1 else type_named(code))
 
 
+def grow_filled_like(builder: Builder, op_type: str, x: Value) -> Value:
+    number, attrs = builder.start(x, dtypes=NUMBERS), builder.attributes(op_type)
+    if builder.unusual():
+        number = builder.partner(x.shape, builder.pick(NUMBERS))
+    if number.dtype != x.dtype:
+        attrs["dtype"] = TYPE_CODES[number.dtype]
+    return builder.add("elementwise_add", X=number, Y=builder.add(op_type, attrs, X=x))
+
+
 declare(
     "fill_any_like",
     inputs="X",
@@ -162,11 +171,7 @@ declare(
     attributes={"value": Attribute(0.0, (1.0,)), "dtype": Attribute(-1)},
     dtypes=ANY_TYPE,
     rare_dtypes=HALF,
-    grow=lambda builder, op_type, x: builder.add(
-        "elementwise_add",
-        X=(number := builder.start(x, dtypes=NUMBERS)),
-        Y=builder.add(op_type, builder.attributes(op_type), X=number),
-    ),
+    grow=grow_filled_like,
     reference=lambda operands, node: np.full(node["X"].shape, constant(node)),
     interval=constant_interval,
     exact=True,

@@ -41,6 +41,9 @@ from fuzzsvc.ops.windows import (
     window_traits,
 )
 
+# Kernel size, stride, dilation and padding of stems, patch embeddings and atrous pyramids.
+WIDE_WINDOWS = ((7, 1, 1, 3), (7, 2, 1, 3), (4, 4, 1, 0), (7, 4, 1, 3), (3, 1, 6, 6), (7, 1, 3, 9))
+
 
 def geometry(node: Node) -> tuple[int, int, list[Sweep]]:
     """The batch size, the input channels and the sweep along each spatial axis."""
@@ -115,6 +118,10 @@ def draw_convolution(builder: Builder, op_type: str, x: Value) -> tuple[dict[str
     if builder.unusual():
         attrs["dilations"] = dilations = [builder.integer(1, 3) for _ in sizes]
     length = builder.pick((3, 1, 3, 2, 5))
+    if count == 2 and builder.unusual(0.1):
+        length, stride, dilation, padding = builder.pick(WIDE_WINDOWS)
+        dilations = [dilation] * 2
+        attrs |= {"strides": [stride] * 2, "dilations": dilations, "paddings": [padding] * 2}
     kernel = [builder.integer(1, 4) for _ in sizes] if builder.unusual() else [length] * count
     attrs["groups"] = groups
     if transposed:

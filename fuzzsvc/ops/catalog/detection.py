@@ -194,9 +194,9 @@ declare(
     attributes={
         "score_threshold": Attribute(0.0, (0.05, 0.5, 200.0), required=True),
         **dict.fromkeys(("nms_top_k", "keep_top_k"), Attribute(-1, (10, 3, -1), required=True)),
-        "nms_threshold": Attribute(0.3, (0.5,)),
+        "nms_threshold": Attribute(0.3, (0.5, 0.7)),
         "normalized": Attribute(True, (False,)),
-        "nms_eta": Attribute(1.0),
+        "nms_eta": Attribute(1.0, (0.75,)),
         "background_label": Attribute(0, (-1,)),
     },
     ranks=(3, 3),

@@ -216,6 +216,11 @@ def infer_one_hot(node: Node) -> Signature:
     return Signature((*node["X"].shape, node.attrs["depth"]))
 
 
+def grow_one_hot(builder: Builder, op_type: str, x: Value) -> Value:
+    depth = builder.dimension()
+    return builder.add(op_type, {"depth": depth}, X=builder.within(x, (0, depth - 1)))
+
+
 declare(
     "one_hot_v2",
     inputs="X",
@@ -227,9 +232,7 @@ declare(
         "allow_out_of_range": Attribute(False),
     },
     dtypes=INDICES,
-    grow=lambda builder, op_type, x: builder.add(
-        op_type, {"depth": 5}, X=builder.within(x, (0, 4))
-    ),
+    grow=grow_one_hot,
     reference=lambda operands, node: operands["X"][0][..., None] == np.arange(node.attrs["depth"]),
     interval=between(0, 1),
     exact=True,

@@ -1,7 +1,7 @@
 """Normalisations over channels or trailing axes."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -31,8 +31,17 @@ from fuzzsvc.ops.shapes import (
 )
 from fuzzsvc.ops.windows import draw_layout
 
-EPSILON = Attribute(1e-5, (1e-3, 1e-6))
+EPSILON = Attribute(1e-5, (1e-3, 1e-6, 1e-12))
 STATISTICS = ("Mean", "Variance")
+
+
+def uses_batch_statistics(attrs: Mapping[str, Any]) -> bool:
+    """As `nn.BatchNorm2D(use_global_stats=False)` does, even in evaluation mode."""
+    return bool(attrs.get("trainable_statistics") and not attrs.get("use_global_stats"))
+
+
+def uses_running_statistics(node: Node) -> bool:
+    return node.type == "batch_norm" and not uses_batch_statistics(node.attrs)
 
 
 def channel_axis(node: Node) -> int:
@@ -58,6 +67,9 @@ def infer(node: Node) -> Shape:
     count = math.prod(parameter_shape(node))
     if node.type == "batch_norm":
         require_filled(node["X"], "X")
+    if uses_batch_statistics(node.attrs):
+        several = math.prod(node["X"].shape) > count
+        require(several, "norm-channels", "statistics of the batch need two values of each channel")
     if node.type == "affine_channel":
         require(count and node["X"].shape[0], "empty-tensor", "it needs an image and a channel")
     for slot in node.operands.keys() - {"X"}:
@@ -68,8 +80,24 @@ def infer(node: Node) -> Shape:
     return node["X"].shape
 
 
+def draw_batch_norm(
+    builder: Builder, x: Value, channels: int, affine: bool = True
+) -> dict[str, Any]:
+    """Its attributes, but for the layout. `affine` says that it has both Scale and Bias."""
+    attrs = builder.attributes("batch_norm", "epsilon", "momentum", "use_global_stats")
+    if not affine:  # As in an export. With neither switch, the legacy executor crashes.
+        attrs["use_global_stats"] = True
+    if x.size > channels and builder.unusual(0.2):
+        attrs |= {"trainable_statistics": True, "use_global_stats": builder.chance(0.4)}
+    return attrs
+
+
 def grow(builder: Builder, op_type: str, x: Value) -> Value:
-    attrs = {} if op_type == "affine_channel" else builder.attributes(op_type, "epsilon")
+    attrs = (
+        {}
+        if op_type in ("affine_channel", "batch_norm")
+        else builder.attributes(op_type, "epsilon")
+    )
     count = x.shape[1]
     if op_type == "layer_norm":
         begin = x.rank - 1 if builder.chance(0.6) else builder.integer(1, x.rank - 1)
@@ -81,10 +109,11 @@ def grow(builder: Builder, op_type: str, x: Value) -> Value:
     slots = {
         slot: builder.operand([count], x.dtype)
         for slot in ("Scale", "Bias")
-        if op_type in ("affine_channel", "batch_norm") or not builder.unusual(0.1)
+        if op_type == "affine_channel"
+        or not builder.unusual(0.05 if op_type == "batch_norm" else 0.1)
     }
     if op_type == "batch_norm":
-        attrs |= builder.attributes(op_type, "use_global_stats")
+        attrs |= draw_batch_norm(builder, x, count, affine=len(slots) == 2)
         slots["Mean"] = builder.operand([count], x.dtype)
         slots["Variance"] = builder.operand([count], x.dtype, (0.25, 2))
     return builder.add(op_type, attrs, X=x, **slots)
@@ -95,6 +124,10 @@ def standardized(x: Array, node: Node) -> Any:
         rows = x.reshape(-1, math.prod(parameter_shape(node)))
         return _standardized_rows(rows, node).reshape(x.shape)
     first = np.moveaxis(x, channel_axis(node), 1)
+    if node.type == "batch_norm":
+        channels = first.swapaxes(0, 1)
+        rows = _standardized_rows(channels.reshape(len(channels), -1), node)
+        return np.moveaxis(rows.reshape(channels.shape), 0, channel_axis(node))
     groups = node.attrs.get("groups", first.shape[1])
     rows = first.reshape(len(x) * groups, math.prod(first.shape[1:]) // groups)
     return np.moveaxis(_standardized_rows(rows, node).reshape(first.shape), 1, channel_axis(node))
@@ -110,7 +143,7 @@ def normalize(operands: Operands, node: Node) -> Any:
     given = {
         slot: operands[slot][0].reshape(parameter_shape(node)) for slot in operands if slot != "X"
     }
-    if node.type == "batch_norm":
+    if uses_running_statistics(node):
         x = (x - given["Mean"]) / np.sqrt(given["Variance"] + node.attrs["epsilon"])
     elif node.type != "affine_channel" and x.size:
         x = standardized(x, node)
@@ -120,7 +153,7 @@ def normalize(operands: Operands, node: Node) -> Any:
 def interval(node: Node, bounds: Bounds) -> Interval:
     size = {slot: magnitude(each) for slot, each in bounds.items()}
     spread = size["X"] if node.type == "affine_channel" else 6.0
-    if node.type == "batch_norm":
+    if uses_running_statistics(node):
         spread = (size["X"] + size["Mean"]) / math.sqrt(max(bounds["Variance"][0], 1e-5))
     return around_zero(spread * size.get("Scale", 1) + size.get("Bias", 0))
 
@@ -148,16 +181,17 @@ declare(
     "batch_norm",
     outputs="Y MeanOut? VarianceOut? SavedMean? SavedVariance? ReserveSpace?",
     aliases={f"{slot}Out": slot for slot in STATISTICS},
+    updates=uses_batch_statistics,
     attributes={
         "epsilon": EPSILON,
         "data_layout": LAYOUT,
-        "momentum": Attribute(0.9),
+        "momentum": Attribute(0.9, (0.99,)),
         "use_global_stats": FLAG,
         "is_test": Attribute(True, fixed=True),
-        "trainable_statistics": Attribute(False, fixed=True),
+        "trainable_statistics": FLAG,
     },
     domain={"Variance": POSITIVE},
-    **NORM | {"inputs": "X Scale Bias Mean Variance"},
+    **NORM | {"inputs": "X Scale? Bias? Mean Variance"},
 )
 
 
@@ -170,15 +204,49 @@ def batch_norm_by_products(node: Node, shape: Shape) -> list[Signature]:
     return [*[Signature(node["Mean"].shape, node["X"].dtype)] * 4, Signature((-1,), "uint8")]
 
 
+def batch_norm_parameters(node: Node) -> dict[str, Signature]:
+    names = {"Scale": "weight", "Bias": "bias", "Mean": "_mean", "Variance": "_variance"}
+    return {name: node[slot] for slot, name in names.items() if slot in node}
+
+
+BATCH_NORM: dict[str, Any] = {
+    "pir": "batch_norm_(X, Mean, Variance, Scale, Bias) is_test momentum epsilon "
+    "data_format=data_layout use_global_stats trainable_statistics",
+    "by_products": batch_norm_by_products,
+}
+BATCH_NORM_CALL = (
+    "F.batch_norm(X, Mean, Variance, Scale, Bias, epsilon=epsilon, momentum=momentum, "
+    "data_format=data_layout"
+)
 form(
     "batch_norm",
-    "F.batch_norm(X, Mean, Variance, Scale, Bias, epsilon=epsilon, momentum=momentum, "
-    "data_format=data_layout)",
-    "batch_norm_(X, Mean, Variance, Scale, Bias) is_test momentum epsilon "
-    "data_format=data_layout use_global_stats trainable_statistics",
+    f"{BATCH_NORM_CALL})",
     given={"trainable_statistics": False},
     derive=lambda node: {"use_global_stats": True},
-    by_products=batch_norm_by_products,
+    **BATCH_NORM,
+)
+form(
+    "batch_norm",
+    f"{BATCH_NORM_CALL}, use_global_stats=False)",
+    given={"trainable_statistics": True, "use_global_stats": False},
+    **BATCH_NORM,
+)
+# Only the older Layer sets both.
+form(
+    "batch_norm",
+    "layer(X)",
+    layer="nn.BatchNorm(channels, momentum=momentum, epsilon=epsilon, param_attr=scaled, "
+    "bias_attr=biased, dtype=dtype|'float32', data_layout=data_layout, use_global_stats=True, "
+    "trainable_statistics=True)",
+    parameters=batch_norm_parameters,
+    given={"trainable_statistics": True, "use_global_stats": True},
+    derive=lambda node: {
+        "channels": node["Mean"].shape[0],
+        "dtype": node["X"].dtype,
+        "scaled": None if "Scale" in node else False,
+        "biased": None if "Bias" in node else False,
+    },
+    **BATCH_NORM,
 )
 declare(
     "layer_norm",

@@ -31,6 +31,8 @@ from fuzzsvc.ops.shapes import (
     type_named,
 )
 
+UNBOUNDED = float(np.finfo(np.float32).max)
+
 
 def infer_with_scalars(node: Node) -> Shape:
     """Every operand but X stands in for one number among the attributes."""
@@ -104,7 +106,10 @@ def grow_clip(builder: Builder, op_type: str, x: Value) -> Value:
         return builder.add(op_type, {"min": -2, "max": 5}, X=x)
     low = builder.operand([1], x.dtype, (-0.9, -0.6)) if builder.unusual(0.1) else None
     high = builder.operand([1], x.dtype, (0.6, 0.9)) if builder.unusual(0.1) else None
-    return builder.add(op_type, builder.attributes(op_type), X=x, Min=low, Max=high)
+    attrs = builder.attributes(op_type)
+    if builder.unusual():  # What the public call writes for a bound that is left out.
+        attrs |= builder.pick(({"max": UNBOUNDED}, {"min": -UNBOUNDED}))
+    return builder.add(op_type, attrs, X=x, Min=low, Max=high)
 
 
 def clip_interval(node: Node, bounds: Bounds) -> Interval:
@@ -154,7 +159,7 @@ def infer_pow(node: Node) -> Shape:
 
 
 def grow_pow(builder: Builder, op_type: str, x: Value) -> Value:
-    factor = builder.pick((2.0, 3.0, 1.0, 0.5, -1.0) if is_float(x.dtype) else (2.0, 3.0))
+    factor = builder.pick((2.0, 3.0, 1.0, 0.5, -1.0, -0.5) if is_float(x.dtype) else (2.0, 3.0))
     domain = (-100.0, 100.0) if factor >= 1 else (0.05, 100.0)
     return builder.add(op_type, {"factor": factor}, X=builder.within(x, domain))
 
@@ -196,7 +201,7 @@ unary(
     outputs="Out Mask?",
     infer=infer_dropout,
     grow=grow_dropout,
-    dropout_prob=Attribute(0.5, (0.0, 0.1)),
+    dropout_prob=Attribute(0.5, (0.0, 0.1, 1.0)),
     dropout_implementation=Attribute("downgrade_in_infer", ("upscale_in_train",)),
     is_test=Attribute(True, fixed=True),
 )

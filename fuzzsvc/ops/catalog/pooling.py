@@ -91,6 +91,9 @@ def grow(builder: Builder, op_type: str, x: Value) -> Value:
             attrs["ksize"] = [builder.divisor(size) for size in sizes]
     else:
         attrs |= draw_window(builder, len(sizes), min(kernel) - 1)
+        if builder.unusual(0.1):  # As in a spatial pyramid, where it may be wider than the image.
+            length = builder.pick((5, 9, 13))
+            attrs |= {"ksize": [length] * len(sizes), "paddings": [length // 2] * len(sizes)}
         if builder.unusual(0.25):
             ceiled = builder.attempt(lambda: builder.add(op_type, attrs | {"ceil_mode": True}, X=x))
             if ceiled:

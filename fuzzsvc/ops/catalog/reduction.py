@@ -245,7 +245,7 @@ reduction(
     np.sum,
     family="p_norm",
     attributes={
-        "porder": Attribute(2.0, (1.0, 3.0)),
+        "porder": Attribute(2.0, (1.0, 3.0, 1.5)),
         "axis": Attribute(-1),
         "epsilon": Attribute(1e-12),
         "keepdim": FLAG,

@@ -117,6 +117,8 @@ def infer_tile(node: Node) -> Shape:
 def grow_tile(builder: Builder, op_type: str, x: Value) -> Value:
     count = builder.integer(1, min(x.rank + 1, 6)) if op_type == "tile" else x.rank
     times = [builder.pick((1, 2, 1, 3)) for _ in range(count)]
+    if op_type == "tile" and count == x.rank and builder.unusual():
+        return builder.add(op_type, X=x, RepeatTimes=builder.sizes(times))
     return builder.add(
         op_type, {"repeat_times" if op_type == "tile" else "expand_times": times}, X=x
     )

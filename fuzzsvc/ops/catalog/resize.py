@@ -97,7 +97,10 @@ def grow(builder: Builder, op_type: str, x: Value) -> Value:
         if builder.chance():
             attrs |= dict(zip(OUT[-len(spatial) :], wanted, strict=True))
         else:
-            attrs["scale"] = [factor] * len(spatial) if op_type.endswith("_v2") else factor
+            factors = [factor] * len(spatial)
+            if builder.unusual():
+                factors[builder.integer(0, len(spatial) - 1)] = builder.pick((1.0, 4.0))
+            attrs["scale"] = factors if op_type.endswith("_v2") else factor
     elif builder.chance(0.3):
         slots["Scale"] = builder.operand(data=[factor] * builder.pick((len(spatial), 1)))
     elif builder.chance():

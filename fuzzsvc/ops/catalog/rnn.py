@@ -20,6 +20,7 @@ from fuzzsvc.ops.declaration import (
 )
 from fuzzsvc.ops.forms import Values, form
 from fuzzsvc.ops.intervals import Bounds, around_zero, magnitude
+from fuzzsvc.ops.known import require_indices
 from fuzzsvc.ops.shapes import FLAG, require_filled, require_one_type, require_shape
 
 GATES = {"LSTM": 4, "GRU": 3, "RNN_TANH": 1, "RNN_RELU": 1}
@@ -48,7 +49,7 @@ def state_shapes(attrs: Values, batch: int) -> list[Shape]:
 
 def infer(node: Node) -> Inferred:
     x, attrs = node["Input"], node.attrs
-    require_one_type(node, *node.operands)
+    require_one_type(node, "Input", "PreState", "WeightList")
     require_filled(x, "Input")
     require(0 < attrs["num_layers"] <= MAX_LAYERS, "attribute", "num_layers must be 1 to 16")
     require(attrs["hidden_size"] > 0, "attribute", "hidden_size must be positive")
@@ -62,6 +63,11 @@ def infer(node: Node) -> Inferred:
         )
         for tensor, shape in zip(node.operands[slot], shapes, strict=True):
             require_shape(tensor.shape, shape, "gates", slot)
+    if "SequenceLength" in node:
+        lengths = node["SequenceLength"]
+        require(lengths.dtype == "int32", "data-type", "SequenceLength must be int32")
+        require_shape(lengths.shape, x.shape[1:2], "same-shape", "SequenceLength")
+        require_indices(lengths, x.shape[0] + 1, "the values of SequenceLength")
     return {
         "Out": Signature((*x.shape[:2], attrs["hidden_size"] * (1 + attrs["is_bidirec"])), x.dtype),
         "State": [Signature(each.shape, x.dtype) for each in node.operands["PreState"]],
@@ -76,13 +82,17 @@ def grow(builder: Builder, op_type: str, x: Value) -> Value:
         "hidden_size": size,
     }
     attrs |= {"num_layers": 1 + builder.unusual(), "is_bidirec": builder.chance(0.3)}
+    attrs |= builder.attributes(op_type, "dropout_prob")
+    lengths = builder.input(x.shape[1:2], "int32", (1, x.shape[0])) if builder.unusual() else None
     # Small enough that the state neither saturates the gates nor amplifies rounding errors.
     weights = [
         builder.weight(shape, x.dtype, around_zero(round(1 / max(shape[-1], 2), 3)))
         for shape in parameter_shapes(attrs).values()
     ]
     states = [builder.input(shape, x.dtype, (-1, 1)) for shape in state_shapes(attrs, x.shape[1])]
-    return builder.add(op_type, attrs, Input=x, PreState=states, WeightList=weights)
+    return builder.add(
+        op_type, attrs, Input=x, PreState=states, WeightList=weights, SequenceLength=lengths
+    )
 
 
 def advance(mode: str, fed: Array, kept: Array, states: list[Array]) -> list[Array]:
@@ -102,15 +112,19 @@ def recur(operands: Operands, node: Node) -> list[Array]:
     steps, parameters = operands["Input"][0], operands["WeightList"]
     weights, biases = iter(parameters), iter(parameters[len(parameters) // 2 :])
     finals: list[list[Array]] = []
+    lengths = operands["SequenceLength"][0] if "SequenceLength" in operands else len(steps)
+    # Past the end of its sequence, a state stays as it is and the output is 0.
+    present = (np.arange(len(steps))[:, None] < lengths)[..., None]
     for _ in range(node.attrs["num_layers"]):
         outputs = []
         for direction in (1, -1)[: 1 + node.attrs["is_bidirec"]]:
             states, hidden = [each[len(finals)] for each in operands["PreState"]], []
             projected = steps[::direction] @ next(weights).T + next(biases)
             weight, bias = next(weights), next(biases)
-            for fed in projected:
-                states = advance(node.attrs["mode"], fed, states[0] @ weight.T + bias, states)
-                hidden.append(states[0])
+            for fed, within in zip(projected, present[::direction], strict=True):
+                later = advance(node.attrs["mode"], fed, states[0] @ weight.T + bias, states)
+                states = [np.where(within, *pair) for pair in zip(later, states, strict=True)]
+                hidden.append(states[0] * within)
             outputs.append(np.stack(hidden)[::direction])
             finals.append(states)
         steps = np.concatenate(outputs, -1)
@@ -125,7 +139,7 @@ def interval(node: Node, bounds: Bounds) -> Interval:
 
 declare(
     "rnn",
-    inputs="Input PreState* WeightList*",
+    inputs="Input PreState* WeightList* SequenceLength?",
     outputs="Out State* DropoutState? Reserve?",
     infer=infer,
     attributes={
@@ -134,7 +148,7 @@ declare(
         "hidden_size": Attribute(100, holds_sizes=True),
         "num_layers": Attribute(1),
         "is_bidirec": FLAG,
-        "dropout_prob": Attribute(0.0),
+        "dropout_prob": Attribute(0.0, (0.5,)),
         "is_test": Attribute(True, fixed=True),
     },
     ranks=(3, 3),
@@ -161,11 +175,11 @@ for mode, layer, activation in (
 ):
     form(
         "rnn",
-        "layer(Input, PreState) -> Out, (State)"
+        "layer(Input, PreState, sequence_length=SequenceLength) -> Out, (State)"
         if mode == "LSTM"
-        else "layer(Input, *PreState) -> Out, State",
-        "rnn(Input, PreState, WeightList, -, -:state) dropout_prob is_bidirec input_size "
-        "hidden_size num_layers mode seed=0 is_test -> Out ? State ?",
+        else "layer(Input, *PreState, sequence_length=SequenceLength) -> Out, State",
+        "rnn(Input, PreState, WeightList, SequenceLength, -:state) dropout_prob is_bidirec "
+        "input_size hidden_size num_layers mode seed=0 is_test -> Out ? State ?",
         layer=f"nn.{layer}(input_size, hidden_size, num_layers=num_layers, direction=direction, "
         f"time_major=True, dropout=dropout_prob{activation})",
         parameters=parameters,

@@ -70,9 +70,13 @@ def grow_slice(builder: Builder, op_type: str, x: Value) -> Value:
         attrs["ends"].append(beyond if builder.chance(0.3) else end)
     if op_type == "strided_slice":
         attrs["strides"] = [builder.integer(1, 3) for _ in axes]
+        if x.shape[axes[0]] > 1 and builder.unusual():  # Backwards, as in `x[3:0:-1]`.
+            start = builder.integer(1, x.shape[axes[0]] - 1)
+            attrs["starts"][0], attrs["ends"][0] = start, builder.integer(0, start - 1)
+            attrs["strides"][0] *= -1
     slots: dict[str, Operand] = {}
     if builder.unusual():
-        name = builder.pick(("starts", "ends"))
+        name = builder.pick([name for name in ("starts", "ends", "strides") if name in attrs])
         if builder.chance():
             slots[f"{name.title()}Tensor"] = builder.sizes(attrs.pop(name))
         else:

@@ -151,6 +151,12 @@ def infer_trace(node: Node) -> Shape:
     return tuple(size for axis, size in enumerate(x.shape) if axis not in axes)
 
 
+def grow_trace(builder: Builder, op_type: str, x: Value) -> Value:
+    axes = [axis - x.rank * builder.chance(0.3) for axis in builder.some(range(x.rank), 2)]
+    attrs = builder.attributes(op_type) | dict(zip(("axis1", "axis2"), axes, strict=True))
+    return builder.add(op_type, attrs, Input=x)
+
+
 declare(
     "trace",
     inputs="Input",
@@ -159,6 +165,7 @@ declare(
     rare_dtypes=(*HALF, *INDICES),
     attributes={"offset": Attribute(0, (1, -1)), "axis1": Attribute(0), "axis2": Attribute(1)},
     ranks=(2, 9),
+    grow=grow_trace,
     reference=lambda operands, node: np.trace(operands["Input"][0], **node.attrs),
 )
 form(
@@ -266,7 +273,17 @@ form("meshgrid", "paddle.meshgrid(*X)", "meshgrid(X)")
 def infer_interleaved(node: Node) -> Shape:
     shape, axis = node["X"].shape, axis_within(node.attrs["dim"], node["X"].rank, "dim")
     require(node.attrs["Repeats"] > 0, "attribute", "Repeats must be positive")
-    return with_size(shape, axis, shape[axis] * node.attrs["Repeats"])
+    length, stated = shape[axis] * node.attrs["Repeats"], node.attrs["output_size"]
+    if stated != -1:
+        require_same(stated, length, "shape", "output_size and the length of the result")
+    return with_size(shape, axis, length)
+
+
+def grow_interleaved(builder: Builder, op_type: str, x: Value) -> Value:
+    attrs = builder.attributes(op_type) | {"dim": builder.integer(0, x.rank - 1)}
+    if x.size and builder.unusual():
+        attrs["output_size"] = x.shape[attrs["dim"]] * attrs["Repeats"]
+    return builder.add(op_type, attrs, X=x)
 
 
 declare(
@@ -274,13 +291,11 @@ declare(
     inputs="X",
     outputs="Out",
     infer=infer_interleaved,
-    grow=lambda builder, op_type, x: builder.add(
-        op_type, builder.attributes(op_type) | {"dim": builder.integer(0, x.rank - 1)}, X=x
-    ),
+    grow=grow_interleaved,
     attributes={
         "Repeats": Attribute(0, (2, 3, 1), required=True),
         "dim": Attribute(0),
-        "output_size": Attribute(-1, fixed=True),
+        "output_size": Attribute(-1, holds_sizes=True),
     },
     dtypes=NUMBERS,
     ranks=(1, 9),
@@ -291,7 +306,7 @@ declare(
 )
 form(
     "repeat_interleave",
-    "paddle.repeat_interleave(X, Repeats, dim)",
+    "paddle.repeat_interleave(X, Repeats, dim, output_size=output_size)",
     "repeat_interleave(X) repeats=Repeats axis=dim output_size:i64",
     when=lambda node: node.attrs["dim"] >= 0,
 )

@@ -7,7 +7,7 @@ import numpy as np
 
 from fuzzsvc.ir.tensor import Array, Shape
 from fuzzsvc.ops.builder import Builder, Value
-from fuzzsvc.ops.catalog.pooling import pool
+from fuzzsvc.ops.catalog.pooling import output_size, pool
 from fuzzsvc.ops.declaration import (
     Attribute,
     Node,
@@ -38,6 +38,14 @@ def infer_maxout(node: Node) -> Shape:
     return with_size(shape, axis, shape[axis] // groups)
 
 
+def grow_maxout(builder: Builder, op_type: str, x: Value) -> Value:
+    axis = builder.pick((1, 1, 3, -1))
+    groups = builder.divisor(x.shape[axis])
+    return builder.add(
+        op_type, {"axis": axis, "groups": groups if groups > 1 else x.shape[axis]}, X=x
+    )
+
+
 def maxout(operands: Operands, node: Node) -> Any:
     axis, shape = node.attrs["axis"] % 4, infer_maxout(node)
     grouped = with_size(shape, axis, shape[axis], node.attrs["groups"])
@@ -51,7 +59,7 @@ declare(
     infer=infer_maxout,
     attributes={"groups": Attribute(2, required=True), "axis": Attribute(1, (3,))},
     ranks=(4, 4),
-    grow=lambda builder, op_type, x: builder.add(op_type, {"groups": x.shape[1]}, X=x),
+    grow=grow_maxout,
     reference=maxout,
     exact=True,
 )
@@ -80,16 +88,16 @@ def infer_indexed_pool(node: Node) -> Shape:
             "choose adaptive or global_pooling",
         )
         return (*x.shape[:2], *(kernel if node.attrs["adaptive"] else (1, 1)))
-    filled = all(axis.before < axis.kernel for axis in axes)
-    require(filled, "window", "a window lies wholly in the padding")
-    return (*x.shape[:2], *positions(axes))
+    return (*x.shape[:2], *(output_size(axis, node) for axis in axes))
 
 
 def grow_indexed_pool(builder: Builder, op_type: str, x: Value) -> Value:
     kernel = [builder.integer(1, max(min(size, 3), 1)) for size in x.shape[2:]]
-    return builder.add(
-        op_type, builder.attributes(op_type, "strides", "adaptive") | {"ksize": kernel}, X=x
-    )
+    attrs = builder.attributes(op_type, "strides", "adaptive") | {"ksize": kernel}
+    if "adaptive" not in attrs:
+        attrs["paddings"] = [builder.integer(0, length // 2) for length in kernel]
+        attrs |= builder.attributes(op_type, "ceil_mode")
+    return builder.add(op_type, attrs, X=x)
 
 
 PAIR = Attribute([1, 1], required=True)
@@ -104,7 +112,7 @@ declare(
         "paddings": Attribute([0, 0]),
         "global_pooling": FLAG,
         "adaptive": FLAG,
-        "ceil_mode": Attribute(False, fixed=True),
+        "ceil_mode": FLAG,
     },
     ranks=(4, 4),
     grow=grow_indexed_pool,
@@ -148,6 +156,16 @@ def infer_unfold(node: Node) -> Shape:
     )
 
 
+def grow_unfold(builder: Builder, op_type: str, x: Value) -> Value:
+    attrs = {
+        "kernel_sizes": [builder.integer(1, min(max(size, 1), 3)) for size in x.shape[2:]],
+        "strides": [builder.integer(1, 2) for _ in range(2)],
+        "paddings": [builder.integer(0, 2) for _ in range(4)],
+        "dilations": [1 + builder.unusual() for _ in range(2)],
+    }
+    return builder.add(op_type, attrs, X=x)
+
+
 def unfold(operands: Operands, node: Node) -> Any:
     axes = unfold_sweeps(node)
     image = np.pad(operands["X"][0], [(0, 0)] * 2 + [(axis.before, axis.after) for axis in axes])
@@ -162,11 +180,7 @@ declare(
     reference=unfold,
     attributes=dict.fromkeys(("kernel_sizes", "strides", "paddings", "dilations"), PAIR),
     ranks=(4, 4),
-    grow=lambda builder, op_type, x: builder.add(
-        op_type,
-        {"kernel_sizes": [2, 3], "strides": [2, 1], "paddings": [0, 1, 1, 2], "dilations": [1, 1]},
-        X=x,
-    ),
+    grow=grow_unfold,
 )
 form(
     "unfold",
@@ -267,12 +281,12 @@ declare(
     reference=temporal_shift,
     attributes={
         "seg_num": Attribute(1, required=True),
-        "shift_ratio": Attribute(0.25),
+        "shift_ratio": Attribute(0.25, (0.125, 0.375)),
         "data_format": LAYOUT,
     },
     ranks=(4, 4),
     grow=lambda builder, op_type, x: builder.add(
-        op_type, {"seg_num": builder.divisor(x.shape[0])}, X=x
+        op_type, builder.attributes(op_type) | {"seg_num": builder.divisor(x.shape[0])}, X=x
     ),
 )
 form(

@@ -7,6 +7,7 @@ from typing import Any
 
 from fuzzsvc.ir.tensor import Shape
 from fuzzsvc.ops.builder import Builder, Value
+from fuzzsvc.ops.catalog.normalization import draw_batch_norm
 from fuzzsvc.ops.declaration import FLOATS, require
 
 FUSED_ACTIVATIONS = (
@@ -180,8 +181,10 @@ def per_channel(
     if op_type == "batch_norm":
         slots["Mean"] = builder.weight(shape, value.dtype)
         slots["Variance"] = builder.weight(shape, value.dtype, (0.05, 2.0))
-        attrs["epsilon"] = builder.pick((1e-5, 1e-3))
-        attrs["is_test"] = True
+        affine = not builder.unusual(0.04)
+        attrs |= draw_batch_norm(builder, value, shape[0], affine) | {"is_test": True}
+        if not affine:
+            del slots[builder.pick(("Scale", "Bias"))]
     if builder.unusual(0.08):
         fed = builder.pick(list(slots))
         slots[fed] = builder.input(shape, value.dtype, slots[fed].interval)

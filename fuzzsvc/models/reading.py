@@ -133,7 +133,7 @@ def _chosen(path: Path, files: list[File]) -> dict[str, File]:
         reason = f"a training checkpoint has weights but no graph: {EXPORT}"
     else:
         reason = f"no model's .json or .pdmodel is there: {EXPORT}"
-    raise InvalidModel(f"{path.name}: {reason}")
+    raise InvalidModel(f"{path.resolve().name}: {reason}")
 
 
 def _with_weights(graph: File, files: list[File]) -> dict[str, File]:

@@ -26,7 +26,7 @@ class ModelSummary(BaseModel):
 class Place(BaseModel):
     """One op of the model."""
 
-    position: int  # Among its ops, without inputs and weights.
+    position: int  # From 1, among its ops without inputs and weights.
     op: str
     layer: str = ""  # As the export has recorded it.
     weights: list[str] = []

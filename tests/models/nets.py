@@ -15,8 +15,8 @@ class TwoFaults(nn.Layer):
 
     def __init__(self):
         super().__init__()
-        blocks = [nn.Sequential(nn.Conv2D(4, 4, 3, padding=1), nn.ReLU()) for _ in range(30)]
-        blocks[20] = nn.Sequential(nn.Conv2D(4, 4, 1), nn.LeakyReLU(0.1))
+        blocks = [nn.Sequential(nn.Conv2D(4, 4, 3, padding=1), nn.ReLU()) for _ in range(14)]
+        blocks[9] = nn.Sequential(nn.Conv2D(4, 4, 1), nn.LeakyReLU(0.1))
         self.stem, self.blocks = nn.Conv2D(3, 4, 8, 8), nn.LayerList(blocks)
 
     def forward(self, x):

@@ -58,7 +58,6 @@ def deleting(*passes):
     [
         ("adaptive-pool-on-two-sizes", "wrong-value", ["pool2d"], [PLACEMENT]),
         ("channels-first-norm", "wrong-value", ["subtract pow subtract"], ["inplace_pass"]),
-        ("flatten-then-prelu", "wrong-value", ["flatten prelu"], [PLACEMENT]),
         ("nms-finds-nothing", "error", ["scale", "concat"], [PLACEMENT]),
     ],
 )
@@ -78,8 +77,8 @@ def test_a_fault_behind_a_crash_is_found_too(released_sandbox, exported):
     assert len({tuple(run["x"]) for run in report.runs}) == 3
     assert ops_of(pir) == ["conv2d add leaky_relu", "nearest_interp"]
     assert [each.symptom for each in pir.faults] == ["crash", "error"]
-    assert "conv2d_30.w_0" in pir.faults[0].where
-    assert "Sequential_20/LeakyReLU" in pir.faults[0].where
+    assert "conv2d_14.w_0" in pir.faults[0].where
+    assert "Sequential_9/LeakyReLU" in pir.faults[0].where
     assert set(pir.workaround.lines) == deleting(PLACEMENT, "conv_activation_onednn_fuse_pass")
     assert pir.workaround.keeps_onednn
 

@@ -117,7 +117,7 @@ class ModelCheck:
             report.faults.append(wording.fault(graph, piece.positions, verdict))
             text = f"{pipeline.name}: {report.faults[-1].where}; looking for a fault behind it"
             yield Step(text, share + 0.1)
-        if not examination.is_complete:
+        if not (examination.is_complete and (case.pieces or whole.outcome.completed)):
             self._report.remarks.append(f"{pipeline.name}: {wording.UNFINISHED}")
         elif not case.pieces:
             report.result, report.symptom = "sound", None

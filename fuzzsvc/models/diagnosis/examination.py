@@ -104,13 +104,19 @@ class Examination:
         """If it only amplifies rounding, or fails only where it is cut. Then it is left out."""
         steps, first, last = self._graph.steps, piece.positions[0], piece.positions[-1]
         around = steps[max(steps.index(first) - CONTEXT, 0) : steps.index(last) + CONTEXT + 1]
-        if piece.verdict(pipeline).outcome.completed and is_rounding(
-            self._experiments, piece, pipeline
-        ):
+        differs = piece.verdict(pipeline).outcome.completed
+        if differs and is_rounding(self._experiments, piece, pipeline):
             self._excused |= self._with_repeats(piece.positions)
-        elif piece.trials.verdict(around, pipeline).status == "right":
+        elif (
+            self._is_explained(pipeline)
+            and piece.trials.verdict(around, pipeline).status == "right"
+        ):
             self._excused.add(last)
         return last in self._excused
+
+    def _is_explained(self, pipeline: Pipeline) -> bool:
+        """Until the whole model's failure has a cause, no place may be put down to a cut."""
+        return bool(self._sightings) or not self._trials.verdict(self._graph.steps, pipeline).wrong
 
     def _with_repeats(self, piece: Positions) -> set[int]:
         """Its last op. Once the same ops have failed twice, also all that end such a piece."""

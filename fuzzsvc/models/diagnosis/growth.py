@@ -43,7 +43,7 @@ def growth(
     actual = trials.runner.run(piece, runs, pipeline, sample=ELEMENTS).calls
     return [
         GrowthPoint(
-            position=position,
+            position=position + 1,
             op=graph.ops[position].type,
             layer=graph.ops[position].layer,
             error=max(_error(a[column], r[column]) for a, r in zip(actual, right, strict=True)),

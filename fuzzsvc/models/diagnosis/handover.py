@@ -1,6 +1,7 @@
 """Hands a located piece over to the oracle and the triage of programs."""
 
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 from fuzzsvc.formats.native import has_native_form
@@ -29,11 +30,11 @@ class Failing(NamedTuple):
 def is_rounding(experiments: Experiments, piece: Located, pipeline: Pipeline) -> bool:
     """By the oracle of programs, which knows how near each element is to an edge, as in argmax."""
     outcome = piece.plain.run(pipeline)
-    try:
-        verdicts = (experiments.reference(each).judge(outcome) for each in _programs(piece))
-        return not next((each.wrong for each in verdicts if each.judged), True)
-    except InvalidProgram:
-        return False
+    with suppress(InvalidProgram):
+        for reference in map(experiments.reference, _programs(piece)):
+            if (verdict := reference.judge(outcome)).judged:
+                return not verdict.wrong and reference.spread is not None
+    return False
 
 
 def failing_program(experiments: Experiments, piece: Located, pipeline: Pipeline) -> Failing | None:

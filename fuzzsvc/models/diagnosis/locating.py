@@ -53,17 +53,23 @@ def locate(trials: Trials, positions: Positions, pipeline: Pipeline) -> Located:
         verdict = some_runs.verdict(some, pipeline)
         return verdict.wrong and signature_of(verdict) == signature_of(seen)
 
+    # One run is quicker. Nothing came before the first, so a failure there needs no trial.
     alone = trials.only(seen.place.run if seen.place else 0)
     at_once = seen.place.run == 0 if seen.place else seen.outcome.failed_loading
-    trials = alone if at_once or fails_in(alone, positions) else trials
-    fails = partial(fails_in, trials)
-    window = positions
+    if at_once or fails_in(alone, positions):
+        window = _narrowed(partial(fails_in, alone), positions)
+        if fails_in(alone, window):
+            return Located(alone, window)
+    return Located(trials, _narrowed(partial(fails_in, trials), positions))
+
+
+def _narrowed(fails: Fails, window: Positions) -> Positions:
     while part := next(filter(fails, _parts(window)), None):
         window = part
     window = _without_start(fails, _without_end(fails, window))
     while fewer := next(filter(fails, islice(shorter(window), MAX_REMOVALS_TRIED)), None):
         window = fewer
-    return Located(trials, window)
+    return window
 
 
 def _parts(positions: Positions) -> Iterator[Positions]:

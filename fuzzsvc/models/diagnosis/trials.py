@@ -20,7 +20,7 @@ from fuzzsvc.oracles.values import Values, Verdict, bounds_for, distance, judge
 from fuzzsvc.runner.outcome import Outcome
 
 CONTEXT = 12  # By so many ops do neighbouring pieces overlap. Fusions seldom reach further.
-PATIENCE = 20.0  # Before a predictor has hung. Passes take seconds on a large graph.
+PATIENCE, PATIENCE_PER_OP = 20.0, 0.05  # Before a predictor has hung. Passes take their time.
 KEPT_BYTES = 256 * 2**20  # Of plain values. Others are computed again from the nearest.
 MARGIN = 4  # On the one noisy run, whose largest error stands for every element's.
 FEW = 8  # So few floats may be sizes or scale factors, which noise would turn into other shapes.
@@ -107,13 +107,16 @@ class PlainRun:
 
     @property
     def time_limit(self) -> float:
-        return PATIENCE + SLOWDOWN * self.outcome.seconds
+        return PATIENCE + PATIENCE_PER_OP * len(self.piece.ops) + SLOWDOWN * self.outcome.seconds
 
     def run(self, pipeline: Pipeline) -> Outcome:
         return self.runner.run(self.piece, self.runs, pipeline, self.time_limit)
 
     def judge(self, outcome: Outcome) -> Verdict:
-        return judge(self._outline, self.outcome.calls, outcome, lambda: self._spread)
+        verdict = judge(self._outline, self.outcome.calls, outcome, lambda: self._spread)
+        # Rounding can decide a shape too, as it does the number of boxes that a detector keeps.
+        by_chance = verdict.symptom == "wrong-shape" and self._spread is None
+        return Verdict("inconclusive", outcome) if by_chance else verdict
 
     @cached_property
     def _outline(self) -> ProgramConfig:
@@ -131,7 +134,8 @@ class PlainRun:
     def _spread(self) -> Values | None:
         """How far the outputs move under noise of rounding size on every input and weight.
 
-        That stands for each op's own rounding, and a deep network amplifies both alike.
+        That stands for each op's own rounding, and a deep network amplifies both alike. None if
+        even their shapes change.
         """
         generator, size = np.random.default_rng(0), FP32_GAIN * bounds_for(self._outline).rounding
 

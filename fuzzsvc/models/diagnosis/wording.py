@@ -63,7 +63,7 @@ def fault(graph: Graph, positions: Sequence[int], verdict: Verdict) -> ModelFaul
 def _place(graph: Graph, position: int) -> Place:
     op = graph.ops[position]
     weights = graph.cut([position]).weights
-    return Place(position=position, op=op.type, layer=op.layer, weights=list(weights))
+    return Place(position=position + 1, op=op.type, layer=op.layer, weights=list(weights))
 
 
 def _where(graph: Graph, places: Sequence[Place]) -> str:
@@ -76,7 +76,7 @@ def _where(graph: Graph, places: Sequence[Place]) -> str:
         parts.append(f"in {layers[-1]}")
     if weights := [name for each in places for name in each.weights]:
         parts.append(f"with the weight {weights[0]}")
-    elif nearest := _weight_before(graph, first):
+    elif nearest := _weight_before(graph, first - 1):
         parts.append(f"after the weight {nearest}")
     return " ".join(parts)
 

@@ -158,7 +158,8 @@ def _check_updates(program: ProgramConfig) -> None:
     updated = {
         (index, slot): op.inputs[slot][0]
         for index, op in enumerate(program.ops)
-        if (declaration := DECLARATIONS[op.type]).updates
+        if (declaration := DECLARATIONS.get(op.type))
+        and declaration.updates
         and declaration.updates({**declaration.defaults, **op.attrs})
         for slot in declaration.aliases.values()
     }

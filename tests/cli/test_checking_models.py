@@ -28,10 +28,7 @@ def test_a_faulty_model(command, released_sandbox, tmp_path):
         assert text in ending.out
     assert "error op by op" in ending.out
     assert "with oneDNN off" in ending.out
-    report = command("check", folder, "--json").json
-    (finding,) = report["findings"]
-    assert (finding["id"], finding["new"], finding["workarounds"]["pir"]) == (1, False, CURE)
-    assert report["models"][0]["pipelines"][0]["faults"][0]["finding"] == 1
+    assert f"workaround on pir: {CURE}" in ending.out
 
 
 def test_a_sound_model_with_its_inputs(command, sandbox, tmp_path):

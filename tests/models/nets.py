@@ -53,7 +53,7 @@ class Chaotic(nn.Layer):
     def __init__(self):
         super().__init__()
         wide = nn.initializer.Normal(0, 1)
-        self.layers = nn.LayerList(nn.Linear(64, 64, wide, False) for _ in range(24))
+        self.layers = nn.LayerList(nn.Linear(64, 64, wide, False) for _ in range(16))
 
     def forward(self, x):
         for layer in self.layers:

@@ -54,7 +54,8 @@ def remarks(graph: Graph, right: Values) -> list[str]:
 def fault(graph: Graph, positions: Sequence[int], verdict: Verdict) -> ModelFault:
     assert verdict.symptom
     held = graph.cut(positions).ops  # Also those from which they cannot be parted.
-    places = [_place(graph, each) for each in held if each not in graph.constants]
+    computing = [each for each in held if not graph.ops[each].type.startswith("builtin.")]
+    places = [_place(graph, each) for each in computing if each not in graph.constants]
     return ModelFault(
         symptom=verdict.symptom, places=places, where=_where(graph, places), detail=NOT_TRIAGED
     )

@@ -8,10 +8,11 @@ import operator
 from collections.abc import Iterable
 from functools import cache, reduce
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from pydantic import BaseModel
 
+from fuzzsvc.ir.tensor import DataType
 from fuzzsvc.ops.catalog import DECLARATIONS
 from fuzzsvc.report.names import op_name
 from fuzzsvc.triage.cause import Cause
@@ -39,6 +40,9 @@ class Table(BaseModel):
 
 def condition_key(condition: Condition) -> str:
     return " ".join(filter(None, condition[1:]))
+
+
+DATA_TYPES = {condition_key(Condition(0, "data-type", value=each)) for each in get_args(DataType)}
 
 
 @cache
@@ -69,7 +73,7 @@ def _holders(cause: Cause) -> Architectures:
         matched.append({})
         for number, usage in _usages(cause, index).items():
             # A trigger that names no data type was tried on float32 alone, and sizes are int64.
-            typed = {key for key in usage.conditions if key.startswith("data-type")}
+            typed = usage.conditions & DATA_TYPES
             held = usage.architectures if typed <= wanted <= usage.conditions else 0
             for producer in op.producers if held else ():
                 held &= _union(

@@ -1,7 +1,6 @@
 """Says what a fault is, in a sentence. No code reads what is written here."""
 
 from collections.abc import Iterable
-from itertools import takewhile
 from typing import get_args
 
 import numpy as np
@@ -78,7 +77,7 @@ UNNAMED: dict[Kind, str] = {"rank": "the input", "data-type": "the data type", "
 SWITCHES = {"True": "set", "False": "off"}
 UNWRITTEN = np.frombuffer(bytes([POISON ^ 0xFF] * 4), "float32")[0]
 MAX_OPS_NAMED = 4
-TITLE_LENGTH = 100  # Whole clauses are left out to keep to it. The finding lists them all.
+TITLE_LENGTH = 100  # Whole clauses are counted instead, to keep to it.
 ENOUGH_FOR_ALWAYS = 5
 
 
@@ -95,11 +94,18 @@ def title(cause: Cause, symptom: Symptom, said: list[str] | None = None) -> str:
         verb += " on the plain CPU" if "reference" in cause.culprits else " without oneDNN too"
     start = f"{_subject(cause)} {verb}"
     said = clauses(cause, cause.conditions) if said is None else said
-    longer = (f"{start} when {listing(said[:count])}" for count in range(2, len(said) + 1))
-    if not said and _pass_preconditions(cause):
-        return f"{start} when the pass rewrites it"
-    first = f"{start} when {said[0]}" if said else start
-    return [first, *takewhile(lambda each: len(each) <= TITLE_LENGTH, longer)][-1]
+    if not said:
+        return start + " when the pass rewrites it" * bool(_pass_preconditions(cause))
+    titles = [
+        f"{start} when {listing(said[:count])}{_further(len(said) - count)}"
+        for count in range(len(said), 0, -1)
+    ]
+    return next((each for each in titles if len(each) <= TITLE_LENGTH), min(titles, key=len))
+
+
+def _further(count: int) -> str:
+    """A title that left conditions out in silence would make a rare fault look common."""
+    return f", with {count} more condition{'s' * (count > 1)}" if count else ""
 
 
 def clauses(cause: Cause, conditions: Iterable[Condition]) -> list[str]:

@@ -10,6 +10,7 @@ from fuzzsvc.runner import sources
 from fuzzsvc.triage.cause import Cause, Signature
 from fuzzsvc.triage.conditions import PROGRAM, Condition
 
+ROLES = ("given", "fed", "weight")
 OPERAND_IN_NAME = re.compile("^[xy]_|_[xy]$")  # As Paddle names attributes: trans_x, trans_y.
 
 
@@ -20,7 +21,7 @@ def general(cause: Cause, condition: Condition) -> Condition:
         # A label means one thing only among the ops that are declared together.
         declaration = DECLARATIONS.get(cause.ops[condition.op].types[0])
         subject = declaration.traits.__module__ if declaration and declaration.traits else ""
-    elif condition.kind in ("given", "fed", "weight", "rank", "data-type"):
+    elif condition.kind in (*ROLES, "rank", "data-type"):
         subject = ""
     value = "" if condition.kind == "data-type" else condition.value
     return Condition(min(condition.op, 0), condition.kind, subject, value)
@@ -82,6 +83,9 @@ def profile(cause: Cause) -> Profile:
     if anchors:  # A fused kernel repeats the code of the one that it extends.
         kernels = (each.kernel.removeprefix("fused_") for each in culprits if each.kernel)
         shared_code |= {(sources.kernel_name(name), frozenset(anchors)) for name in kernels}
+    # That some operand happens to be given, or a weight, says nothing of another.
+    unstated = (*cause.preconditions, *cause.implied, *cause.accidents)
+    cures = (*cause.conditions, *(each for each in unstated if each.kind not in ROLES))
     return Profile(
         side=(cause.onednn_innocent, "reference" in cause.culprits),
         sites=frozenset(sites),
@@ -90,7 +94,7 @@ def profile(cause: Cause) -> Profile:
         shared_code=frozenset(shared_code),
         signatures=signatures,
         needs=frozenset(general(cause, each) for each in needs),
-        cures=frozenset(general(cause, each) for each in (*cause.needs(), *cause.accidents)),
+        cures=frozenset(general(cause, each) for each in cures),
         form=None if in_executor else form,
         handover=cause.handover,
         spreads=cause.spreads,

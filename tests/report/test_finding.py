@@ -3,6 +3,7 @@
 import pytest
 
 from fuzzsvc.report.finding import trigger_clauses
+from fuzzsvc.report.wording import title
 from tests.fixtures.engine import cause
 
 
@@ -30,3 +31,10 @@ def test_an_operand_that_the_trigger_computes_is_named_by_its_op():
     product = cause("matmul_v2", ("elementwise_add", "trait Y is broadcast"), native=True)
     product.ops[1].slots = {0: 1}
     assert trigger_clauses(product, [product]) == ["the result of matmul is broadcast in add"]
+
+
+def test_a_title_counts_the_conditions_that_it_has_no_room_for():
+    narrow = cause(("pool2d", "empty", "in-block"), needs=["new-shape", "predictors"])
+    assert title(narrow, "wrong-shape") == (
+        "pool2d gives a wrong shape when a tensor is empty, with 3 more conditions"
+    )

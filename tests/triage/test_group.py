@@ -82,6 +82,10 @@ APART = {
         cause(("matmul", "trait X is broadcast"), "elementwise_add", passes=["p"]),
         cause("matmul", ("elementwise_add", "trait X is broadcast"), passes=["p"]),
     ),
+    "an operand that is merely there": (
+        cause(("gru", "given H0"), preconditions=[Condition(0, "weight", "Y")]),
+        cause(("gru", "weight Bias"), preconditions=[Condition(0, "given", "Bias")]),
+    ),
     "innocence": (cause(("conv2d", A)), cause(("conv2d", A), onednn_innocent=True)),
     "no trigger explains nothing": (cause("pool2d"), cause(("pool2d", A))),
     "nor does a precision": (

@@ -29,7 +29,7 @@ from fuzzsvc.triage.removal import edits_without, fails_without, meets, without
 SAMPLES = 8  # Fresh programs that meet the trigger.
 RESIZINGS = 6  # Of each program that shows a condition to matter,
 OTHER_EDITS = 3  # and of so many others that also take it away.
-MATCHING_EDITS = 5  # Tried for one that the guilty pass still rewrites.
+MOST_EDITS = 5  # Of the minimal program, for one condition.
 # A condition is challenged until it would have fallen 19 times in 20, were it an accident.
 DOUBT, LEAST_CHALLENGES, MOST_CHALLENGES = 0.05, 6, 12
 SHAPE_KINDS = get_args(kinds.ShapeKind)
@@ -99,10 +99,12 @@ class _Search:
         self._unproven: set[Condition] = set()
 
     def take_away(self, condition: Condition) -> None:
-        edits = MATCHING_EDITS if condition.kind in SHAPE_KINDS else 1
+        """Other choices may fail as well, and other shapes may suit the guilty pass better."""
+        is_choice = condition.kind == "choice"
+        edits = MOST_EDITS if is_choice or condition.kind in SHAPE_KINDS else 1
         for variation in islice(without(self.witness, condition), edits):
             self.test(variation)
-            if variation not in self._unmatched:
+            if condition not in self.needed or not (is_choice or variation in self._unmatched):
                 break
 
     def test(self, variation: ProgramConfig) -> None:

@@ -8,13 +8,13 @@ last worker, and would forget how often it has failed.
 import logging
 import math
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 
-from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions
+from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions, error
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from fuzzsvc.store.database import Database, require
+from fuzzsvc.store.database import Database, Lock, require
 from fuzzsvc.store.jobs import shards, sharing
 from fuzzsvc.store.models import Job, Shard, Worker
 
@@ -31,7 +31,21 @@ NEVER_SECONDS = 1e9
 
 def migrate(database: Database) -> None:
     logging.getLogger("dbos").setLevel(logging.WARNING)
-    DBOS.migrate(database.url.render_as_string(hide_password=False))
+    url = database.url.render_as_string(hide_password=False)
+    if database.is_sqlite:
+        return DBOS.migrate(url)
+    # `DBOS.migrate` prepares statements and locks by session, and PgBouncer carries neither.
+    with (
+        closing(Database(url)) as own,
+        own.alone(Lock.QUEUE_MIGRATION),
+        closing(Queue(own)) as queue,
+    ):
+        queue.client._sys_db.run_migrations(fail_on_lock_timeout=True)
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """`clean_up` may delete a cancelled job's workflow just as a worker takes it. No harm done."""
+    return not (record.exc_info and record.exc_info[0] is error.DBOSNonExistentWorkflowError)
 
 
 class Queue:
@@ -96,6 +110,7 @@ class Queue:
         # some worker for good, and leave its heartbeat to wait behind its shard. It has no switch.
         engine._background_jobs_stop_event.set()
         DBOS.launch()
+        logging.getLogger("dbos").addFilter(_is_news)
 
     def pull(self, build: str) -> None:
         DBOS.wake_queue(BUILD + build)

@@ -35,6 +35,7 @@ BUSY_SECONDS = 60  # How long a writer waits for its turn on SQLite.
 CONNECT_SECONDS = 10
 PATIENCE_SECONDS = 600  # For the database to come back.
 CONNECTIONS = 10  # To PostgreSQL, at most, of a server or a command.
+JOB_LOCKS = int.from_bytes(b"fuzz") << 32  # Apart from `Lock`, and from other programs' keys.
 
 Row = TypeVar("Row", bound=Base)
 
@@ -46,6 +47,7 @@ class Lock(IntEnum):
     """
 
     MIGRATION = int.from_bytes(b"fuzzsvc")
+    QUEUE_MIGRATION = auto()
     NAMES = auto()  # Of new builds and tokens.
     SCHEDULE = auto()  # Campaigns and retests, which start a job only if there is none like it.
     FINDINGS = auto()  # Which variants there are, and in which findings.
@@ -101,6 +103,20 @@ class Database:
             if self.is_sqlite:
                 session.execute(text("BEGIN IMMEDIATE"))
             yield session
+
+    @contextmanager
+    def alone(self, what: Lock) -> Iterator[None]:
+        """A lock on PostgreSQL, around work of many transactions.
+
+        It polls, because building an index concurrently would wait for a statement that waits.
+        """
+        while True:
+            with self.write() as session:
+                if session.scalar(select(func.pg_try_advisory_xact_lock(int(what)))):
+                    session.execute(text("SET LOCAL idle_in_transaction_session_timeout = '2min'"))
+                    yield
+                    return
+            time.sleep(0.1)
 
     def migrate(self) -> None:
         """Bring the tables up to date. Any number of processes may do so at once."""
@@ -176,7 +192,7 @@ def lock(session: Session, what: Lock, shared: bool = False) -> None:
 def wait_in_line(session: Session, job_id: int) -> None:
     """Before locking a job's row: a row's change wakes all who wait for it, and this only one."""
     if session.get_bind().dialect.name == "postgresql":
-        session.execute(select(func.pg_advisory_xact_lock(job_id)))  # Far below any `Lock`.
+        session.execute(select(func.pg_advisory_xact_lock(JOB_LOCKS + job_id)))
 
 
 def require(session: Session, model: type[Row], key: int | str, locked: bool = False) -> Row:

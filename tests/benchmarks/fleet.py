@@ -269,6 +269,7 @@ class Fleet:
         with self.measuring("triage"):
             time.sleep(seconds)
             wait_for(lambda: len(set(log.read_text().split())) == len(PLANTED), 600)
+            wait_for(lambda: not self.ask(select(func.count(Shard.claim))), 600)
         failed = self.cancel(job_id)["counts"]["failed"]
         variants = self.ask(select(func.count(Variant.id)))
         print(f"{failed} failures, {variants} variants; triages:", Counter(log.read_text().split()))

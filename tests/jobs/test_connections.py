@@ -1,7 +1,10 @@
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import psycopg
 
+from fuzzsvc.jobs import queue
+from fuzzsvc.store.database import Database
 from tests.fixtures.databases import PgBouncer
 from tests.fixtures.processes import SOUND_TARGET, Deployment, wait_for
 
@@ -33,3 +36,14 @@ def test_a_new_database_works_behind_pgbouncer(postgresql, tmp_path):
             wait_for(lambda: not open_transactions(url), seconds=20)
     logs = "".join(each.log.read_text() for each in service.processes)
     assert "WARNING" not in logs and "ERROR" not in logs, logs
+
+
+def test_many_may_create_the_queue_at_once_behind_pgbouncer(postgresql):
+    with (
+        closing(PgBouncer(postgresql, connections=10)) as bouncer,
+        closing(Database(bouncer.before(postgresql.new_database()))) as database,
+        ThreadPoolExecutor(5) as pool,
+    ):
+        list(pool.map(queue.migrate, [database] * 5))
+        with closing(queue.Queue(database)) as made:
+            assert made.client.list_workflows() == []

@@ -16,6 +16,8 @@ def run(
             metavar="[TARGET or FILE.py]...", help="Also folders of test files. Default: all."
         ),
     ] = None,
+    ops: options.Ops = None,
+    passes: options.Passes = None,
     duration: options.Duration = None,
     max_programs: options.MaxPrograms = None,
     seed: options.Seed = None,
@@ -45,6 +47,8 @@ def run(
     template = CommandTemplate.model_validate(
         {
             "targets": targets or [],
+            "ops": ops or [],
+            "passes": passes or [],
             "duration": duration,
             "max_programs": max_programs,
             "seed": seed,
@@ -54,7 +58,7 @@ def run(
         }
     )
     command = Command(began, build, as_json, junit)
-    stored.catalog(template.targets).select(template.targets)
+    stored.catalog(template.targets).select(template.targets, template.ops, template.passes)
     job = command.new_job()
     job.start(template, workers=workers)
     command.conclude(command.follow(job, sandbox))

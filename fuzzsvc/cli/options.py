@@ -25,6 +25,12 @@ Pipelines = Annotated[
     list[str] | None,
     Option("--pipeline", metavar="NAME", help="legacy, pir or legacy-cpu. May be repeated."),
 ]
+Ops = Annotated[
+    list[str] | None, Option("--op", metavar="NAME", help="Fuzz this op. May be repeated.")
+]
+Passes = Annotated[
+    list[str] | None, Option("--pass", metavar="NAME", help="Fuzz this pass. May be repeated.")
+]
 Build = Annotated[
     str | None, Option(metavar="NAME", help="A Paddle build; see `fuzzsvc builds list`.")
 ]

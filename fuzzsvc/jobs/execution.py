@@ -28,6 +28,8 @@ def plan_of(shard: Shard, target_folders: tuple[Path, ...]) -> Plan:
     is_search = shard.job.kind == "fuzz"
     return Plan(
         targets=tuple(request["targets"]),
+        ops=tuple(request.get("ops", ())),
+        passes=tuple(request.get("passes", ())),
         duration=max(shards.seconds_left(shard.job), 0),
         max_programs=shard.quota if is_search else None,
         seed=derived_seed(seed, f"shard {shard.number}") if shard.number and is_search else seed,

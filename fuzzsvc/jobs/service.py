@@ -4,7 +4,8 @@ import itertools
 import json
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from sqlalchemy import select
@@ -72,7 +73,7 @@ class Service:
 
     def submit(self, request: JobRequest, file_names: Sequence[str] = ()) -> JobDetail:
         """Programs that came without a file go by their place in the request."""
-        self._check_targets(request, "targets")
+        self._check_names(request)
         if request.programs is None:
             return self._start(lambda session: jobs.create(session, request, "api"))
         items = _admitted(request.programs, file_names)
@@ -93,7 +94,7 @@ class Service:
         template = CommandTemplate.model_validate(job.request | {"seed": None})
         if check:
             return self._start(lambda session: checks.repeat(session, check, template))
-        self._check_targets(template, "targets")
+        self._check_names(template)
         kind: Any = job.kind
         return self._start(lambda session: jobs.create(session, template, "api", kind, items))
 
@@ -113,13 +114,13 @@ class Service:
             return jobs.summaries(session, made)
 
     def create_campaign(self, request: CampaignRequest) -> CampaignView:
-        self._check_targets(request.job, "job.targets")
+        self._check_names(request.job, "job.")
         with self.database.write() as session:
             return campaigns.view(session, campaigns.create(session, request))
 
     def change_campaign(self, campaign_id: int, request: CampaignChange) -> CampaignView:
         if request.job:
-            self._check_targets(request.job, "job.targets")
+            self._check_names(request.job, "job.")
         with self.database.write() as session:
             campaigns.change(session, campaign_id, request)
             return campaigns.view(session, campaign_id)
@@ -136,15 +137,26 @@ class Service:
         log.info("job %d is accepted: %s on %s", job.id, job.kind, job.build)
         return detail
 
-    def _check_targets(self, template: JobTemplate, field: str) -> None:
+    def _check_names(self, template: JobTemplate, prefix: str = "") -> None:
         """Only names get through, never paths."""
-        if not template.targets:
-            return
-        known = set(self.target_names())
-        try:
-            self.catalog.check_names(name for name in template.targets if name not in known)
-        except TargetError as error:
-            raise Invalid(field, str(error)) from None
+        known = set(self.target_names()) if template.targets else set()
+        if unknown := [name for name in template.targets if name not in known]:
+            with _blaming(f"{prefix}targets"):
+                self.catalog.check_names(unknown)
+        with _blaming(f"{prefix}ops"):
+            for name in template.ops:
+                self.catalog.aimed_at_op(name)
+        with _blaming(f"{prefix}passes"):
+            for name in template.passes:
+                self.catalog.aimed_at_pass(name)
+
+
+@contextmanager
+def _blaming(field: str) -> Iterator[None]:
+    try:
+        yield
+    except TargetError as error:
+        raise Invalid(field, str(error)) from None
 
 
 def _admitted(programs: list[dict[str, Any]], file_names: Sequence[str]) -> list[dict[str, Any]]:

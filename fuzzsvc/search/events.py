@@ -38,6 +38,7 @@ class Progress:
       ("unjudged", target, reason), ("untriaged", target, symptom and pipeline)
       ("ignored", target, reason), ("skipped", target, configuration)
       ("missed_fusions", target, description)
+      ("unreached", an op or pass that the plan names, reason)
       ("time", "search" | "known" | "triage"), in seconds
     """
 

@@ -19,6 +19,7 @@ from fuzzsvc.models.diagnosis.check import ModelCheck
 from fuzzsvc.runner.errors import OutOfTime
 from fuzzsvc.runner.sandbox import Sandbox
 from fuzzsvc.search import events
+from fuzzsvc.search.coverage.aims import obstacles
 from fuzzsvc.search.generate.mutants import mutants
 from fuzzsvc.search.generate.seeds import with_near_misses
 from fuzzsvc.search.knowledge import Knowledge
@@ -69,6 +70,7 @@ def fuzz(
     except (Exception, KeyboardInterrupt):
         yield loop.progress()
         raise
+    loop.tally.update(obstacles(loop.plan, loop.targets, inventory, loop.reported + loop.tally))
     yield loop.progress()
     yield from loop.closing_notices()
 
@@ -136,7 +138,7 @@ class Loop:
         catalog = load_targets(self.plan.target_folders, self.plan.model_targets)
         for path, reason in catalog.errors.items():
             yield events.Notice("warning", path, reason)
-        targets = self.targets = catalog.select(self.plan.targets)
+        targets = self.targets = catalog.select(self.plan.targets, self.plan.ops, self.plan.passes)
         arms = [
             Arm(each.name, partial(self._draws, each), passes=tuple(each.passes))
             for each in targets

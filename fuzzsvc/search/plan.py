@@ -12,6 +12,8 @@ from fuzzsvc.search.generate.target import Target
 @dataclass(frozen=True)
 class Plan:
     targets: tuple[str, ...] = ()  # Names, or paths of test files and their folders. None: all.
+    ops: tuple[str, ...] = ()  # Each adds the targets that aim at it, and then "none" is not "all".
+    passes: tuple[str, ...] = ()  # Likewise.
     programs: tuple[tuple[str, ProgramConfig], ...] = ()  # With labels; judged in place of targets.
     models: tuple[tuple[str, Model], ...] = ()  # Likewise.
     duration: float | None = None  # Seconds, for search and triage together.

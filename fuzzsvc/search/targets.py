@@ -15,7 +15,11 @@ from pathlib import Path
 from types import ModuleType
 
 from fuzzsvc.autoscan.files import AutoScanError, AutoScanFile, auto_scan_files, is_auto_scan_file
+from fuzzsvc.ops.catalog import DECLARATIONS
+from fuzzsvc.ops.forms import FORMS
 from fuzzsvc.resources import resource_folder
+from fuzzsvc.search.coverage.reasons import UNREACHABLE_KERNELS, UNREACHABLE_PASSES
+from fuzzsvc.search.generate.neighbours import among_neighbours
 from fuzzsvc.search.generate.target import MODULE_PREFIX, Target, TargetError, describe, target
 
 __all__ = ["AnyTarget", "Catalog", "Target", "TargetError", "load_targets", "target"]
@@ -46,8 +50,31 @@ class Catalog:
             hint = f"its file is broken: {broken[0]}" if broken else hint
             raise TargetError(f"there is no target {name!r}; {hint}")
 
-    def select(self, names_or_paths: Sequence[str]) -> list[AnyTarget]:
-        """The named targets, and those in the given files and folders. None means all."""
+    def aimed_at_op(self, op_type: str) -> list[AnyTarget]:
+        """Those that name it, and one that is made for it. Raises TargetError if there is none."""
+        found = [each for each in self.targets.values() if op_type in each.ops]
+        # Quantisation ops mean something only in a calibrated program.
+        if op_type in DECLARATIONS and not DECLARATIONS[op_type].quantizes:
+            found.append(_target_for(op_type))
+        if found:
+            return found
+        known = {*DECLARATIONS, *(name for each in self.targets.values() for name in each.ops)}
+        # Findings go by Paddle 3's names.
+        near = sorted({form.declaration.type for form in FORMS.get(op_type, ())})
+        raise _unaimed("op", op_type, near or get_close_matches(op_type.lower(), known))
+
+    def aimed_at_pass(self, name: str) -> list[AnyTarget]:
+        if found := [each for each in self.targets.values() if name in each.passes]:
+            return found
+        known = {name for each in self.targets.values() for name in each.passes}
+        raise _unaimed("pass", name, get_close_matches(name.lower(), known))
+
+    def select(
+        self, names_or_paths: Sequence[str], ops: Sequence[str] = (), passes: Sequence[str] = ()
+    ) -> list[AnyTarget]:
+        """The named targets, those in these files and folders, and those aimed at these ops and
+        passes. If nothing is given, all.
+        """
         chosen: dict[str, AnyTarget] = {}
         for entry in names_or_paths:
             if entry not in self.targets and _is_path(entry):
@@ -56,7 +83,23 @@ class Catalog:
             else:
                 self.check_names([entry])
                 chosen[entry] = self.targets[entry]
+        for aimed in (*map(self.aimed_at_op, ops), *map(self.aimed_at_pass, passes)):
+            chosen |= {each.name: each for each in aimed}
         return list((chosen or self.targets).values())
+
+
+def _target_for(op_type: str) -> Target:
+    description = f"{op_type}, alone or with an op before and after it."
+    return target(name=f"op:{op_type}", description=description, ops=op_type)(
+        lambda builder: among_neighbours(builder, op_type)
+    )
+
+
+def _unaimed(kind: str, name: str, near: Sequence[str]) -> TargetError:
+    hint = f"did you mean {' or '.join(near)}?" if near else "`fuzzsvc coverage` lists the names"
+    by_pipeline = (UNREACHABLE_KERNELS if kind == "op" else UNREACHABLE_PASSES).values()
+    why = next((each[name] for each in by_pipeline if name in each), hint)
+    return TargetError(f"no target aims at the {kind} {name!r}; {why}")
 
 
 def load_targets(folders: Iterable[Path] = (), models: Iterable[Target] = ()) -> Catalog:

@@ -82,8 +82,16 @@ class JobTemplate(Request):
     """What to fuzz. With neither `duration` nor `max_programs`, it runs for 60 seconds."""
 
     targets: list[Name] = Field(
-        default=[], max_length=MAX_TARGETS, description="Names. None means all."
+        default=[],
+        max_length=MAX_TARGETS,
+        description="Names. All, if no target, op or pass is named.",
     )
+    ops: list[Name] = Field(
+        default=[],
+        max_length=MAX_TARGETS,
+        description="Also fuzz these, and reach each or say why not.",
+    )
+    passes: list[Name] = Field(default=[], max_length=MAX_TARGETS, description="Likewise.")
     duration: float | None = Field(default=None, gt=0, le=MAX_DURATION, description="Seconds.")
     max_programs: int | None = Field(default=None, ge=1, le=MAX_PROGRAMS)
     seed: int | None = Field(
@@ -119,6 +127,8 @@ class JobRequest(JobTemplate):
     def _one_kind(self) -> Self:
         if self.programs and (self.targets or self.max_programs):
             raise ValueError("programs go with neither targets nor max_programs")
+        if self.programs and (self.ops or self.passes):
+            raise ValueError("programs go with neither ops nor passes")
         return self
 
 

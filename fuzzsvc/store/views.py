@@ -206,7 +206,7 @@ class NoticeView(View):
 class Doubt(View):
     """A reason why a job cannot pass, whatever its findings."""
 
-    kind: Literal["unfinished", "error", "nothing-judged", "unjudged", "untriaged"]
+    kind: Literal["unfinished", "error", "nothing-judged", "unjudged", "untriaged", "unreached"]
     text: str
 
 

@@ -1,4 +1,6 @@
+import html
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -129,3 +131,17 @@ def test_a_body_that_is_too_large_is_refused_whether_or_not_it_says_its_length(c
     assert client.post("/api/jobs", content=b"{}", headers=claimed).status_code == 413
     chunks = iter([b" " * MAX_OTHER_BYTES, b"{}"])
     assert client.post("/api/campaigns", content=chunks).status_code == 413
+
+
+def test_a_job_names_ops_and_passes(client):
+    job = client.post("/api/jobs", json={"ops": ["cumsum"] * 2, "passes": ["fc_fuse_pass"]}).json()
+    assert (job["request"]["ops"], job["request"]["passes"]) == (["cumsum"], ["fc_fuse_pass"])
+    assert "Fuzz cumsum, fc_fuse_pass" in client.get(f"/jobs/{job['id']}").text
+    for field in ("ops", "passes"):
+        assert problem(client.post("/api/jobs", json={field: ["."]}))[0] == f"body.{field}"
+
+
+def test_the_link_beside_an_op_fills_in_that_op(client):
+    page = client.get("/coverage?kind=ops").text
+    link = re.search(r'href="([^"]*)" aria-label="Fuzz cumsum"', page)[1]
+    assert 'name="ops" value="cumsum"' in client.get(html.unescape(link)).text

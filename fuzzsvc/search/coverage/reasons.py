@@ -30,6 +30,9 @@ UNLISTED_PASSES: dict[str, dict[str, str]] = {
     "pir": dict.fromkeys(_BF16 + _PIR_BF16, _NOT_LISTED),
 }
 
+# Any CPU lists these, but they rewrite nothing without AVX-512.
+AVX512_PASSES = ("self_attention_fuse_pass",)
+
 _TRAINING = {"sgd": "it is an optimiser step, which no inference program holds"}
 _NOT_PLACED = "onednn_placement_pass leaves this op on the plain kernel"
 _FROM_INT8 = "only the legacy pipeline's int8 passes introduce it"

@@ -74,7 +74,7 @@ def coverage_report(
                 kernels=_section(
                     # With oneDNN off, its kernels are not there to be reached.
                     () if pipeline == "legacy-cpu" else sorted(distinct),
-                    _kernel_hits(tally, pipeline),
+                    kernel_hits(tally, pipeline),
                     by_op,
                     UNREACHABLE_KERNELS.get(pipeline, {}),
                     BLOCKED_KERNELS.get(pipeline, {}),
@@ -101,7 +101,7 @@ def _hits(tally: Tally, *path: str) -> Counter[str]:
     return Counter({key[-1]: int(count) for key, count in tally.items() if key[:-1] == prefix})
 
 
-def _kernel_hits(tally: Tally, pipeline: str) -> Counter[str]:
+def kernel_hits(tally: Tally, pipeline: str) -> Counter[str]:
     hits: Counter[str] = Counter()
     for reported, count in _hits(tally, "kernels", pipeline).items():
         name = FROM_PIR_NAMES.get(reported, reported) if pipeline == "pir" else reported

@@ -69,7 +69,7 @@ def with_defaults(template: JobTemplate, kind: JobKind) -> dict[str, Any]:
     request = template.model_dump(include=set(JobTemplate.model_fields))
     usual_pipelines = DEFAULT_PIPELINES if kind == "fuzz" else PIPELINES
     request["pipelines"] = list(dict.fromkeys(template.pipelines or usual_pipelines))
-    request["targets"] = list(dict.fromkeys(template.targets))
+    request |= {name: list(dict.fromkeys(request[name])) for name in ("targets", "ops", "passes")}
     request["build"] = builds.resolved(template.build)
     if template.seed is None:
         request["seed"] = secrets.randbits(31) if kind == "fuzz" else 0

@@ -9,6 +9,7 @@ from sqlalchemy.orm.attributes import flag_modified
 
 from fuzzsvc.models.report import ModelReport
 from fuzzsvc.report.finding import with_workarounds
+from fuzzsvc.search.coverage.aims import UNREACHED
 from fuzzsvc.search.events import Notice
 from fuzzsvc.store.findings import findings
 from fuzzsvc.store.jobs import tallies
@@ -55,7 +56,7 @@ def add_notice(job: Job, notice: Notice) -> None:
 
 def report(session: Session, job: Job, verdict: JobVerdict | None) -> Report:
     made = Report(
-        **{name: tree for name, tree in job.tally.items() if name != HELD},
+        **{name: tree for name, tree in job.tally.items() if name not in (HELD, UNREACHED)},
         verdict=verdict,
         job_id=job.id,
         seed=job.request["seed"],

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Literal
 
+from fuzzsvc.search.coverage.aims import UNREACHED, is_reached
+from fuzzsvc.store.jobs import tallies
 from fuzzsvc.store.models import Job
 from fuzzsvc.store.views import Counts, Doubt, JobVerdict, ProgramVerdict, Report
 
@@ -76,6 +78,17 @@ def _doubts(job: Job, counts: Counts) -> Iterator[Doubt]:
     if counts.untriaged:
         text = f"{_counted(counts.untriaged, 'failing program')} left untriaged"
         yield Doubt(kind="untriaged", text=text)
+    yield from _unreached(job)
+
+
+def _unreached(job: Job) -> Iterator[Doubt]:
+    """Each shard says what kept it from an op or pass, but another may have got there."""
+    names = [*job.request.get("ops", ()), *job.request.get("passes", ())]
+    hits = dict(tallies.flat(job.tally.get("coverage", {}), ("coverage",))) if names else {}
+    for name in names:
+        if not is_reached(name, job.request["pipelines"], hits):
+            why = next(iter(job.tally.get(UNREACHED, {}).get(name, ())), "the job ended first")
+            yield Doubt(kind="unreached", text=f"{name} was not reached: {why}")
 
 
 def _findings_in_words(job: Job, findings: Mapping[int, str]) -> str:

@@ -64,7 +64,12 @@ def test_submit_and_watch_a_job(page, refused):
 
     page.goto("/coverage?kind=kernels")
     page.get_by_label("Fuzz matmul_v2", exact=True).first.click()
-    expect(page.locator("[value=matmul]")).to_be_checked()
+    expect(page.get_by_label("Ops to reach")).to_have_value("matmul_v2")
+    page.get_by_label("Ops to reach").fill("matmul_v2, cumsum")
+    page.get_by_role("button", name="Start job").click()
+    expect(page.locator("h1")).to_have_text("Fuzz matmul_v2, cumsum")
+    page.get_by_role("button", name="Cancel").click()
+    expect(state(page)).to_have_text("Cancelled")
 
 
 def test_triage_a_finding_through_to_export(page, refused, tmp_path):

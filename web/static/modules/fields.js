@@ -28,6 +28,7 @@ export const fieldsOf = (form) => [...form.elements].filter((field) => field.nam
 export const pathOf = (field) => field.name.replace("[]", "");
 
 function parsed(field, text) {
+  if ("words" in field.dataset) return text.match(/[^\s,]+/g) ?? [];
   if (text === "") return null;
   if (field.type !== "number" && !("number" in field.dataset)) return text;
   // A seed may have more digits than a JavaScript number holds.

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import suppress
 from typing import NamedTuple
 
 from fuzzsvc.ir.errors import InvalidProgram
@@ -18,6 +18,7 @@ from fuzzsvc.models.diagnosis.trials import Trials
 from fuzzsvc.models.model import Model
 from fuzzsvc.models.report import ModelFault, ModelReport, PipelineReport
 from fuzzsvc.oracles.values import Verdict
+from fuzzsvc.runner.errors import Exhausted
 from fuzzsvc.runner.scratch import ScratchFolder
 from fuzzsvc.triage import group
 from fuzzsvc.triage.investigation import Conclusion, Investigator
@@ -73,37 +74,39 @@ class ModelCheck:
         """Raises Rejected and Exhausted."""
         if not self._pipelines:
             raise Rejected("only the pir pipeline can load a .json model")
-        with ExitStack() as stack:
-            stack.callback((folder := ScratchFolder()).remove)
-            yield Step("running it on plain CPU", 0)
-            runner = Runner(self._model, self._experiments.sandbox, folder.path)
-            runs, plain = choose_runs(runner)
-            self._report.runs = [{name: list(run[name].shape) for name in run} for run in runs]
-            self._report.remarks += wording.remarks(self._model.graph, plain.calls)
-            self._trials = Trials(runner, runs, plain)
-            cases = []
-            for pipeline, report in zip(self._pipelines, self._report.pipelines, strict=True):
-                cases.append(
-                    Case(Examination(self._trials, self._experiments, pipeline), report, [])
-                )
-                yield from self._examine(
-                    cases[-1], 0.1 + 0.4 * (len(cases) - 1) / len(self._pipelines)
-                )
-            for case in cases:
-                yield from self._remedy(case) if case.pieces else ()
-            faults = [(case, n) for case in cases for n in range(len(case.pieces))]
-            for done, (case, number) in enumerate(faults):
-                fault = case.report.faults[number]
-                text = f"{case.report.pipeline}: cutting down {fault.where}"
-                yield Step(text, 0.7 + 0.3 * done / len(faults))
-                yield from self._triage(case.examination.pipeline, case.pieces[number], fault)
+        folder = ScratchFolder()
+        try:
+            yield from self._steps(Runner(self._model, self._experiments.sandbox, folder.path))
+        finally:
+            folder.remove()
+
+    def _steps(self, runner: Runner) -> Iterator[Step | Triaged]:
+        yield Step("running it on plain CPU", 0)
+        runs, plain = choose_runs(runner)
+        self._report.runs = [{name: list(run[name].shape) for name in run} for run in runs]
+        self._report.remarks += wording.remarks(self._model.graph, plain.calls)
+        trials = Trials(runner, runs, plain)
+        cases = [
+            Case(Examination(trials, self._experiments, pipeline), report, [])
+            for pipeline, report in zip(self._pipelines, self._report.pipelines, strict=True)
+        ]
+        for done, case in enumerate(cases):
+            yield from self._examine(case, 0.1 + 0.4 * done / len(cases))
+        for case in cases:
+            yield from self._remedy(case) if case.pieces else ()
+        faults = [(case, n) for case in cases for n in range(len(case.pieces))]
+        for done, (case, number) in enumerate(faults):
+            fault = case.report.faults[number]
+            text = f"{case.report.pipeline}: cutting down {fault.where}"
+            yield Step(text, 0.7 + 0.3 * done / len(faults))
+            yield from self._triage(case.examination.pipeline, case.pieces[number], fault)
 
     def _examine(self, case: Case, share: float) -> Iterator[Step]:
         examination, report, graph = case.examination, case.report, self._model.graph
         pipeline = examination.pipeline
         yield Step(f"{pipeline.name}: running it", share)
-        whole = self._trials.verdict(graph.steps, pipeline)
-        if self._is_untranslatable(pipeline, whole):
+        whole = examination.trials.verdict(graph.steps, pipeline)
+        if _is_untranslatable(examination.trials, pipeline, whole):
             report.detail = wording.untranslatable(whole.outcome)
             return
         if whole.wrong:
@@ -123,13 +126,6 @@ class ModelCheck:
             report.result, report.symptom = "sound", None
             report.detail = "" if whole.status == "right" else wording.RIGHT_IN_PARTS
 
-    def _is_untranslatable(self, pipeline: Pipeline, whole: Verdict) -> bool:
-        """Old ops are not meant to pass the translator."""
-        if whole.outcome.model_format != "translated" or whole.outcome.stage != "load":
-            return False
-        without = self._trials.verdict(self._model.graph.steps, pipeline.without_onednn())
-        return without.outcome.stage == "load"
-
     def _remedy(self, case: Case) -> Iterator[Step]:
         pipeline, report = case.examination.pipeline, case.report
         yield Step(f"{pipeline.name}: verifying a workaround", 0.5)
@@ -137,7 +133,8 @@ class ModelCheck:
         if report.symptom and report.symptom.startswith("wrong"):
             yield Step(f"{pipeline.name}: measuring how the error grows", 0.6)
             faulty = [each.positions for each in case.pieces]
-            report.growth = growth(case.pieces[0].trials, pipeline, faulty)
+            with suppress(Exhausted):  # The findings matter more.
+                report.growth = growth(case.pieces[0].trials, pipeline, faulty)
             if not report.growth:
                 self._report.remarks.append(f"{pipeline.name}: {wording.NO_GROWTH}")
 
@@ -166,3 +163,10 @@ class ModelCheck:
             return conclusion.variant_id or None
         causes = self._investigator.known().causes
         return next((n for n in causes if group.same_variant(causes[n], diagnosis.cause)), None)
+
+
+def _is_untranslatable(trials: Trials, pipeline: Pipeline, whole: Verdict) -> bool:
+    """Old ops are not meant to pass the translator."""
+    if whole.outcome.model_format != "translated" or whole.outcome.stage != "load":
+        return False
+    return trials.verdict(trials.graph.steps, pipeline.without_onednn()).outcome.stage == "load"

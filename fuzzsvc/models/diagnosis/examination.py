@@ -11,15 +11,16 @@ from fuzzsvc.models.diagnosis.trials import CONTEXT, Trials
 from fuzzsvc.models.report import ModelWorkaround
 from fuzzsvc.triage.cause import Cost
 from fuzzsvc.triage.experiment import Experiments
+from fuzzsvc.triage.fault import signature_of
 
 MAX_ROUNDS = 16  # Of locating and getting past a place.
 
 
 class Examination:
     def __init__(self, trials: Trials, experiments: Experiments, pipeline: Pipeline) -> None:
-        self.pipeline = pipeline
+        self.trials, self.pipeline = trials, pipeline
         self.is_complete = False  # All that is left of the model after its faults is right.
-        self._trials, self._experiments, self._graph = trials, experiments, trials.graph
+        self._experiments, self._graph = experiments, trials.graph
         self._remedies = Remedies(experiments.sandbox.inventory, pipeline)
         self._excused: set[int] = set()
         self._needed: Remedy = frozenset()
@@ -32,17 +33,20 @@ class Examination:
         """
         narrow: Remedy = frozenset()
         left_out: set[int] = set()
+        told = set()
         for _ in range(MAX_ROUNDS):
             pipeline = self._remedies.applied(narrow)
             if not (failing := self._failing(pipeline, left_out)):
-                self.is_complete = True
+                self.is_complete = self._is_explained(self.pipeline)
                 return
-            piece = locate(self._trials, failing, pipeline)
+            piece = locate(self.trials, failing, pipeline)
             if self._is_excused(piece, pipeline):
                 continue
             # If it is right without the remedies, it is only their own side effect.
-            is_new = not self._sightings[self._types(piece.positions)]
-            if is_new and piece.verdict(self.pipeline).wrong:
+            verdict = piece.verdict(self.pipeline)
+            kind = self._types(piece.positions), signature_of(verdict)
+            if verdict.wrong and kind not in told:
+                told.add(kind)
                 yield piece
             remedy = self._remedies.cheapest(piece, narrow) or frozenset()
             self._needed |= remedy
@@ -73,7 +77,7 @@ class Examination:
         )
 
     def _keeps_onednn(self, remedy: Remedy) -> bool:
-        whole = self._trials.verdict(self._graph.steps, self._remedies.applied(remedy))
+        whole = self.trials.verdict(self._graph.steps, self._remedies.applied(remedy))
         return bool(whole.outcome.primitives)
 
     def _completed(self, remedy: Remedy) -> Remedy | None:
@@ -82,7 +86,7 @@ class Examination:
             pipeline = self._remedies.applied(remedy)
             if not (failing := self._failing(pipeline)):
                 return remedy if self._cures(remedy) else None
-            piece = locate(self._trials, failing, pipeline)
+            piece = locate(self.trials, failing, pipeline)
             if not self._is_excused(piece, pipeline):
                 if not (more := self._remedies.cheapest(piece, remedy)):
                     break
@@ -91,14 +95,14 @@ class Examination:
 
     def _cures(self, remedy: Remedy) -> bool:
         pipeline = self._remedies.applied(remedy)
-        whole = self._trials.verdict(self._graph.steps, pipeline)
+        whole = self.trials.verdict(self._graph.steps, pipeline)
         return whole.outcome.completed and not self._failing(pipeline)
 
     def _failing(self, pipeline: Pipeline, left_out: Collection[int] = ()) -> Positions | None:
-        if not left_out and self._trials.verdict(self._graph.steps, pipeline).status == "right":
+        if not left_out and self.trials.verdict(self._graph.steps, pipeline).status == "right":
             return None
         steps = (each for each in self._graph.steps if each not in self._excused)
-        return failing_part(self._trials, tuple(n for n in steps if n not in left_out), pipeline)
+        return failing_part(self.trials, tuple(n for n in steps if n not in left_out), pipeline)
 
     def _is_excused(self, piece: Located, pipeline: Pipeline) -> bool:
         """If it only amplifies rounding, or fails only where it is cut. Then it is left out."""
@@ -115,8 +119,8 @@ class Examination:
         return last in self._excused
 
     def _is_explained(self, pipeline: Pipeline) -> bool:
-        """Until the whole model's failure has a cause, no place may be put down to a cut."""
-        return bool(self._sightings) or not self._trials.verdict(self._graph.steps, pipeline).wrong
+        """Whether the whole model's failure, if any, has been put down to some place."""
+        return bool(self._sightings) or not self.trials.verdict(self._graph.steps, pipeline).wrong
 
     def _with_repeats(self, piece: Positions) -> set[int]:
         """Its last op. Once the same ops have failed twice, also all that end such a piece."""
@@ -140,6 +144,6 @@ class Examination:
 
     def _seconds_per_run(self, remedy: Remedy) -> float | None:
         """With one run of each shape, in turn."""
-        pipeline, trials = self._remedies.applied(remedy), self._trials
+        pipeline, trials = self._remedies.applied(remedy), self.trials
         runs = {tuple(each.shape for each in run.values()): run for run in trials.runs}.values()
         return trials.runner.run(self._graph.whole, list(runs), pipeline, timed=True).run_seconds

@@ -11,8 +11,8 @@ from fuzzsvc.models.report import GrowthPoint
 from fuzzsvc.oracles.values import distance, largest
 
 MOST_POINTS, FEWEST_POINTS = 400, 16
-FETCHED_BYTES = 2**30  # A result is taken to be this many times the inputs:
-RESULT_SIZE = 8
+FETCHED_BYTES = 2**30  # All that is fetched stays in memory at once.
+RESULT_SIZE = 8  # A guess, in multiples of the inputs' size.
 ELEMENTS = 8192  # Of each result are compared.
 WORST = 1e3  # Also for another shape, and for NaN.
 

@@ -14,7 +14,7 @@ NO_PROGRAM = "its ops fail in the model's own file, but not when written as a pr
 RIGHT_IN_PARTS = (
     "rounding moves its outputs far, so it was judged in parts, each on the right inputs"
 )
-UNFINISHED = "it goes wrong in more places than were followed"
+UNFINISHED = "not every place where it goes wrong could be followed"
 NO_GROWTH = "it fails once the results of its ops are fetched, so their errors are not known"
 OPS_SHOWN = 6
 

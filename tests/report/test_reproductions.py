@@ -76,7 +76,7 @@ def test_what_no_public_call_can_meet_takes_a_legacy_model(diagnoses, name):
 
 
 def test_every_script_fails_with_only_paddle_and_numpy(diagnoses, tmp_path):
-    assert (len(LAYERS), len(LEGACY_ONLY)) == (8, 2)
+    assert (len(LAYERS), len(LEGACY_ONLY)) == (9, 2)
     for name, diagnosis in diagnoses.items():
         (tmp_path / name).write_text(diagnosis.script)
     command = [sys.executable, "-I", "-c", DRIVER, *diagnoses]

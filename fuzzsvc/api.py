@@ -1,9 +1,12 @@
 """`fuzzsvc check` for Python."""
 
+import atexit
 import os
 import tempfile
+import threading
 import time
 from collections.abc import Mapping, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +20,7 @@ from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.models.inputs import spelled
 from fuzzsvc.models.reading import read_model
 from fuzzsvc.ops.validity import validate
+from fuzzsvc.runner.sandbox import Sandbox
 from fuzzsvc.store.requests import CommandTemplate
 from fuzzsvc.store.views import Report
 
@@ -38,7 +42,7 @@ def check(
 
     `input_spec` is a Layer's, as for `paddle.jit.save`. Each of `inputs` is one run of a model: an
     `.npz` file, or arrays by name. The job is recorded like a command's. Bad input raises
-    ValueError, and all else is in the report's `verdict`.
+    ValueError, a job that is stopped KeyboardInterrupt, and all else is in the report's `verdict`.
     """
     began = time.monotonic()
     template = CommandTemplate(duration=duration, pipelines=list(pipelines))
@@ -57,9 +61,20 @@ def check(
             model = read_model(Path(folder), files, shapes)
             subjects = Subjects(models=[(type(subject).__name__, model)])
     command = Command(began, build, as_json=False, owns_process=False)
-    report = command.check(template, subjects).report
+    sandbox = _sandbox(command.installation.python, os.getpid(), threading.get_ident())
+    job = command.check(template, subjects, sandbox)
     command.database.close()
-    return report
+    if job.state == "cancelled":  # The job took the signal, and the caller must stop too.
+        raise KeyboardInterrupt
+    return job.report
+
+
+@cache
+def _sandbox(python: str | None, process: int, thread: int) -> Sandbox:
+    """One thread's calls share it, since starting one costs more than judging a program."""
+    sandbox = Sandbox(python)
+    atexit.register(sandbox.close)
+    return sandbox
 
 
 def _as_file(run: Run, spare: Path) -> Path:

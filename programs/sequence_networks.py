@@ -91,7 +91,7 @@ def transformer_layer(builder: Builder) -> Value:
     if builder.chance(0.2):  # A class token.
         token = builder.weight((1, 1, value.shape[2]))
         sizes = size_tensor(builder, [size(builder, value, 0), 1, value.shape[2]])
-        token = builder.add("expand_v2", {"shape": [-1] * 3}, X=token, Shape=sizes)
+        token = builder.add("expand_v2", {"shape": [value.shape[0], -1, -1]}, X=token, Shape=sizes)
         value = builder.add("concat", {"axis": 1}, X=[token, value])
     for part in builder.pick(([attended], [attended], [fed_forward], [attended, fed_forward])):
         branch = part(builder, layer_norm(builder, value) if before else value)

@@ -1,6 +1,7 @@
 """`run` and `check`."""
 
 import time
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -61,7 +62,8 @@ def run(
     stored.catalog(template.targets).select(template.targets, template.ops, template.passes)
     job = command.new_job()
     job.start(template, workers=workers)
-    command.conclude(command.follow(job, sandbox))
+    with sandbox or nullcontext():
+        command.conclude(command.follow(job, sandbox))
 
 
 def check(
@@ -100,4 +102,5 @@ def check(
         {"duration": duration, "pipelines": pipelines or [], "fail_on": fail_on}
     )
     command = Command(began, build, as_json, junit)
-    command.conclude(command.check(template, subjects, sandbox))
+    with sandbox or nullcontext():
+        command.conclude(command.check(template, subjects, sandbox))

@@ -8,7 +8,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -75,7 +75,7 @@ class LocalJob:
             shards.drop_waiting(session, job)
 
     def run(self, watch: Watcher, sandbox: Sandbox | None = None) -> JobDetail:
-        """One shard runs here, in `sandbox` if given. Several each get a process of their own."""
+        """One shard runs here, and leaves a given `sandbox` open. Several get a process each."""
         with self._stopping_on_signals():
             if len(self.shards) == 1:
                 with self._watched(watch):
@@ -102,7 +102,7 @@ class LocalJob:
             self.is_working = True
             with (
                 suppress(shards.Fenced, KeyboardInterrupt),
-                sandbox or Sandbox(self.installation.python) as sandbox,
+                nullcontext(sandbox) if sandbox else Sandbox(self.installation.python) as sandbox,
             ):
                 recorder = Recorder(self.database, shard.id, Causes())
                 execution = Execution(self.database, sandbox, recorder, self._must_stop)

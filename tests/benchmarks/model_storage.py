@@ -1,6 +1,5 @@
 """Upload, fetch and delete a large model: python -m tests.benchmarks.model_storage"""
 
-import argparse
 import os
 import re
 import subprocess
@@ -11,13 +10,17 @@ import time
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-import numpy as np
 import psutil
 
 from tests.fixtures.databases import PostgreSQL
 from tests.fixtures.processes import Deployment
-from tests.fixtures.stored_models import linear_files, write_files
 
+# 500 MB of weights.
+EXPORT = """
+import sys, paddle
+net = paddle.nn.Sequential(*(paddle.nn.Linear(2500, 2500) for _ in range(20)))
+paddle.jit.save(net, sys.argv[1], [paddle.static.InputSpec([None, 2500], "float32", "x")])
+"""
 # What a worker does before it checks the model. It prints seconds, and the MB that it has added.
 FETCH = """
 import sys, time
@@ -72,7 +75,7 @@ def measure(url, folder, model):
         upload = [address, *(f"-Fmodel=@{file}" for file in model.iterdir())]
         before = peak(service.server.pid)
         timed(service, "upload", lambda: curl(*upload))
-        timed(service, "the same with other inputs", lambda: curl(*upload, "-Fshapes=x=2x1000"))
+        timed(service, "the same with other inputs", lambda: curl(*upload, "-Fshapes=x=2x2500"))
         print(f"  the server's peak: +{peak(service.server.pid) - before:.0f} MB")
         print(
             "  fetch:",
@@ -85,13 +88,10 @@ def measure(url, folder, model):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--megabytes", type=int, default=500)
-    columns = parser.parse_args().megabytes * 250
     with ExitStack() as stack:
         root = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        weights = np.random.default_rng(0).random((1000, columns), "float32")
-        model = write_files(root / "model", linear_files(weights))
+        model = root / "model"
+        subprocess.run([sys.executable, "-c", EXPORT, model / "net"], check=True)
         postgresql = stack.enter_context(closing(PostgreSQL()))
         urls = {"SQLite": f"sqlite:///{root}/db", "PostgreSQL": postgresql.new_database()}
         for kind, url in urls.items():

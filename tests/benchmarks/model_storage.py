@@ -52,7 +52,7 @@ def timed(service, title, call):
             service.api.post("/jobs/1/cancel").raise_for_status()
             waits.append(time.monotonic() - asked)
 
-    (writer := threading.Thread(target=write)).start()
+    (writer := threading.Thread(target=write, daemon=True)).start()
     began, spent = time.monotonic(), sum(server.cpu_times()[:2])
     answer = call()
     seconds, spent = time.monotonic() - began, sum(server.cpu_times()[:2]) - spent

@@ -164,6 +164,7 @@ def test_new_builds_and_campaign_runs_check_the_watched_models(service, add):
 
 def test_a_check_shows_its_progress_and_deleting_the_model_ends_it(service, add):
     job_id = add("net").job.id
+    assert read(service, jobs.detail, job_id).activity is None
     recorder = take(service.database, job_id)
     recorder.hold([ModelProgress("net", "pir: locating", 0.4)])
     job = read(service, jobs.detail, job_id)

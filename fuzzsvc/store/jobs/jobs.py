@@ -147,7 +147,7 @@ def summaries(session: Session, jobs: Sequence[Job]) -> list[JobSummary]:
     open_ids = [job.id for job in jobs if job.state in OPEN]
     at_work = workers.by_job(session) if open_ids else Counter()
     alive = [] if all(at_work[job_id] for job_id in open_ids) else workers.alive(session)
-    derived = {"error", "waiting", "items", "progress", "workers"}
+    derived = {"error", "waiting", "items", "progress", "activity", "workers"}
     stored = [name for name in JobSummary.model_fields.keys() - derived if hasattr(Job, name)]
     return [
         JobSummary(
@@ -159,6 +159,7 @@ def summaries(session: Session, jobs: Sequence[Job]) -> list[JobSummary]:
             models=[check.name for check in models[job.id]],
             model_id=models[job.id][0].model_id if models[job.id] and job.size == 1 else None,
             progress=_progress(job),
+            activity=job.activity if at_work[job.id] else None,
             workers=at_work[job.id],
             finding_count=len(findings[job.id]),
             new_count=len(findings[job.id].keys() & set(job.changes.get("new", ()))),

@@ -6,7 +6,8 @@ from itertools import pairwise
 from typing import Any, Literal, NamedTuple
 from weakref import WeakKeyDictionary
 
-from fuzzsvc.ir.program import OpConfig, ProgramConfig, While
+from fuzzsvc.ir import blocks
+from fuzzsvc.ir.program import If, OpConfig, ProgramConfig, While
 from fuzzsvc.ops.attributes import KERNEL_SWITCHES
 from fuzzsvc.ops.catalog import DECLARATIONS
 from fuzzsvc.ops.declaration import Attribute, Signature
@@ -194,6 +195,8 @@ def _shape_conditions(
 def _wiring_conditions(program: ProgramConfig) -> Iterator[Condition]:
     values = _value_numbers(program)
     reads = Counter(name for op in program.ops for name in op.reads())
+    for region in blocks.regions(program.ops):  # An `if` reads what its other branch hands on.
+        reads.update(region.block.alternatives.values() if isinstance(region.block, If) else ())
     uses: Counter[Hashable] = Counter()
     for name, count in (reads + Counter(program.outputs)).items():
         uses[values.get(name, name)] += count

@@ -22,7 +22,7 @@ from fuzzsvc.ops.validity import validate
 from fuzzsvc.report.names import op_name
 from fuzzsvc.report.ordinariness import Architectures, Table, Usage, condition_key
 from fuzzsvc.transform.edits import slots_of
-from fuzzsvc.triage.conditions import conditions_of
+from fuzzsvc.triage.records.conditions import conditions_of
 
 # With weights for its other operands, the predictor folds such an op into the one before. Whatever
 # reads its result then reads that op's.

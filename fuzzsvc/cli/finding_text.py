@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from fuzzsvc.cli import printing
 from fuzzsvc.report import wording
 from fuzzsvc.store.views import FindingDetail, FindingSummary
-from fuzzsvc.triage.cause import Site
+from fuzzsvc.triage.records.cause import Site
 
 # An underscore within a word is plain text in Markdown, and every op and pass name has some.
 MARKUP = re.compile(r"[\\`*|<>\[\]&]|\b_|_\b")

@@ -19,7 +19,7 @@ from fuzzsvc.store.jobs import shards
 from fuzzsvc.store.jobs.campaigns import derived_seed
 from fuzzsvc.store.models import JobItem, ModelCheck, Shard, Variant
 from fuzzsvc.store.saved_models import files, library
-from fuzzsvc.triage.diagnosis import Diagnosis
+from fuzzsvc.triage.records.diagnosis import Diagnosis
 
 
 def plan_of(shard: Shard, target_folders: tuple[Path, ...]) -> Plan:

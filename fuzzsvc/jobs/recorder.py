@@ -15,7 +15,7 @@ from fuzzsvc.store.findings import knowledge, recording, unconfirmed, verdicts
 from fuzzsvc.store.jobs import reports, shards
 from fuzzsvc.store.models import Job, Shard
 from fuzzsvc.store.saved_models import checks
-from fuzzsvc.triage.diagnosis import Replay
+from fuzzsvc.triage.records.diagnosis import Replay
 
 Action = Callable[[Session, Shard], None]
 

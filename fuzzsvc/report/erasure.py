@@ -7,7 +7,7 @@ from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.ir.reading import from_json
 from fuzzsvc.ir.tensor import TensorConfig
 from fuzzsvc.ir.writing import to_json
-from fuzzsvc.triage.diagnosis import Diagnosis, Reproduction
+from fuzzsvc.triage.records.diagnosis import Diagnosis, Reproduction
 
 REASON = "it showed only with the values of a model that has been deleted"
 SCRIPT = f'import sys\n\nprint("Cannot judge: {REASON}.")\nsys.exit(2)\n'

@@ -7,21 +7,21 @@ from fuzzsvc.ir.tensor import Array
 from fuzzsvc.ir.writing import flat_values
 from fuzzsvc.oracles.values import Place, distance
 from fuzzsvc.report import wording
-from fuzzsvc.triage.diagnosis import Comparison, Evidence, Graph
+from fuzzsvc.triage.analysis import Analysis
 from fuzzsvc.triage.fault import Fault
 from fuzzsvc.triage.locate import enabling_passes
-from fuzzsvc.triage.study import Study
+from fuzzsvc.triage.records.diagnosis import Comparison, Evidence, Graph
 
 VALUES_KEPT = 256
 OUTPUT_KEPT = 6_000
 PRIMITIVES_KEPT = 40
 
 
-def gather_evidence(study: Study, fault: Fault) -> Evidence | None:
+def gather_evidence(analysis: Analysis, fault: Fault) -> Evidence | None:
     """None if it does not show this time."""
-    program, name = study.program, fault.pipeline.name
+    program, name = analysis.program, fault.pipeline.name
     verdict = fault.run(program)
-    outcome, culprit = verdict.outcome, study.cause.culprits[name]
+    outcome, culprit = verdict.outcome, analysis.cause.culprits[name]
     if not (verdict.wrong and verdict.symptom):
         return None
     right = actual = allowed = comparison = None
@@ -34,8 +34,8 @@ def gather_evidence(study: Study, fault: Fault) -> Evidence | None:
     return Evidence(
         pipeline=name,
         symptom=verdict.symptom,
-        summary=wording.summary(verdict, right, actual, allowed, study.cause.disputed),
-        output=(study.backtraces.get(name) or outcome.output)[:OUTPUT_KEPT],
+        summary=wording.summary(verdict, right, actual, allowed, analysis.cause.disputed),
+        output=(analysis.backtraces.get(name) or outcome.output)[:OUTPUT_KEPT],
         signal=outcome.signal,
         comparison=comparison,
         passes=list(fault.passes),

@@ -12,8 +12,8 @@ from fuzzsvc.ir.reading import from_json
 from fuzzsvc.report import wording
 from fuzzsvc.report.reproduction.tests import unit_test
 from fuzzsvc.runner.encoding import with_plain_names
-from fuzzsvc.triage.cause import Site
-from fuzzsvc.triage.diagnosis import Diagnosis
+from fuzzsvc.triage.records.cause import Site
+from fuzzsvc.triage.records.diagnosis import Diagnosis
 
 
 class NotOffered(LookupError):

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from fuzzsvc.report import wording
-from fuzzsvc.triage.cause import Cause
-from fuzzsvc.triage.conditions import Condition
-from fuzzsvc.triage.diagnosis import Diagnosis
 from fuzzsvc.triage.group import general
+from fuzzsvc.triage.records.cause import Cause
+from fuzzsvc.triage.records.conditions import Condition
+from fuzzsvc.triage.records.diagnosis import Diagnosis
 
 MAX_ALTERNATIVES = 2  # More of them say that the true condition is one that triage cannot name.
 

@@ -15,8 +15,8 @@ from pydantic import BaseModel
 from fuzzsvc.ir.tensor import DataType
 from fuzzsvc.ops.catalog import DECLARATIONS
 from fuzzsvc.report.names import op_name
-from fuzzsvc.triage.cause import Cause
-from fuzzsvc.triage.conditions import PROGRAM, Condition
+from fuzzsvc.triage.records.cause import Cause
+from fuzzsvc.triage.records.conditions import PROGRAM, Condition
 
 TABLE = Path(__file__).with_name("architectures.json")
 

@@ -8,12 +8,12 @@ from fuzzsvc.ir.writing import to_json
 from fuzzsvc.report import erasure
 from fuzzsvc.report.reproduction.trial import reproduce_in_public
 from fuzzsvc.runner.sandbox import Sandbox
-from fuzzsvc.triage.diagnosis import Diagnosis, Environment, Replay
 from fuzzsvc.triage.experiment import Experiments
 from fuzzsvc.triage.fault import confirm, fault_of
+from fuzzsvc.triage.known.replay import replay
 from fuzzsvc.triage.locate import guilty_passes
 from fuzzsvc.triage.reach import native_nearby
-from fuzzsvc.triage.replay import replay
+from fuzzsvc.triage.records.diagnosis import Diagnosis, Environment, Replay
 from fuzzsvc.triage.workaround import find_workarounds
 
 

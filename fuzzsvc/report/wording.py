@@ -13,10 +13,10 @@ from fuzzsvc.report import names
 from fuzzsvc.runner.logs import RAISED
 from fuzzsvc.runner.sandbox import POISON
 from fuzzsvc.transform.reshaping import LARGE
-from fuzzsvc.triage.cause import Cause, Site
-from fuzzsvc.triage.conditions import PROGRAM, BlockKind, Condition, Kind
-from fuzzsvc.triage.diagnosis import Diagnosis
 from fuzzsvc.triage.explain import SHAPE_KINDS, VAGUE_KINDS
+from fuzzsvc.triage.records.cause import Cause, Site
+from fuzzsvc.triage.records.conditions import PROGRAM, BlockKind, Condition, Kind
+from fuzzsvc.triage.records.diagnosis import Diagnosis
 
 VERBS: dict[Symptom, str] = {
     "wrong-value": "gives wrong values",

@@ -1,4 +1,4 @@
-"""Writes up a studied fault as a diagnosis: title, evidence, script and nearest passing program."""
+"""Writes up an analysed fault as a diagnosis: title, evidence, script and nearest passing program."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,33 +12,35 @@ from fuzzsvc.report.evidence import gather_evidence
 from fuzzsvc.report.reproduction.trial import reproduce
 from fuzzsvc.transform import edits
 from fuzzsvc.transform.reshaping import valid
-from fuzzsvc.triage.diagnosis import Blame, Diagnosis, Environment
+from fuzzsvc.triage.analysis import Analysis
+from fuzzsvc.triage.records.diagnosis import Blame, Diagnosis, Environment
 from fuzzsvc.triage.removal import without
-from fuzzsvc.triage.study import Study
 
 LOWER_CAPS: tuple[InstructionSet, ...] = ("AVX2", "SSE41")
 NEIGHBOURS = 6  # Tried for the nearest passing program.
 
 
-def write_up(study: Study) -> Diagnosis | None:
+def write_up(analysis: Analysis) -> Diagnosis | None:
     """None if the standalone script does not show the fault."""
-    program, cause, first = study.program, study.cause, study.faults[0]
+    program, cause, first = analysis.program, analysis.cause, analysis.faults[0]
     sandbox = first.experiments.sandbox
-    evidence = list(filter(None, (gather_evidence(study, each) for each in study.faults)))
-    if len(evidence) < len(study.faults):
+    evidence = list(filter(None, (gather_evidence(analysis, each) for each in analysis.faults)))
+    if len(evidence) < len(analysis.faults):
         return None
     title = wording.title(cause, evidence[0].symptom)
-    if not (reproduction := reproduce(program, study.faults, title)):
+    if not (reproduction := reproduce(program, analysis.faults, title)):
         return None
     # If every pipeline needs a pass for it, they bring in the faulty kernel, and share the blame.
     needed = all(each.passes for each in cause.culprits.values())
     guilty = (each for each in cause.culprits.values() if needed or each.site.kind == "pass")
     passes = list(dict.fromkeys(name for each in guilty for name in each.passes))
-    nearest, change = _nearest_passing(study)
+    nearest, change = _nearest_passing(analysis)
     return Diagnosis(
         **dict(reproduction),
         title=title,
-        symptoms=list(dict.fromkeys((*(each.symptom for each in evidence), *study.other_symptoms))),
+        symptoms=list(
+            dict.fromkeys((*(each.symptom for each in evidence), *analysis.other_symptoms))
+        ),
         pipelines=list(cause.culprits),
         blame=Blame(
             passes=passes,
@@ -53,22 +55,22 @@ def write_up(study: Study) -> Diagnosis | None:
         nearest_passing_change=change,
         evidence=evidence,
         environment=Environment(**sandbox.environment, threads=program.settings.math_threads),
-        attempts=study.confirmation.attempts,
-        reproductions=study.confirmation.failures,
-        curing_instruction_set=_curing_instruction_set(study),
+        attempts=analysis.confirmation.attempts,
+        reproductions=analysis.confirmation.failures,
+        curing_instruction_set=_curing_instruction_set(analysis),
     )
 
 
-def _nearest_passing(study: Study) -> tuple[ProgramConfig | None, str | None]:
-    for nearest, change in islice(_neighbours(study), NEIGHBOURS):
-        if study.origin.run(nearest).status == "right":
+def _nearest_passing(analysis: Analysis) -> tuple[ProgramConfig | None, str | None]:
+    for nearest, change in islice(_neighbours(analysis), NEIGHBOURS):
+        if analysis.origin.run(nearest).status == "right":
             return nearest, change
     return None, None
 
 
-def _neighbours(study: Study) -> Iterator[tuple[ProgramConfig, str]]:
-    program, cause = study.program, study.cause
-    for condition, cure in study.trigger.cures.items():
+def _neighbours(analysis: Analysis) -> Iterator[tuple[ProgramConfig, str]]:
+    program, cause = analysis.program, analysis.cause
+    for condition, cure in analysis.trigger.cures.items():
         change = f"It is no longer true that {wording.clause(cause, condition)}."
         yield from ((each, change) for each in (*islice(without(program, condition), 1), cure))
     own = cause.ops[cause.focus].types
@@ -84,10 +86,10 @@ def _neighbours(study: Study) -> Iterator[tuple[ProgramConfig, str]]:
                 )
 
 
-def _curing_instruction_set(study: Study) -> str | None:
-    program, fault = study.program, study.faults[0]
+def _curing_instruction_set(analysis: Analysis) -> str | None:
+    program, fault = analysis.program, analysis.faults[0]
     if (
-        study.cause.onednn_innocent
+        analysis.cause.onednn_innocent
         or program.settings.instruction_set
         or program.precision != "fp32"
     ):

@@ -19,9 +19,9 @@ from fuzzsvc.search.knowledge import Claim, Knowledge
 from fuzzsvc.search.screen.screening import Failure
 from fuzzsvc.search.tally import Tally
 from fuzzsvc.transform.reshaping import size_of
-from fuzzsvc.triage.cause import family_of
 from fuzzsvc.triage.fault import Fault
 from fuzzsvc.triage.investigation import Conclusion, Investigator
+from fuzzsvc.triage.records.cause import family_of
 
 WAIT_SECONDS = 0.5
 

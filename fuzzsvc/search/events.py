@@ -8,7 +8,7 @@ from typing import Literal
 from fuzzsvc.models.report import ModelReport
 from fuzzsvc.oracles.values import Symptom
 from fuzzsvc.search.knowledge import CorpusEntry, Trigger
-from fuzzsvc.triage.diagnosis import Diagnosis, Environment, ProgramJson
+from fuzzsvc.triage.records.diagnosis import Diagnosis, Environment, ProgramJson
 from fuzzsvc.triage.workaround import Verified
 
 

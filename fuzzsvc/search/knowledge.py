@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
-from fuzzsvc.triage.cause import Cause
-from fuzzsvc.triage.diagnosis import ProgramJson
+from fuzzsvc.triage.records.cause import Cause
+from fuzzsvc.triage.records.diagnosis import ProgramJson
 from fuzzsvc.triage.workaround import StoredVariant
 
 

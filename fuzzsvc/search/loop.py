@@ -29,7 +29,7 @@ from fuzzsvc.search.schedule import Arm, Draws, Schedule
 from fuzzsvc.search.screen.checking import Checker
 from fuzzsvc.search.targets import AnyTarget, Target, TargetError, load_targets
 from fuzzsvc.transform.reshaping import size_of
-from fuzzsvc.triage.diagnosis import Environment
+from fuzzsvc.triage.records.diagnosis import Environment
 
 PROGRESS_SECONDS = 1.0
 DRAW_SECONDS = 0.5  # A slow target hands over what it has by then.

@@ -18,8 +18,8 @@ from fuzzsvc.store.requests import (
     JobTemplate,
     Severity,
 )
-from fuzzsvc.triage.cause import Site
-from fuzzsvc.triage.diagnosis import Blame, Diagnosis, Environment, ProgramJson
+from fuzzsvc.triage.records.cause import Site
+from fuzzsvc.triage.records.diagnosis import Blame, Diagnosis, Environment, ProgramJson
 
 Item = TypeVar("Item")
 HistoryKind = Literal[

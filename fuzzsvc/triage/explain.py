@@ -20,10 +20,10 @@ from fuzzsvc.transform import fresh
 from fuzzsvc.transform.edits import leaves_of, main_results
 from fuzzsvc.transform.reshaping import valid
 from fuzzsvc.transform.variations import other_choices
-from fuzzsvc.triage import conditions as kinds
-from fuzzsvc.triage.conditions import PROGRAM, Condition, added_conditions, conditions_of
 from fuzzsvc.triage.fault import Fault, signature_of
 from fuzzsvc.triage.locate import Place, enabling_passes
+from fuzzsvc.triage.records import conditions as kinds
+from fuzzsvc.triage.records.conditions import PROGRAM, Condition, added_conditions, conditions_of
 from fuzzsvc.triage.removal import edits_without, fails_without, meets, without
 
 SAMPLES = 8  # Fresh programs that meet the trigger.

@@ -11,8 +11,8 @@ from fuzzsvc.oracles.oracle import Oracle, compare_values
 from fuzzsvc.oracles.reference_run import PATIENCE
 from fuzzsvc.oracles.values import Verdict, error_line
 from fuzzsvc.runner.backtraces import failed_check
-from fuzzsvc.triage.cause import Signature
 from fuzzsvc.triage.experiment import Experiments
+from fuzzsvc.triage.records.cause import Signature
 
 # These choose kernels or wire up inputs and outputs. Deleting one turns oneDNN or the precision
 # off, which cures any fault of a kernel and so blames nobody.

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from fuzzsvc.ops.catalog import DECLARATIONS
 from fuzzsvc.runner import sources
-from fuzzsvc.triage.cause import Cause, Signature
-from fuzzsvc.triage.conditions import PROGRAM, Condition
+from fuzzsvc.triage.records.cause import Cause, Signature
+from fuzzsvc.triage.records.conditions import PROGRAM, Condition
 
 ROLES = ("given", "fed", "weight")
 OPERAND_IN_NAME = re.compile("^[xy]_|_[xy]$")  # As Paddle names attributes: trans_x, trans_y.

@@ -1,4 +1,4 @@
-"""The way of one failure through triage: recognise it, or confirm, reduce and study it."""
+"""The way of one failure through triage: recognise it, or confirm, reduce and analyse it."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -14,15 +14,15 @@ from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.oracles.values import Verdict
 from fuzzsvc.transform.edits import producers_of
 from fuzzsvc.triage import group, locate, workaround
-from fuzzsvc.triage.cause import Cause, TriggerOp
-from fuzzsvc.triage.diagnosis import Diagnosis
+from fuzzsvc.triage.analysis import Analysis, analyse
 from fuzzsvc.triage.experiment import Experiments
 from fuzzsvc.triage.fault import Fault, confirm, fault_of, signature_of
-from fuzzsvc.triage.matching import KnownCauses, Match, Pattern
+from fuzzsvc.triage.known.matching import KnownCauses, Match, Pattern
+from fuzzsvc.triage.known.recognise import part_of, recognise
 from fuzzsvc.triage.reach import fails_natively, in_public_calls, native_nearby
-from fuzzsvc.triage.recognise import part_of, recognise
+from fuzzsvc.triage.records.cause import Cause, TriggerOp
+from fuzzsvc.triage.records.diagnosis import Diagnosis
 from fuzzsvc.triage.reduce import Reducer
-from fuzzsvc.triage.study import Study, study
 
 CONFIRMATIONS = 3
 MAX_VARIANTS = 12  # Of one cause. Beyond this, a new form at a known site is an occurrence.
@@ -50,7 +50,7 @@ class Conclusion:
     seconds: float = 0.0
     leftovers: list[ProgramConfig] = field(default_factory=list)  # May fail for a second cause.
     # The same cause, in a Paddle 3 model that fails on PIR alone.
-    native_variant: Study | None = None
+    native_variant: Analysis | None = None
 
 
 @dataclass
@@ -58,7 +58,7 @@ class Investigator:
     experiments: Experiments
     known: Callable[[], KnownCauses]  # Up to date, with what other workers have found.
     stored: workaround.Lookup
-    write_up: Callable[[Study], Diagnosis | None]  # None if its script does not show the fault.
+    write_up: Callable[[Analysis], Diagnosis | None]  # None if its script does not show the fault.
     effort: Effort
     # Called before the slow part, with the fewest ops that fail. It raises to put the failure off.
     claim: Callable[[Fault, ProgramConfig], None] = lambda fault, program: None
@@ -150,71 +150,77 @@ class Investigator:
             return replace(met, kind="unsupported")
         if not self._reference_is_steady(small):
             return replace(met, kind="inconclusive")
-        if not (studied := self._study(fault, small)):
+        if not (analysis := self._analyse(fault, small)):
             return None
-        studied = self._at_its_worst(self._at_its_widest(studied))
-        conclusion = self._file(studied, met)
-        if conclusion.kind == "diagnosed" and not has_native_form(studied.program):
-            conclusion.native_variant = self._native_variant(studied)
+        analysis = self._at_its_worst(self._at_its_widest(analysis))
+        conclusion = self._file(analysis, met)
+        if conclusion.kind == "diagnosed" and not has_native_form(analysis.program):
+            conclusion.native_variant = self._native_variant(analysis)
         return conclusion
 
-    def _file(self, studied: Study, met: Conclusion) -> Conclusion:
-        if variant_id := self._covering_variant(studied):
+    def _file(self, analysis: Analysis, met: Conclusion) -> Conclusion:
+        if variant_id := self._covering_variant(analysis):
             return replace(met, kind="known", variant_id=variant_id)
-        studied = studied.with_workarounds()
-        if not (diagnosis := self.write_up(studied)):
+        analysis = analysis.with_workarounds()
+        if not (diagnosis := self.write_up(analysis)):
             return met
         shared = workaround.share(
-            self.experiments, studied.program, studied.cause, self._relatives(studied), self.stored
+            self.experiments,
+            analysis.program,
+            analysis.cause,
+            self._relatives(analysis),
+            self.stored,
         )
         return replace(met, kind="diagnosed", diagnosis=diagnosis, shared_workarounds=shared)
 
-    def _study(self, fault: Fault, program: ProgramConfig) -> Study | None:
+    def _analyse(self, fault: Fault, program: ProgramConfig) -> Analysis | None:
         confirmed = confirm(fault, program, CONFIRMATIONS)
-        return study(confirmed, program) if confirmed else None
+        return analyse(confirmed, program) if confirmed else None
 
-    def _at_its_widest(self, studied: Study) -> Study:
+    def _at_its_widest(self, analysis: Analysis) -> Analysis:
         """If one of the fresh programs fails as a Paddle 3 model, that one leads."""
-        if has_native_form(studied.program):
-            return studied
-        native = (each for each in studied.trigger.failing if fails_natively(studied.origin, each))
-        return self._led_by(next(native, None), studied)
+        if has_native_form(analysis.program):
+            return analysis
+        native = (
+            each for each in analysis.trigger.failing if fails_natively(analysis.origin, each)
+        )
+        return self._led_by(next(native, None), analysis)
 
-    def _native_variant(self, studied: Study) -> Study | None:
+    def _native_variant(self, analysis: Analysis) -> Analysis | None:
         """Its ops' successors may be right on legacy, and have the fault on PIR."""
-        native = studied.origin.pipeline == LEGACY and in_public_calls(studied.program)
-        if not native or not fails_natively(studied.origin, native):
+        native = analysis.origin.pipeline == LEGACY and in_public_calls(analysis.program)
+        if not native or not fails_natively(analysis.origin, native):
             return None
         fault = fault_of(self.experiments, PIR, self.experiments.run(native, PIR))
         fault = replace(fault, passes=locate.guilty_passes(fault, native))
         reducer = Reducer(fault, native, self.effort.reduction_seconds)
         reducer.reduce_ops()
-        other = self._study(reducer.fault, reducer.reduce_data())
-        same = other and group.same_cause(*map(group.profile, (other.cause, studied.cause)))
+        other = self._analyse(reducer.fault, reducer.reduce_data())
+        same = other and group.same_cause(*map(group.profile, (other.cause, analysis.cause)))
         return other if same else None
 
-    def _at_its_worst(self, studied: Study) -> Study:
+    def _at_its_worst(self, analysis: Analysis) -> Analysis:
         """An error at least shows. If other shapes or runs are silently wrong, they lead."""
         silent = (
             program
-            for program, verdict in studied.trigger.failing.items()
-            if signature_of(verdict).kind == "wrong" != studied.origin.signature.kind
-            and has_native_form(program) >= studied.cause.native
+            for program, verdict in analysis.trigger.failing.items()
+            if signature_of(verdict).kind == "wrong" != analysis.origin.signature.kind
+            and has_native_form(program) >= analysis.cause.native
         )
-        return self._led_by(next(silent, None), studied)
+        return self._led_by(next(silent, None), analysis)
 
-    def _led_by(self, program: ProgramConfig | None, studied: Study) -> Study:
+    def _led_by(self, program: ProgramConfig | None, analysis: Analysis) -> Analysis:
         """By one of its failing fresh programs, if that turns out to have the same cause."""
         if not program:
-            return studied
-        fault = studied.origin.showing(studied.trigger.failing[program])
+            return analysis
+        fault = analysis.origin.showing(analysis.trigger.failing[program])
         reducer = Reducer(fault, program, self.effort.reduction_seconds)
         reducer.reduce_details()
-        other = self._study(fault, reducer.reduce_data())
-        if not other or other.cause.native < studied.cause.native:
-            return studied
-        same = group.same_cause(*map(group.profile, (other.cause, studied.cause)))
-        return other.also_showing(studied) if same else studied
+        other = self._analyse(fault, reducer.reduce_data())
+        if not other or other.cause.native < analysis.cause.native:
+            return analysis
+        same = group.same_cause(*map(group.profile, (other.cause, analysis.cause)))
+        return other.also_showing(analysis) if same else analysis
 
     def _recognise_minimal(self, fault: Fault, program: ProgramConfig) -> Match | None:
         found = recognise(fault, program, self.known(), minimal=True)
@@ -227,16 +233,16 @@ class Investigator:
             self.known().add_pattern(Pattern(found.pattern.variant_id, ops, conditions, []))
         return found
 
-    def _relatives(self, studied: Study) -> dict[int, Cause]:
+    def _relatives(self, analysis: Analysis) -> dict[int, Cause]:
         """The stored variants that will share its finding."""
         known = self.known()
-        profiles = {**known.profiles, 0: group.profile(studied.cause)}
+        profiles = {**known.profiles, 0: group.profile(analysis.cause)}
         groups = group.groups(group.neighbourhood([0], profiles))
         ids = next(each for each in groups if 0 in each) - {0}
         return {variant_id: known.causes[variant_id] for variant_id in sorted(ids)}
 
-    def _covering_variant(self, studied: Study) -> int | None:
-        cause, relatives = studied.cause, self._relatives(studied)
+    def _covering_variant(self, analysis: Analysis) -> int | None:
+        cause, relatives = analysis.cause, self._relatives(analysis)
         for variant_id, other in relatives.items():
             full = len(relatives) >= MAX_VARIANTS and group.same_blame(other, cause)
             if full or group.same_variant(other, cause):

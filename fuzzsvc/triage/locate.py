@@ -15,9 +15,9 @@ from fuzzsvc.runner.backtraces import failed_check
 from fuzzsvc.transform import cutting, edits, fresh, probes
 from fuzzsvc.transform.reshaping import valid
 from fuzzsvc.transform.variations import shorter
-from fuzzsvc.triage.cause import Site
-from fuzzsvc.triage.conditions import ORDINARY, Condition, added_conditions, conditions_of
 from fuzzsvc.triage.fault import Fault, fault_of, signature_of
+from fuzzsvc.triage.records.cause import Site
+from fuzzsvc.triage.records.conditions import ORDINARY, Condition, added_conditions, conditions_of
 from fuzzsvc.triage.removal import without
 
 # These passes put conversions into a graph, and these are the conversions' kernels.

@@ -12,9 +12,9 @@ from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.oracles.rounding import is_quantised
 from fuzzsvc.transform import control_flow, cutting, edits, variations
 from fuzzsvc.transform.reshaping import Programs, repaired, size_of, valid
-from fuzzsvc.triage.cause import Signature, family_of
-from fuzzsvc.triage.conditions import added_conditions
 from fuzzsvc.triage.fault import Fault, signature_of
+from fuzzsvc.triage.records.cause import Signature, family_of
+from fuzzsvc.triage.records.conditions import added_conditions
 
 Step = Callable[[ProgramConfig], Programs]  # It only proposes; the fault decides.
 

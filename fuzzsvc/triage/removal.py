@@ -11,9 +11,15 @@ from typing import get_args
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.transform import control_flow, fresh, variations
 from fuzzsvc.transform.reshaping import Programs, valid
-from fuzzsvc.triage import conditions as kinds
-from fuzzsvc.triage.conditions import ORDINARY, PROGRAM, Condition, added_conditions, conditions_of
 from fuzzsvc.triage.fault import Fault
+from fuzzsvc.triage.records import conditions as kinds
+from fuzzsvc.triage.records.conditions import (
+    ORDINARY,
+    PROGRAM,
+    Condition,
+    added_conditions,
+    conditions_of,
+)
 
 RESIZINGS = 12
 MAX_EDITS = 100  # Ample for a reduced program, and a bound on the time for any other.

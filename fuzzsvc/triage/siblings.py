@@ -4,9 +4,9 @@ from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.ops.catalog import DECLARATIONS
 from fuzzsvc.transform import edits
 from fuzzsvc.transform.reshaping import valid
-from fuzzsvc.triage.cause import TriggerOp, family_of
 from fuzzsvc.triage.fault import Fault
 from fuzzsvc.triage.locate import Place
+from fuzzsvc.triage.records.cause import TriggerOp, family_of
 
 SIBLINGS = 3  # Enough to tell a fault of one op from one of its family.
 

@@ -7,9 +7,9 @@ from fuzzsvc.ir.pipelines import BY_NAME, Pipeline
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.ops.catalog import DECLARATIONS
 from fuzzsvc.runner import sources
-from fuzzsvc.triage.cause import Cause, Cost, Site, Workaround
 from fuzzsvc.triage.experiment import Experiments
 from fuzzsvc.triage.fault import Fault
+from fuzzsvc.triage.records.cause import Cause, Cost, Site, Workaround
 
 
 class Verified(NamedTuple):

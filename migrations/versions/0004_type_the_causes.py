@@ -11,7 +11,7 @@ from fuzzsvc.oracles.values import error_line
 from fuzzsvc.runner import sources
 from fuzzsvc.runner.backtraces import failed_check
 from fuzzsvc.store.columns import Json
-from fuzzsvc.triage.conditions import PROGRAM, conditions_of
+from fuzzsvc.triage.records.conditions import PROGRAM, conditions_of
 
 revision = "0004"
 down_revision = "0003"

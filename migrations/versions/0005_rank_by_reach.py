@@ -7,7 +7,7 @@ from fuzzsvc.ir.pipelines import Reach
 from fuzzsvc.report.ordinariness import ordinariness
 from fuzzsvc.report.ranking import Impact
 from fuzzsvc.store.columns import Json
-from fuzzsvc.triage.cause import Cause
+from fuzzsvc.triage.records.cause import Cause
 
 revision = "0005"
 down_revision = "0004"

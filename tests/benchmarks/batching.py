@@ -18,7 +18,7 @@ from fuzzsvc.search.coverage.corpus import Corpus
 from fuzzsvc.search.screen import batch
 from fuzzsvc.search.screen.screening import Member, Screen
 from fuzzsvc.search.targets import load_targets
-from fuzzsvc.triage.matching import KnownCauses
+from fuzzsvc.triage.known.matching import KnownCauses
 from tests.fixtures.engine import Memory
 
 TURN = 64

@@ -22,13 +22,13 @@ from fuzzsvc.store.database import Database
 from fuzzsvc.store.findings.summaries import variants_of
 from fuzzsvc.store.models import Finding
 from fuzzsvc.transform import fresh
-from fuzzsvc.triage.conditions import conditions_of
-from fuzzsvc.triage.diagnosis import Diagnosis
 from fuzzsvc.triage.experiment import Experiments
 from fuzzsvc.triage.fault import Fault
 from fuzzsvc.triage.group import general
-from fuzzsvc.triage.matching import KnownCauses
-from fuzzsvc.triage.recognise import recognise
+from fuzzsvc.triage.known.matching import KnownCauses
+from fuzzsvc.triage.known.recognise import recognise
+from fuzzsvc.triage.records.conditions import conditions_of
+from fuzzsvc.triage.records.diagnosis import Diagnosis
 from fuzzsvc.triage.removal import edits_without, meets
 
 

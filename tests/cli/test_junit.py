@@ -4,7 +4,7 @@ import pytest
 
 from fuzzsvc.cli.junit import write_junit
 from fuzzsvc.store.views import Doubt, JobVerdict, NoticeView, Report, ReportedFinding
-from fuzzsvc.triage.diagnosis import Blame
+from fuzzsvc.triage.records.diagnosis import Blame
 
 
 def finding(number, target, title="wrong value", new=False, regressed=False):

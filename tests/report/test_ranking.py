@@ -10,7 +10,7 @@ from fuzzsvc.report.ordinariness import Table, ordinariness
 from fuzzsvc.report.ranking import SEVERITIES, Impact
 from fuzzsvc.store.findings import curation, findings, verdicts
 from fuzzsvc.store.requests import FindingChange, FindingQuery
-from fuzzsvc.triage.diagnosis import Replay
+from fuzzsvc.triage.records.diagnosis import Replay
 from tests.fixtures.engine import case, cause
 from tests.fixtures.records import ENVIRONMENT, make_diagnosis, new_job, record
 

@@ -6,7 +6,7 @@ from fuzzsvc.runner.logs import RUNNING
 from fuzzsvc.runner.outcome import Outcome
 from fuzzsvc.search.knowledge import Outcomes
 from fuzzsvc.search.screen.steering import Steering
-from fuzzsvc.triage.matching import KnownCauses
+from fuzzsvc.triage.known.matching import KnownCauses
 from tests.fixtures.engine import cause, chain
 
 RIGHT, WRONG = Verdict("right"), Verdict("wrong", symptom="wrong-value")

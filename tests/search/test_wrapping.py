@@ -16,7 +16,7 @@ from fuzzsvc.ops.reference import evaluate, evaluate_tensors
 from fuzzsvc.ops.validity import admit
 from fuzzsvc.search.targets import load_targets
 from fuzzsvc.transform import control_flow, cutting, fresh
-from fuzzsvc.triage.conditions import conditions_of
+from fuzzsvc.triage.records.conditions import conditions_of
 from fuzzsvc.triage.removal import without
 from tests.fixtures.blocks import EXAMPLES
 from tests.fixtures.engine import case

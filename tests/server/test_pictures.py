@@ -11,7 +11,7 @@ from fuzzsvc.server.pictures.charts import chart
 from fuzzsvc.server.pictures.graph import draw_graph, draw_program
 from fuzzsvc.server.pictures.heat_map import LEVELS, MOST_CELLS, heat_map
 from fuzzsvc.server.pictures.highlight import LONGEST_HIGHLIGHTED, python
-from fuzzsvc.triage.diagnosis import Comparison, Graph, GraphOp
+from fuzzsvc.triage.records.diagnosis import Comparison, Graph, GraphOp
 from tests.fixtures.blocks import EXAMPLES
 
 FAULTY = Path(__file__).parents[1] / "cases" / "faulty"

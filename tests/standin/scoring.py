@@ -8,7 +8,7 @@ from fuzzsvc.ir.reading import from_json
 from fuzzsvc.oracles.values import SYMPTOMS
 from fuzzsvc.report.finding import shared_conditions
 from fuzzsvc.runner import sources
-from fuzzsvc.triage.diagnosis import Diagnosis
+from fuzzsvc.triage.records.diagnosis import Diagnosis
 from tests.standin.planting import Planted
 
 

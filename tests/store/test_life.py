@@ -3,7 +3,7 @@ import pytest
 from fuzzsvc.store.findings import curation, findings, verdicts
 from fuzzsvc.store.jobs import jobs
 from fuzzsvc.store.requests import FindingChange
-from fuzzsvc.triage.diagnosis import Replay
+from fuzzsvc.triage.records.diagnosis import Replay
 from tests.fixtures.records import ENVIRONMENT, make_diagnosis, new_job, record
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from fuzzsvc.store.findings import curation, findings
 from fuzzsvc.store.requests import FindingChange, FindingQuery
-from fuzzsvc.triage.cause import Cost, Workaround
+from fuzzsvc.triage.records.cause import Cost, Workaround
 from tests.fixtures.engine import cause
 from tests.fixtures.records import make_diagnosis, record
 

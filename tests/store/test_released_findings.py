@@ -13,7 +13,7 @@ from fuzzsvc.search.plan import Plan
 from fuzzsvc.store.database import open_database
 from fuzzsvc.store.findings import findings
 from fuzzsvc.store.findings.knowledge import Causes, StoredKnowledge
-from fuzzsvc.triage.replay import replay
+from fuzzsvc.triage.known.replay import replay
 from tests.fixtures.engine import case
 
 # In the order in which they were checked, each with the site that its finding gets.

@@ -20,7 +20,7 @@ from fuzzsvc.search.screen import batch
 from fuzzsvc.transform.edits import with_attribute
 from fuzzsvc.transform.reshaping import with_shapes
 from fuzzsvc.triage.experiment import Experiments
-from fuzzsvc.triage.replay import replay
+from fuzzsvc.triage.known.replay import replay
 from tests.benchmarks.reduction import bury
 from tests.fixtures.engine import CASES, Memory, case
 

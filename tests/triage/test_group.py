@@ -2,8 +2,8 @@ from itertools import permutations
 
 import pytest
 
-from fuzzsvc.triage.conditions import Condition
 from fuzzsvc.triage.group import groups, neighbourhood, profile, same_variant
+from fuzzsvc.triage.records.conditions import Condition
 from tests.fixtures.engine import cause
 
 CHECK = ("error", "paddle/onednn/kernel.cc:37")

@@ -1,6 +1,6 @@
 from fuzzsvc.ops.validity import admit
-from fuzzsvc.triage.conditions import Condition, conditions_of
-from fuzzsvc.triage.matching import KnownCauses
+from fuzzsvc.triage.known.matching import KnownCauses
+from fuzzsvc.triage.records.conditions import Condition, conditions_of
 from tests.fixtures.engine import case_json, cause, chain
 
 POOL = ("pool2d", {"pooling_type": "max", "ksize": [1, 1], "data_format": "NHWC"})

@@ -13,10 +13,10 @@ from fuzzsvc.search import events
 from fuzzsvc.search.plan import Plan
 from fuzzsvc.transform.edits import leaves_of
 from fuzzsvc.triage import locate
+from fuzzsvc.triage.analysis import analyse
 from fuzzsvc.triage.experiment import Experiments
 from fuzzsvc.triage.fault import confirm, fault_of
 from fuzzsvc.triage.reduce import Reducer
-from fuzzsvc.triage.study import study
 from tests.fixtures.engine import Memory, chain
 from tests.standin.examples import buried, examples
 from tests.standin.faults import FAULTS
@@ -81,7 +81,7 @@ def test_another_oracle_plugs_in():
     fault = replace(fault_of(experiments, LEGACY, verdict), oracle=has_no_fused_kernel)
     fault = replace(fault, passes=locate.guilty_passes(fault, program))
     small = Reducer(fault, program.with_data(), seconds=60).reduce_ops()
-    cause = study(confirm(fault, small, 1), small).cause
+    cause = analyse(confirm(fault, small, 1), small).cause
     assert [op.type for op in small.ops] == ["softplus", "tanh"]
     assert cause.culprits["legacy"].site.name == "softplus_activation_onednn_fuse_pass"
 

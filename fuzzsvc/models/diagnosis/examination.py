@@ -9,9 +9,9 @@ from fuzzsvc.models.diagnosis.locating import Located, Positions, failing_part, 
 from fuzzsvc.models.diagnosis.remedies import Remedies, Remedy
 from fuzzsvc.models.diagnosis.trials import CONTEXT, Trials
 from fuzzsvc.models.report import ModelWorkaround
-from fuzzsvc.triage.cause import Cost
 from fuzzsvc.triage.experiment import Experiments
 from fuzzsvc.triage.fault import signature_of
+from fuzzsvc.triage.records.cause import Cost
 
 MAX_ROUNDS = 16  # Of locating and getting past a place.
 

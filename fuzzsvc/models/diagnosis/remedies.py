@@ -9,8 +9,8 @@ from fuzzsvc.runner import logs
 from fuzzsvc.runner.inventory import Inventory
 from fuzzsvc.transform.variations import shorter
 from fuzzsvc.triage import workaround
-from fuzzsvc.triage.cause import Cost
 from fuzzsvc.triage.fault import SWITCH
+from fuzzsvc.triage.records.cause import Cost
 
 
 class Measure(NamedTuple):

@@ -21,10 +21,10 @@ from fuzzsvc.report.reproduction.scripts import (
     saved_script,
 )
 from fuzzsvc.runner.configuration import statements
-from fuzzsvc.triage.diagnosis import Reproduction
 from fuzzsvc.triage.fault import Fault
 from fuzzsvc.triage.locate import enabling_passes
 from fuzzsvc.triage.reach import native_pipeline
+from fuzzsvc.triage.records.diagnosis import Reproduction
 
 ATTEMPTS = 30  # For a fault that comes and goes.
 PLACEMENT = "onednn_placement_pass"

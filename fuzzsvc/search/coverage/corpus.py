@@ -13,7 +13,7 @@ from fuzzsvc.ir.writing import to_json
 from fuzzsvc.runner.outcome import Outcome
 from fuzzsvc.search.knowledge import CorpusEntry
 from fuzzsvc.transform.reshaping import size_of
-from fuzzsvc.triage.conditions import attribute_conditions
+from fuzzsvc.triage.records.conditions import attribute_conditions
 
 SAMPLES = 8
 OP_SIZE = 100  # An op counts for as much as this many elements.

@@ -13,7 +13,7 @@ from fuzzsvc.models.model import Model
 from fuzzsvc.models.pieces import pieces
 from fuzzsvc.search.generate.mutation import mutate
 from fuzzsvc.search.generate.target import Target
-from fuzzsvc.triage.diagnosis import ProgramJson
+from fuzzsvc.triage.records.diagnosis import ProgramJson
 
 DESCRIPTION = "Pieces of this watched model, with other shapes, attributes and neighbours."
 PIECES_DRAWN = 150  # Each takes some 20 ms, while the user waits.

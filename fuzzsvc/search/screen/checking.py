@@ -24,7 +24,7 @@ from fuzzsvc.search.screen.steering import Route, Steering
 from fuzzsvc.search.tally import Tally
 from fuzzsvc.triage.experiment import Experiments
 from fuzzsvc.triage.investigation import CHECKING, SEARCHING, Investigator
-from fuzzsvc.triage.matching import KnownCauses
+from fuzzsvc.triage.known.matching import KnownCauses
 
 UNTRANSLATABLE = re.compile(r"Op (\w+) should have corresponding OpInfo")
 MAX_REASONS = 5  # Worded for one target. Paddle's errors differ with every shape.

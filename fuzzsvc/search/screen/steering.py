@@ -13,10 +13,10 @@ from fuzzsvc.oracles.values import Verdict
 from fuzzsvc.search.events import Visited
 from fuzzsvc.search.knowledge import Outcomes, Trigger
 from fuzzsvc.transform.edits import without_dependants
-from fuzzsvc.triage.cause import Signature, family_of
-from fuzzsvc.triage.conditions import PROGRAM
 from fuzzsvc.triage.fault import signature_of
-from fuzzsvc.triage.matching import KnownCauses, Match
+from fuzzsvc.triage.known.matching import KnownCauses, Match
+from fuzzsvc.triage.records.cause import Signature, family_of
+from fuzzsvc.triage.records.conditions import PROGRAM
 
 # A trigger is only necessary, so the programs that hold it may mostly pass. By the share that fail:
 WORTH_RUNNING = 0.3

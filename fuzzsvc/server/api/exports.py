@@ -16,7 +16,7 @@ from fuzzsvc.store.errors import NotFound
 from fuzzsvc.store.findings import findings
 from fuzzsvc.store.requests import FindingQuery
 from fuzzsvc.store.views import FindingSummary, json_text
-from fuzzsvc.triage.diagnosis import Diagnosis
+from fuzzsvc.triage.records.diagnosis import Diagnosis
 
 router = APIRouter(prefix="/api/findings", tags=["Exports"], route_class=Route)
 

@@ -20,7 +20,7 @@ from fuzzsvc.store.requests import (
     Request,
 )
 from fuzzsvc.store.views import FindingDetail, FindingSummary, JobSummary, Page, UnconfirmedView
-from fuzzsvc.triage.diagnosis import ProgramJson
+from fuzzsvc.triage.records.diagnosis import ProgramJson
 
 router = APIRouter(prefix="/api", tags=["Findings"], route_class=Route)
 

@@ -15,7 +15,7 @@ from fuzzsvc.server.routing import PageRoute, RowId, TheService
 from fuzzsvc.store.errors import NotFound
 from fuzzsvc.store.requests import MAX_PAGE, FindingQuery, Paging
 from fuzzsvc.store.views import FindingDetail
-from fuzzsvc.triage.diagnosis import Evidence, ProgramJson
+from fuzzsvc.triage.records.diagnosis import Evidence, ProgramJson
 
 router = APIRouter(route_class=PageRoute)
 

@@ -14,7 +14,7 @@ from fuzzsvc.ir.names import unused_name
 from fuzzsvc.ir.program import If, OpConfig, ProgramConfig, While
 from fuzzsvc.ops.declaration import DECLARATIONS
 from fuzzsvc.ops.validity import validate
-from fuzzsvc.triage.diagnosis import Graph, GraphOp
+from fuzzsvc.triage.records.diagnosis import Graph, GraphOp
 
 # Text is monospaced at a size that pictures.css fixes, so its extent is known without a browser.
 CHARACTER_WIDTH = 7.3

@@ -6,7 +6,7 @@ from itertools import zip_longest
 
 import numpy as np
 
-from fuzzsvc.triage.diagnosis import Comparison
+from fuzzsvc.triage.records.diagnosis import Comparison
 
 LEVELS = 5  # Shades in pictures.css. Level 0 is within rounding.
 WIDEST_ROW = 32

@@ -25,7 +25,7 @@ from fuzzsvc.store.models import (
 from fuzzsvc.store.paging import paged
 from fuzzsvc.store.requests import OPEN_STATES, FindingQuery
 from fuzzsvc.store.views import FindingDetail, FindingSummary, Page
-from fuzzsvc.triage.diagnosis import Diagnosis, ProgramJson
+from fuzzsvc.triage.records.diagnosis import Diagnosis, ProgramJson
 
 TAG_KINDS = ("reach", "symptom", "pipeline", "build", "pass", "op", "precision", "model")
 MAX_SHOWN_SAMPLES = 100

@@ -15,8 +15,8 @@ from fuzzsvc.search.knowledge import Claim, CorpusEntry, KnownCause, Outcomes, T
 from fuzzsvc.store.columns import printable
 from fuzzsvc.store.database import Database, Lock, lock, now, patiently
 from fuzzsvc.store.models import CorpusProgram, Job, Shard, TriggerRecord, Variant
-from fuzzsvc.triage.cause import Cause, Workaround
 from fuzzsvc.triage.group import Profile, profile
+from fuzzsvc.triage.records.cause import Cause, Workaround
 from fuzzsvc.triage.workaround import StoredVariant
 
 WORKAROUNDS = TypeAdapter(dict[str, list[Workaround]])

@@ -17,8 +17,8 @@ from fuzzsvc.store.findings.regrouping import finding_for
 from fuzzsvc.store.findings.summaries import refresh
 from fuzzsvc.store.jobs import tallies
 from fuzzsvc.store.models import CampaignHit, Finding, Hit, Job, Sample, Variant, Verdict
-from fuzzsvc.triage.diagnosis import Diagnosis
 from fuzzsvc.triage.group import same_variant
+from fuzzsvc.triage.records.diagnosis import Diagnosis
 from fuzzsvc.triage.workaround import Verified
 
 # Kept per variant: up to the first number of any occurrences that differ in their ops, and up to

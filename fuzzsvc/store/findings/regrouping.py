@@ -11,7 +11,7 @@ from fuzzsvc.store.findings.knowledge import Causes
 from fuzzsvc.store.findings.summaries import variants_of
 from fuzzsvc.store.models import Finding, HistoryEntry, Job, Variant
 from fuzzsvc.triage import group
-from fuzzsvc.triage.cause import Cause
+from fuzzsvc.triage.records.cause import Cause
 
 NEW = sys.maxsize  # In place of the id of the variant that is being stored.
 

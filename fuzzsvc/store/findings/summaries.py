@@ -20,8 +20,8 @@ from fuzzsvc.store.findings.knowledge import workarounds_of
 from fuzzsvc.store.findings.matrix import Matrix
 from fuzzsvc.store.models import Finding, Job, ModelHit, SavedModel, Tag, Variant
 from fuzzsvc.store.requests import OPEN_STATES
-from fuzzsvc.triage.cause import Cause
-from fuzzsvc.triage.diagnosis import Diagnosis
+from fuzzsvc.triage.records.cause import Cause
+from fuzzsvc.triage.records.diagnosis import Diagnosis
 from fuzzsvc.triage.workaround import common
 
 

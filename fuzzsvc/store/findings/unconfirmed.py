@@ -10,7 +10,7 @@ from fuzzsvc.store.models import Job, UnconfirmedFailure
 from fuzzsvc.store.paging import paged
 from fuzzsvc.store.requests import Paging
 from fuzzsvc.store.views import Page, UnconfirmedView
-from fuzzsvc.triage.diagnosis import ProgramJson
+from fuzzsvc.triage.records.diagnosis import ProgramJson
 
 MAX_KEPT = 1_000  # Kinds of failure; those not seen for longest go first.
 MAX_OUTPUT = 10_000

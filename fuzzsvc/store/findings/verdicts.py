@@ -11,7 +11,7 @@ from fuzzsvc.store.findings import history
 from fuzzsvc.store.findings.locking import lock_findings_of
 from fuzzsvc.store.findings.summaries import reach_of, refresh
 from fuzzsvc.store.models import Finding, Hit, Job, Variant, Verdict
-from fuzzsvc.triage.diagnosis import Diagnosis, Replay
+from fuzzsvc.triage.records.diagnosis import Diagnosis, Replay
 
 
 def record_diagnosis(session: Session, variant: Variant, diagnosis: Diagnosis) -> None:

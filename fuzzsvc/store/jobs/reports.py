@@ -16,7 +16,7 @@ from fuzzsvc.store.jobs import tallies
 from fuzzsvc.store.jobs.verdict import program_verdicts
 from fuzzsvc.store.models import Finding, Hit, Job, JobItem, ModelCheck, Variant
 from fuzzsvc.store.views import FindingSummary, JobVerdict, Report, ReportedFinding
-from fuzzsvc.triage.diagnosis import Diagnosis
+from fuzzsvc.triage.records.diagnosis import Diagnosis
 
 MAX_NOTICES = 1_000  # Of each level, so that warnings never crowd out an error.
 MAX_NOTICE_LENGTH = 4_000

@@ -17,7 +17,7 @@ from fuzzsvc.store.models import (
     Variant,
 )
 from fuzzsvc.store.saved_models import files, library
-from fuzzsvc.triage.diagnosis import Diagnosis
+from fuzzsvc.triage.records.diagnosis import Diagnosis
 
 
 def remove(database: Database, name_or_id: str) -> None:

@@ -12,7 +12,7 @@ from fuzzsvc.store.errors import Conflict, NotFound
 from fuzzsvc.store.findings.summaries import refresh_holders
 from fuzzsvc.store.models import ModelHit, SavedModel
 from fuzzsvc.store.saved_models import files
-from fuzzsvc.triage.diagnosis import ProgramJson
+from fuzzsvc.triage.records.diagnosis import ProgramJson
 
 IS_WHOLE = SavedModel.digest.is_not(None)
 IS_WATCHED = SavedModel.name.is_not(None)

@@ -11,8 +11,8 @@ from fuzzsvc.search.events import Notice
 from fuzzsvc.server.api.jobs import SMALL_PROGRAM
 from fuzzsvc.store.jobs import reports
 from fuzzsvc.store.models import Job
-from fuzzsvc.triage.cause import Cost, Culprit, Signature, Site, Workaround
-from fuzzsvc.triage.diagnosis import Comparison, Graph, GraphOp
+from fuzzsvc.triage.records.cause import Cost, Culprit, Signature, Site, Workaround
+from fuzzsvc.triage.records.diagnosis import Comparison, Graph, GraphOp
 from tests.fixtures.processes import Deployment
 from tests.fixtures.records import make_diagnosis, record
 

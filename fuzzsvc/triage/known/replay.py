@@ -8,9 +8,9 @@ from fuzzsvc.ir.reading import from_json
 from fuzzsvc.oracles.values import Verdict, error_line
 from fuzzsvc.runner.inventory import INSTRUCTION_SETS
 from fuzzsvc.runner.sandbox import Sandbox
-from fuzzsvc.triage.diagnosis import Diagnosis, Environment, Replay
 from fuzzsvc.triage.experiment import Experiments
 from fuzzsvc.triage.fault import HANG_PATIENCE, Fault, fault_of
+from fuzzsvc.triage.records.diagnosis import Diagnosis, Environment, Replay
 
 ATTEMPTS = 3
 FLAKY_ATTEMPTS = 30  # A fault that shows one time in five passes them all one time in 800.

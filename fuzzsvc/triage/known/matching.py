@@ -9,8 +9,13 @@ from typing import NamedTuple
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.transform.edits import producers_of
 from fuzzsvc.triage import group
-from fuzzsvc.triage.cause import Cause, TriggerOp, family_of
-from fuzzsvc.triage.conditions import PROGRAM, Condition, attribute_conditions, conditions_of
+from fuzzsvc.triage.records.cause import Cause, TriggerOp, family_of
+from fuzzsvc.triage.records.conditions import (
+    PROGRAM,
+    Condition,
+    attribute_conditions,
+    conditions_of,
+)
 
 ANY_OP = "*"
 MAX_PLACES = 3  # For one trigger in one program.

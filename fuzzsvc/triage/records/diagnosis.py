@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 from fuzzsvc.ir.pipelines import Reach
 from fuzzsvc.oracles.values import Symptom
-from fuzzsvc.triage.cause import Cause
+from fuzzsvc.triage.records.cause import Cause
 
 ProgramJson = dict[str, Any]
 

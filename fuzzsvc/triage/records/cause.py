@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from pydantic import BaseModel
 
 from fuzzsvc.ops.catalog import DECLARATIONS
-from fuzzsvc.triage.conditions import Condition
+from fuzzsvc.triage.records.conditions import Condition
 
 
 class Signature(NamedTuple):

@@ -8,9 +8,9 @@ from dataclasses import replace
 
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.transform import cutting
-from fuzzsvc.triage.conditions import PROGRAM, conditions_of
 from fuzzsvc.triage.fault import Fault, signature_of
-from fuzzsvc.triage.matching import KnownCauses, Match
+from fuzzsvc.triage.known.matching import KnownCauses, Match
+from fuzzsvc.triage.records.conditions import PROGRAM, conditions_of
 from fuzzsvc.triage.removal import fails_without, plainest
 
 MAX_SUSPECTS = 6

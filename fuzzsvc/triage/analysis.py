@@ -7,17 +7,17 @@ from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.oracles.values import Symptom, Verdict
 from fuzzsvc.runner import backtraces, sources
 from fuzzsvc.triage import locate
-from fuzzsvc.triage.cause import Cause, Culprit
 from fuzzsvc.triage.explain import Trigger, explain
 from fuzzsvc.triage.fault import HANG_PATIENCE, Confirmation, Fault, signature_of
 from fuzzsvc.triage.reach import native_pipeline
+from fuzzsvc.triage.records.cause import Cause, Culprit
 from fuzzsvc.triage.removal import fails_without
 from fuzzsvc.triage.siblings import trigger_ops
 from fuzzsvc.triage.workaround import find_workarounds
 
 
 @dataclass(frozen=True)
-class Study:
+class Analysis:
     program: ProgramConfig
     confirmation: Confirmation  # On the pipeline where it was met.
     faults: list[Fault]  # One for each pipeline.
@@ -30,7 +30,7 @@ class Study:
     def origin(self) -> Fault:
         return self.confirmation.fault
 
-    def also_showing(self, other: "Study") -> "Study":
+    def also_showing(self, other: "Analysis") -> "Analysis":
         """With the ways in which another program fails for the same cause."""
         cause = self.cause.model_copy(deep=True)
         for name, culprit in cause.culprits.items():
@@ -41,7 +41,7 @@ class Study:
         symptoms = [*self.other_symptoms, *other.other_symptoms, *filter(None, [symptom])]
         return replace(self, cause=cause, other_symptoms=symptoms)
 
-    def with_workarounds(self) -> "Study":
+    def with_workarounds(self) -> "Analysis":
         cause = self.cause.model_copy(deep=True)
         for fault in self.faults:
             culprit = cause.culprits[fault.pipeline.name]
@@ -49,7 +49,7 @@ class Study:
         return replace(self, cause=cause)
 
 
-def study(confirmation: Confirmation, program: ProgramConfig) -> Study:
+def analyse(confirmation: Confirmation, program: ProgramConfig) -> Analysis:
     fault = confirmation.fault
     innocent = _fails_without_onednn(fault, program)
     place = locate.Place(len(program.ops) - 1) if innocent else locate.find_place(fault, program)
@@ -110,7 +110,7 @@ def study(confirmation: Confirmation, program: ProgramConfig) -> Study:
         native=any(native_pipeline(each, program) for each in faults),
     )
     symptoms = [each.symptom for each in trigger.failing.values() if each.symptom]
-    return Study(program, confirmation, faults, trigger, cause, traces, symptoms)
+    return Analysis(program, confirmation, faults, trigger, cause, traces, symptoms)
 
 
 def _fails_without_onednn(fault: Fault, program: ProgramConfig) -> bool:

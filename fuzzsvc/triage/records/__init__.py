@@ -1,0 +1,1 @@
+"""What triage stores about a fault, as typed data."""

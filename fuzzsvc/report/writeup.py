@@ -1,4 +1,4 @@
-"""Writes up an analysed fault as a diagnosis: title, evidence, script and nearest passing program."""
+"""Writes up an analysis as a diagnosis: title, evidence, script and nearest passing program."""
 
 from collections.abc import Iterator
 from dataclasses import replace

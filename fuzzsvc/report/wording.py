@@ -105,7 +105,7 @@ def title(cause: Cause, symptom: Symptom, said: list[str] | None = None) -> str:
 
 def _further(count: int) -> str:
     """A title that left conditions out in silence would make a rare fault look common."""
-    return f", with {count} more condition{'s' * (count > 1)}" if count else ""
+    return f" (+{count} condition{'s' * (count > 1)})" if count else ""
 
 
 def clauses(cause: Cause, conditions: Iterable[Condition]) -> list[str]:

@@ -36,5 +36,6 @@ def test_an_operand_that_the_trigger_computes_is_named_by_its_op():
 def test_a_title_counts_the_conditions_that_it_has_no_room_for():
     narrow = cause(("pool2d", "empty", "in-block"), needs=["new-shape", "predictors"])
     assert title(narrow, "wrong-shape") == (
-        "pool2d gives a wrong shape when a tensor is empty, with 3 more conditions"
+        "pool2d gives a wrong shape when a tensor is empty and it is in an if or while block"
+        " (+2 conditions)"
     )

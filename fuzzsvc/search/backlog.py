@@ -30,7 +30,7 @@ next_serial = itertools.count().__next__
 
 @dataclass
 class Claimed(Exception):
-    """Another worker is studying such a failure. Once it is done, ours is likely to be known."""
+    """Another worker is analysing such a failure. Once it is done, ours is likely to be known."""
 
     claim: Claim
 

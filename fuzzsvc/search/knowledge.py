@@ -40,7 +40,7 @@ class Outcomes(NamedTuple):
 
 
 class Claim(NamedTuple):
-    """Where a new failure lies, as far as is known before its study. One worker may have it."""
+    """Where a new failure lies, as far as is known before analysis. One worker may have it."""
 
     passes: tuple[str, ...]  # The guilty ones,
     family: str = ""  # or else that of the last op.

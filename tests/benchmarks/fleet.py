@@ -134,22 +134,22 @@ def time_the_job_lock(total):
 
 def work(url, folder, arguments, stopwatch, locked):
     sandbox, delay, wait = Stretched(PLANTED), arguments.workers / 32, threading.Event.wait
-    study, triage, studied = Investigator._study, Backlog.triage_next, set()
+    analyse, triage, analysed = Investigator._analyse, Backlog.triage_next, set()
 
     def longer_wait(event, timeout=None):
         is_stretched = timeout and threading.current_thread() is not threading.main_thread()
         return wait(event, min(timeout * arguments.polls, 1e6) if is_stretched else timeout)
 
-    def noted_study(self, fault, program):
-        causes = sandbox.faults_in(program, fault.pipeline) - studied
-        studied.update(causes)
+    def noted_analysis(self, fault, program):
+        causes = sandbox.faults_in(program, fault.pipeline) - analysed
+        analysed.update(causes)
         with open(folder / "triages", "a") as file:
             print(*causes, file=file)
-        return study(self, fault, program)
+        return analyse(self, fault, program)
 
     def quick_triage(self):
         sandbox.delay = min(delay, TRIAGE_DELAY)
-        studied.clear()
+        analysed.clear()
         yield from triage(self)
         sandbox.delay = delay
 
@@ -157,7 +157,7 @@ def work(url, folder, arguments, stopwatch, locked):
         sandbox.delay = delay
         return sandbox
 
-    Investigator._study, Backlog.triage_next = noted_study, quick_triage
+    Investigator._analyse, Backlog.triage_next = noted_analysis, quick_triage
     process.WorkerProcess._sandbox_for, threading.Event.wait = sandbox_for, longer_wait
     process.BEAT_SECONDS *= max(1, arguments.workers / 64)
     process.PULL_SECONDS *= max(1, arguments.workers / 64)

@@ -56,11 +56,13 @@ def test_the_records_of_triggers_add_up_for_each_build(database):
     assert knowledge_of(*recorders_of_new_job(database, 1, "2.6.2")).outcomes() == {}
 
 
-def test_workers_that_meet_one_new_failure_together_study_it_once(database, monkeypatch):
+def test_workers_that_meet_one_new_failure_together_analyse_it_once(database, monkeypatch):
     fault, writers = FAULTS["conv-uneven-padding"], recorders_of_new_job(database, 3)
     monkeypatch.setattr("fuzzsvc.store.findings.knowledge.CLAIM_SILENCE", timedelta(hours=1))
-    studies, study, claim = [], investigation.study, StoredKnowledge.claim
-    monkeypatch.setattr(investigation, "study", lambda *given: studies.append(1) or study(*given))
+    analyses, analyse, claim = [], investigation.analyse, StoredKnowledge.claim
+    monkeypatch.setattr(
+        investigation, "analyse", lambda *given: analyses.append(1) or analyse(*given)
+    )
     barrier, arrived = threading.Barrier(len(writers), timeout=30), set()
 
     def claim_together(knowledge, what):
@@ -79,5 +81,5 @@ def test_workers_that_meet_one_new_failure_together_study_it_once(database, monk
     with database.read() as session:
         report = jobs.detail(session, 1).report
         variants = session.scalar(select(func.count(Variant.id)))
-    assert (len(studies), len(arrived), report.counts.untriaged) == (variants, 3, 0)
+    assert (len(analyses), len(arrived), report.counts.untriaged) == (variants, 3, 0)
     assert [each.occurrences for each in report.findings] == [report.counts.failed]

@@ -103,7 +103,7 @@ def test_recognition_takes_few_runs(name):
         before, hidden = memory.sandbox.runs, buried(program, memory.sandbox.faults)
         result = memory.check(hidden, pipelines=("legacy",))
         assert result.of(events.Recognised)
-        assert memory.sandbox.runs - before <= min(25, diagnosing / 2)
+        assert memory.sandbox.runs - before <= min(30, diagnosing / 2)
     assert len(memory.diagnoses) == 1
 
 

@@ -52,7 +52,6 @@ UNREACHABLE_KERNELS: dict[str, dict[str, str]] = {
         "elementwise_div": _NOT_PLACED,
         "expand_v2": _NOT_PLACED,
         "fusion_lstm": _NOT_PLACED,
-        "fill_constant": "it runs only inside constant_folding_pass, which names no kernels",
         "matmul": "PIR translates this op into the newer matrix product",
         "mul": "PIR translates this op into the newer matrix product",
         "multi_gru": _FROM_INT8,

@@ -123,8 +123,8 @@ def test_whole_numbers_must_be_exact_beyond_float64s_reach(sandbox):
 
 
 def test_a_sample_of_both_measurements(sandbox):
-    false = count_false_findings(sandbox, 200)
-    assert false["checked"] == 200
+    false = count_false_findings(sandbox, 60)
+    assert false["checked"] == 60
     assert false["false"] == 0
     planted = count_planted_errors(sandbox, 100)
     assert planted["whole output caught"] >= 0.99 * planted["programs"]

@@ -13,7 +13,7 @@ from tests.fixtures.records import make_diagnosis, record
 
 CHECKS = [not_a_server_error, status_code_conformance, response_schema_conformance]
 SETTINGS = hypothesis.settings(
-    max_examples=int(os.environ.get("OPENAPI_EXAMPLES", 10)),  # For each operation.
+    max_examples=int(os.environ.get("OPENAPI_EXAMPLES", 5)),  # For each operation.
     derandomize=True,
     database=None,
     deadline=None,

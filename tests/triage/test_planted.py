@@ -115,8 +115,9 @@ def test_a_short_search_finds_what_is_planted():
     assert not result.of(events.Unconfirmed)
 
 
-def test_fifty_faults_buried_among_other_ops():
-    faults = list(FAULTS.values())
+def test_faults_of_every_kind_buried_among_other_ops():
+    """Every third. `tests.benchmarks.planted` has all fifty."""
+    faults = list(FAULTS.values())[::3]
     memory = Memory(StandIn(faults))
     for fault in Random(1).sample(faults, len(faults)):
         program = buried(next(examples(fault, faults)), faults)
@@ -124,6 +125,6 @@ def test_fifty_faults_buried_among_other_ops():
         memory.check(*[program] * copies, pipelines=DEFAULT_PIPELINES)
     findings = findings_of(memory)
     found = flaws(findings, faults)
-    assert len(found["missed"]) <= 2
+    assert len(found["missed"]) <= 1
     assert len(findings) <= 1.1 * (len(faults) - len(found["missed"]))
     assert found["joined"] == found["false"] == []

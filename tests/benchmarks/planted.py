@@ -49,7 +49,7 @@ def report(memory):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--programs", type=int, default=15_000)
+    parser.add_argument("--programs", type=int, default=20_000)
     options = parser.parse_args()
     memory = Memory(StandIn(FAULTS.values(), options.seed))
     result = memory.fuzz(Plan(max_programs=options.programs, seed=options.seed))

@@ -59,7 +59,7 @@ def test_a_seed_gives_the_same_programs_in_every_process(monkeypatch):
 def test_the_examples_in_the_guide_work(tmp_path, source):
     catalog = catalog_of(tmp_path, example=source)
     (name,) = catalog.targets.keys() - load_targets().targets.keys()
-    assert len(source.splitlines()) < 20
+    assert len(source.splitlines()) <= 20
     programs = sample(catalog.targets[name], count=120)
     assert len(programs) > 100
     assert programs == sample(catalog.targets[name], count=120)

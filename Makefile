@@ -3,13 +3,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: serve test lint install constraints
+.PHONY: serve test thorough lint install constraints
 
 serve: $(INSTALLED)
 	$(BIN)/fuzzsvc serve $(ARGS)
 
 test: $(INSTALLED)
-	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m 'not thorough' $(ARGS)
+
+thorough: $(INSTALLED)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m thorough $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

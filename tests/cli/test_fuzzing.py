@@ -99,7 +99,7 @@ def test_max_programs_is_exact_over_workers(sqlite_url, tmp_path):
     assert json.loads(run.out.read_text())["counts"]["checked"] == 51
 
 
-@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+@pytest.mark.thorough
 def test_ctrl_c_keeps_and_reports_what_was_found(database, database_url, tmp_path):
     with closing(Deployment(database_url, tmp_path)) as deployment:
         options = ["--duration", 3600, "--workers", 2, "--seed", 1, "--json"]

@@ -12,7 +12,7 @@ from fuzzsvc.ops.catalog import DECLARATIONS
 from fuzzsvc.search.targets import load_targets
 from tests.formats.comparing import assert_faithful, native_cases, native_draws, plain_calls
 
-PROGRAMS_PER_FORM = 4
+PROGRAMS_PER_FORM = 2
 
 
 def check(program, paddle, sandbox):

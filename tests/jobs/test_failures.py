@@ -31,7 +31,9 @@ def deadly(builder):
 """
 
 
-@pytest.fixture(scope="module", params=["sqlite", "postgresql"])
+@pytest.fixture(
+    scope="module", params=[pytest.param("sqlite", marks=pytest.mark.thorough), "postgresql"]
+)
 def service(request, tmp_path_factory, sandbox):
     folder = tmp_path_factory.mktemp(request.param)
     url = f"sqlite:///{folder}/fuzzsvc.db"
@@ -176,6 +178,7 @@ def test_a_shard_that_always_fails_ends_its_job_and_says_why(service):
     assert job["state"] == "failed" and "no-python" in job["error"]
 
 
+@pytest.mark.thorough
 def test_a_shard_that_kills_its_workers_ends_its_job(service):
     await_workers(service)
     job = service.job(service.submit(targets=["deadly"]))

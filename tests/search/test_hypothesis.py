@@ -12,6 +12,7 @@ from fuzzsvc.runner import sandbox as sandbox_module
 DOCS = Path(__file__).parents[2] / "docs" / "targets.md"
 
 
+@pytest.mark.thorough
 def test_the_example_reduces_a_real_fault_in_one_sandbox(released_sandbox, monkeypatch, sqlite_url):
     monkeypatch.setenv("FUZZSVC_DATABASE_URL", sqlite_url)
     check, take_inventory = fuzzsvc.check, sandbox_module.take_inventory

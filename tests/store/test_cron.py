@@ -210,6 +210,7 @@ def clocks_around_changes(name):
         yield [(moment, moment.astimezone(zone).replace(tzinfo=None)) for moment in moments]
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("zone", ZONES)
 def test_it_fires_at_the_times_that_it_names_while_clocks_change(zone):
     random = Random(zone)

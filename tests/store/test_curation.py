@@ -135,6 +135,7 @@ def test_a_finding_never_comes_out_of_a_merge_reported_without_its_link(three):
     assert change(three, 2, duplicate_of=None).link == LINK
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("leaving", [[1], [2], [3], [1, 2], [1, 3], [2, 3]])
 @pytest.mark.parametrize("third_into", [1, 2])
 def test_after_any_split_a_duplicate_points_at_its_variant_and_can_be_undone(

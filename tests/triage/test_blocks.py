@@ -1,5 +1,7 @@
 """Faults of Paddle 3.3.1 that need a block, and those that only happen to stand in one."""
 
+import pytest
+
 from fuzzsvc.ops.validity import admit
 from tests.fixtures.blocks import choice, loop, op
 from tests.fixtures.engine import Memory, case, case_json
@@ -45,6 +47,7 @@ def test_a_layout_that_leaves_a_branch_is_one_fault_whichever_op_misreads_it(rel
     assert diagnosis.cause.site.source.endswith("pd_op_to_kernel_pass.cc")
 
 
+@pytest.mark.thorough
 def test_blocks_around_a_fault_make_no_other_finding(released_sandbox):
     bare = case_json("conv-then-linear")
     wrapped = bare | {

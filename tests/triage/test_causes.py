@@ -44,11 +44,13 @@ def diagnoses_of(checked, folder):
     return {key: memory.diagnoses[key] for key in variants[folder]}
 
 
+@pytest.mark.thorough
 def test_there_is_one_finding_for_each_cause(checked):
     assert sorted(EXPECTED) == FOLDERS
     assert score(*checked) == (len(FOLDERS), [], [])
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("folder", FOLDERS)
 def test_each_has_its_site_and_no_false_condition(checked, folder):
     kind, file, conditions = EXPECTED[folder]
@@ -61,6 +63,7 @@ def test_each_has_its_site_and_no_false_condition(checked, folder):
         assert len(wording.title(each, "error")) <= wording.TITLE_LENGTH
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("folder", FOLDERS)
 def test_one_workaround_cures_every_variant_on_a_pipeline(checked, folder):
     memory, diagnoses = checked[0], diagnoses_of(checked, folder)
@@ -72,6 +75,7 @@ def test_one_workaround_cures_every_variant_on_a_pipeline(checked, folder):
             assert experiments.run(admit(each.program), cured).status == "right"
 
 
+@pytest.mark.thorough
 def test_sibling_passes_are_deleted_together_and_die_in_one_function(checked):
     diagnoses = diagnoses_of(checked, "leaky-relu-slope-is-double")
     assert checked[0].workaround(diagnoses, "pir").calls == (
@@ -84,6 +88,7 @@ def test_sibling_passes_are_deleted_together_and_die_in_one_function(checked):
         assert each.evidence[0].output.startswith("#0  pir::FloatAttribute::data")
 
 
+@pytest.mark.thorough
 def test_passes_that_prepare_the_ground_are_named_too(checked):
     diagnosis, *_ = diagnoses_of(checked, "second-activation-replaces-first").values()
     assert "matmul_add_act_fuse_pass" in diagnosis.evidence[-1].alternative_passes

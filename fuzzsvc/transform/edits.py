@@ -24,15 +24,19 @@ def results_of(program: ProgramConfig) -> list[list[str]]:
     ]
 
 
+def _writers(program: ProgramConfig) -> dict[str, int]:
+    return {name: index for index, names in enumerate(results_of(program)) for name in names}
+
+
 def producers_of(program: ProgramConfig) -> list[list[int]]:
     """For each op, the ops whose results it reads."""
-    writer = {name: index for index, names in enumerate(results_of(program)) for name in names}
+    writer = _writers(program)
     return [sorted({writer[name] for name in op.reads() if name in writer}) for op in program.ops]
 
 
 def slots_of(program: ProgramConfig) -> list[dict[int, int]]:
     """For each op and each of its producers, the position of the first slot that reads it."""
-    writer = {name: index for index, names in enumerate(results_of(program)) for name in names}
+    writer = _writers(program)
     found: list[dict[int, int]] = []
     for op in program.ops:
         slots = DECLARATIONS[op.type].input_slots if op.type in DECLARATIONS else op.inputs

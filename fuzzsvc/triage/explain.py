@@ -89,8 +89,9 @@ class _Search:
         self.needed = [each for each in conditions_of(program) if each.op not in place.incidental]
         self.random = Random(0)
         # With one op, whatever makes a pass take it up is the trigger itself.
-        passes = [*fault.passes[:1], *enabling_passes(fault, program)]
-        self._needed_passes = passes if len(program.ops) > 1 else []
+        self._needed_passes: list[str] = []
+        if len(program.ops) > 1:
+            self._needed_passes = [*fault.passes[:1], *enabling_passes(fault, program)]
         self._signatures = {fault.signature: True}  # Whether each is one of this fault's.
         self._fresh: list[ProgramConfig] = []
         self._unusual: list[ProgramConfig] = []  # Fresh too, but may bring faults of their own.

@@ -29,6 +29,7 @@ ITEM_BYTES = {dtype: np.dtype(dtype).itemsize for dtype in DATA_TYPES}
 
 # Generation, steering and triage all ask about one program, and programs never change.
 _valid: WeakKeyDictionary[ProgramConfig, list[dict[str, Signature]]] = WeakKeyDictionary()
+_valid_as_far_as_declared = _valid.copy()
 
 
 def admit(content: Any) -> ProgramConfig:
@@ -44,8 +45,9 @@ def validate(program: ProgramConfig, allow_undeclared: bool = False) -> list[dic
     With `allow_undeclared`, ops, slots and attributes that we do not know pass unchecked, and
     whatever depends on them is left out of the result.
     """
-    if program in _valid:
-        return _valid[program]
+    known = _valid_as_far_as_declared if allow_undeclared else _valid
+    if found := _valid.get(program) or known.get(program):
+        return found
     for position, earlier in enumerate(program.earlier):
         try:
             validate(earlier, allow_undeclared)
@@ -67,8 +69,7 @@ def validate(program: ProgramConfig, allow_undeclared: bool = False) -> list[dic
             raise InvalidProgram("size-limit", reason).about("the program")
     if has_blocks(program):
         control_flow.check_blocks(program, runs)
-    if not allow_undeclared:
-        _valid[program] = runs
+    known[program] = runs
     return runs
 
 

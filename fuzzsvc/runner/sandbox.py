@@ -17,6 +17,7 @@ from fuzzsvc.runner.exhaustion import (
     out_of_memory,
     out_of_own_memory,
 )
+from fuzzsvc.runner.idle_passes import idle_passes
 from fuzzsvc.runner.inventory import Inventory, take_inventory
 from fuzzsvc.runner.outcome import Outcome
 from fuzzsvc.runner.processes import USUAL_MEMORY, Child, ChildDied, Template, shared_template
@@ -25,6 +26,7 @@ from fuzzsvc.runner.wire import unpack
 __all__ = ["Outcome", "Sandbox", "SandboxError", "traces_of"]
 
 HANDLER = "fuzzsvc.runner.child.execute:handle"
+SCRIPT_HANDLER = "fuzzsvc.runner.child.scripts:run_script"
 TIME_LIMIT = 30.0
 ATTEMPTS = 3
 # oneDNN's caches and the allocator only grow. A new child costs about as much as three programs.
@@ -104,6 +106,7 @@ class Sandbox:
         """Programs in one lane share a child until it dies or is retired.
 
         With `poison`, no earlier program has left a right answer in memory or a kernel in a cache.
+        Passes that have nothing to match are left out. Scripts and saved models run them all.
         """
         if not pipeline.optimised:
             lane = "reference"
@@ -111,6 +114,9 @@ class Sandbox:
             fresh = True
         if fresh or backtrace:
             lane = "fresh"
+        if lane not in ("reference", "inventory"):
+            listed = self.inventory.passes.get(pipeline.name, ())
+            pipeline = pipeline.without(idle_passes(program, listed))
         traces = traces_of(program) if pipeline.optimised else ""
         if self._traces.get(lane, "") != traces:
             self.retire(lane)
@@ -232,13 +238,12 @@ class Sandbox:
 
     def run_script(self, script: str, time_limit: float) -> tuple[int | None, str]:
         """The exit status and output of one of our reproduction scripts."""
-        request = {"action": "script", "script": script}
         try:
-            status, output = self._ask_with_files(request, "fresh", time_limit)
+            status, output = self._ask_with_files({"script": script}, "script", time_limit)
         except ChildDied as death:
             status, output = None, death.output
         finally:
-            self.retire("fresh")
+            self.retire("script")
         if status != 0 and (exhausted := exhaustion_in(output, None, self._memory)):
             raise exhausted
         return status, output
@@ -294,14 +299,15 @@ class Sandbox:
         if child and child.usable and self.calls_made(lane) < CALLS_PER_CHILD:
             return child
         self.retire(lane)
+        handler = SCRIPT_HANDLER if lane == "script" else HANDLER
         try:
-            child = self._template.fork(HANDLER, memory)
+            child = self._template.fork(handler, memory)
         except SandboxError:
             if self._template.alive:
                 raise
             self._template.close()  # Killed from outside, or unable to start: the next will say.
             self._template = self._start()
-            child = self._template.fork(HANDLER, memory)
+            child = self._template.fork(handler, memory)
         self._children[lane] = child
         return child
 

@@ -31,6 +31,7 @@ from fuzzsvc.transform.reshaping import (
 Draw = Callable[[ProgramConfig, Random], ProgramConfig | None]
 
 ATTEMPTS = 100
+QUICK_REPAIR = 12  # Attempts, where another draw will do as well. Few repairs take more.
 LARGE_VALUE = 8.0  # Beyond relu6's bound, and far from overflow.
 SIZES = (2, 3, 4, 5, 6, 7, 8, 9, 16, 17)  # Small, and around the width of a vector.
 
@@ -66,7 +67,7 @@ def resized(program: ProgramConfig, random: Random) -> ProgramConfig | None:
             changed = _with_other_rank(program, draws)
         else:
             changed = with_other_size(program, draws, draws.pick(SIZES))
-        program = (changed and repaired(changed, program)) or program
+        program = (changed and repaired(changed, program, QUICK_REPAIR)) or program
     return program
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from fuzzsvc.ir.blocks import regions, without_blocks
 from fuzzsvc.ir.errors import InvalidProgram
 from fuzzsvc.ir.program import ProgramConfig, While
-from fuzzsvc.ir.tensor import Shape, TensorConfig
+from fuzzsvc.ir.tensor import Array, Shape, TensorConfig
 from fuzzsvc.ops.builder import Builder
 from fuzzsvc.ops.catalog import DECLARATIONS
 from fuzzsvc.ops.validity import validate
@@ -98,11 +98,17 @@ def with_shape(name: str, tensor: TensorConfig, shape: Shape) -> TensorConfig:
         return TensorConfig(shape, tensor.dtype, range=bounds, lod=lod)
     values = old[:count]
     if count > old.size:
-        more = np.random.default_rng(0).choice(old, count - old.size)
+        picks, nudges = _growth(count - old.size)
+        more = old[picks % old.size]
         # Repeats could hide a misplaced element, so floats are also nudged towards zero.
-        nudge = np.linspace(0.97, 0.6, more.size) if old.dtype.kind == "f" else 1
-        values = np.concatenate([old, more * nudge]).astype(old.dtype)
-    return TensorConfig.of(values.reshape(shape), lod)
+        more = more * nudges if old.dtype.kind == "f" else more
+        values = np.concatenate([old, more], dtype=old.dtype)
+    return TensorConfig(shape, tensor.dtype, values.reshape(shape), lod=lod)
+
+
+@lru_cache(maxsize=32)
+def _growth(count: int) -> tuple[Array, Array]:
+    return np.random.default_rng(0).integers(2**31, size=count), np.linspace(0.97, 0.6, count)
 
 
 def with_size(program: ProgramConfig, name: str, axis: int, size: int) -> ProgramConfig:
@@ -137,7 +143,9 @@ def valid(program: ProgramConfig, variations: Iterable[ProgramConfig]) -> Progra
     return filter(None, (repaired(variation, program) for variation in variations))
 
 
-def repaired(changed: ProgramConfig, original: ProgramConfig) -> ProgramConfig | None:
+def repaired(
+    changed: ProgramConfig, original: ProgramConfig, attempts: int = REPAIR_ATTEMPTS
+) -> ProgramConfig | None:
     """The nearest valid program that keeps the change, found from the sizes that clash."""
     lenient, room = _is_foreign(original), max(size_of(original), ROOM)
     before = _shapes(original)
@@ -156,7 +164,7 @@ def repaired(changed: ProgramConfig, original: ProgramConfig) -> ProgramConfig |
                     seen.add(key)
                     yield repair
 
-    for candidate in islice(candidates(), REPAIR_ATTEMPTS):
+    for candidate in islice(candidates(), attempts):
         try:
             validate(candidate, lenient)
         except InvalidProgram as error:

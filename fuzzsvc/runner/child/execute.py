@@ -6,12 +6,9 @@ import ctypes
 import functools
 import os
 import re
-import runpy
 import signal
-import sys
 import tempfile
 import time
-import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -172,23 +169,6 @@ def describe(_: Request) -> dict[str, Any]:
     }
 
 
-def run_script(request: Request) -> Any:
-    """Run a reproduction script as `python script.py` would, less the wait for Paddle's import."""
-    del os.environ["ONEDNN_VERBOSE"]
-    with tempfile.TemporaryDirectory(dir=".") as folder:
-        path = Path(folder, "reproduce.py")
-        path.write_text(request["script"], encoding="utf-8")
-        del sys.argv[1:]
-        try:
-            runpy.run_path(str(path), run_name="__main__")
-        except SystemExit as ending:
-            return ending.code or 0
-        except Exception:  # As the script's own hook for them would.
-            traceback.print_exc()
-            return 2
-    return 0
-
-
 def warm_up() -> None:
     """Let Paddle fill its registries once, in the template. oneDNN stays untouched."""
     program = {
@@ -213,5 +193,4 @@ ACTIONS = {
     "legacy_graph": legacy_graph,
     "model": legacy_model,
     "describe": describe,
-    "script": run_script,
 }

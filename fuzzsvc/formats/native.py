@@ -40,7 +40,7 @@ _known: WeakKeyDictionary[ProgramConfig, NativeProgram | str] = WeakKeyDictionar
 
 
 def has_native_form(program: ProgramConfig) -> bool:
-    """Its `earlier` programs are models of their own, and do not count."""
+    """Its `earlier` programs and `others` are models of their own, and do not count."""
     return not why_not_native(program)
 
 

@@ -9,6 +9,8 @@ MAX_RUNS = 64
 MAX_PREDICTORS = 8
 MAX_MATH_THREADS = 16
 MAX_EARLIER_PROGRAMS = 16
+MAX_OTHER_PROGRAMS = 4
+MAX_STEPS = 128
 MAX_NAME_LENGTH = 256
 MAX_TENSOR_BYTES = 64 * 2**20
 # Inputs, weights and intermediates, summed over runs and predictors.

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 from fuzzsvc.ir.tensor import Array, TensorConfig
 
 Precision = Literal["fp32", "bf16", "int8"]
 InstructionSet = Literal["SSE41", "AVX", "AVX2", "AVX512_CORE", "AVX512_CORE_VNNI"]
+Thread = Literal["main", "fresh", "concurrent"]
 Slots = Mapping[str, tuple[str, ...]]
 
 
@@ -85,6 +86,49 @@ class RunConfig:
 
 
 @dataclass(frozen=True, slots=True)
+class Load:
+    """Creates a predictor of this name."""
+
+    predictor: str
+    program: int = 0  # 0 is the program itself, and its `others` follow.
+    optimized: bool = False  # From the model that a first predictor has saved after its passes.
+
+
+@dataclass(frozen=True, slots=True)
+class Clone:
+    predictor: str
+    of: str
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """Gives one run of their program to each predictor.
+
+    A `fresh` thread calls them in turn, and exits. `concurrent` ones take one predictor each.
+    """
+
+    predictors: tuple[str, ...]
+    run: int = 0
+    thread: Thread = "main"
+
+
+@dataclass(frozen=True, slots=True)
+class Shrink:
+    """`try_shrink_memory`."""
+
+    predictor: str
+
+
+@dataclass(frozen=True, slots=True)
+class Release:
+    predictor: str
+
+
+Step = Load | Clone | Call | Shrink | Release
+STEP_TYPES: Mapping[str, type[Step]] = {each.__name__.lower(): each for each in get_args(Step)}
+
+
+@dataclass(frozen=True, slots=True)
 class Settings:
     """Predictor settings for the side under test. The reference never gets them."""
 
@@ -92,6 +136,8 @@ class Settings:
     math_threads: int = 1
     memory_optimization: bool = False
     instruction_set: InstructionSet | None = None
+    optimization_level: int | None = None  # PIR's.
+    shared_inputs: bool = False  # Predictors read the caller's buffers, and no copies.
     # Only imported test files choose passes: a list in place of the default one, or more after it.
     passes: tuple[str, ...] | None = None
     extra_passes: tuple[str, ...] = ()
@@ -119,6 +165,9 @@ class ProgramConfig:
     tolerance: Tolerance = Tolerance()
     # Programs that the same process runs first, for faults that need their leftovers.
     earlier: tuple["ProgramConfig", ...] = ()
+    # What is done with its predictors, if `runs` and `predictors` cannot say it. See `life_cycle`.
+    steps: tuple[Step, ...] = ()
+    others: tuple["ProgramConfig", ...] = ()  # The other models that its steps load.
 
     @property
     def has_verbatim_ops(self) -> bool:
@@ -147,4 +196,5 @@ class ProgramConfig:
             weights=filled(self.weights),
             runs=tuple(replace(run, inputs=filled(run.inputs)) for run in self.runs),
             earlier=tuple(program.with_data() for program in self.earlier),
+            others=tuple(program.with_data() for program in self.others),
         )

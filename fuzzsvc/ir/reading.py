@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from fuzzsvc.ir import limits
 from fuzzsvc.ir.errors import InvalidProgram
 from fuzzsvc.ir.program import (
+    STEP_TYPES,
     If,
     OpConfig,
     ProgramConfig,
@@ -68,7 +69,13 @@ def from_json(content: Any) -> ProgramConfig:
         rule = "size-limit" if first["type"] in ("too_long", "less_than") else "json-form"
         place = ".".join(str(part) for part in first["loc"] if part not in KINDS) or "the program"
         raise InvalidProgram(rule, first["msg"]).about(place) from None
-    return replace(_program(document), earlier=tuple(map(_program, document.earlier)))
+    steps = (STEP_TYPES[each.type](**each.model_dump(exclude={"type"})) for each in document.steps)
+    return replace(
+        _program(document),
+        earlier=tuple(map(_program, document.earlier)),
+        steps=tuple(steps),
+        others=tuple(map(_program, document.others)),
+    )
 
 
 def _program(document: SingleProgramDocument) -> ProgramConfig:

@@ -6,7 +6,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Discriminator, Fiel
 from pydantic_core import PydanticCustomError
 
 from fuzzsvc.ir import limits
-from fuzzsvc.ir.program import InstructionSet, Precision
+from fuzzsvc.ir.program import STEP_TYPES, InstructionSet, Precision, Thread
 from fuzzsvc.ir.tensor import DataType
 
 LowerCase = BeforeValidator(lambda text: text.lower() if isinstance(text, str) else text)
@@ -74,7 +74,8 @@ def _kind(item: Any) -> str:
     return f"({op_type})" if op_type in ("while", "if") else "(op)"
 
 
-KINDS = ("(op)", "(while)", "(if)")  # They stand in the place of an error, but not in the JSON.
+# They stand in the place of an error, but not in the JSON.
+KINDS = ("(op)", "(while)", "(if)", *STEP_TYPES)
 Item = Annotated[
     Annotated[OpDocument, Tag("(op)")]
     | Annotated[WhileDocument, Tag("(while)")]
@@ -104,11 +105,45 @@ class RunDocument(Document):
     thread: Annotated[Literal["main", "fresh"], LowerCase] = "main"
 
 
+class LoadDocument(Document):
+    type: Literal["load"]
+    predictor: Name
+    program: int = 0
+    optimized: bool = False
+
+
+class CloneDocument(Document):
+    type: Literal["clone"]
+    predictor: Name
+    of: Name
+
+
+class CallDocument(Document):
+    type: Literal["call"]
+    predictors: tuple[Name, ...] = Field(
+        min_length=1, max_length=limits.MAX_PREDICTORS, fail_fast=True
+    )
+    run: int = 0
+    thread: Annotated[Thread, LowerCase] = "main"
+
+
+class ShrinkOrReleaseDocument(Document):
+    type: Literal["shrink", "release"]
+    predictor: Name
+
+
+StepDocument = Annotated[
+    LoadDocument | CloneDocument | CallDocument | ShrinkOrReleaseDocument, Discriminator("type")
+]
+
+
 class SettingsDocument(Document):
     cache_capacity: Annotated[int, Field(ge=0, le=1024)] | None = None
     math_threads: int = Field(default=1, ge=1, le=limits.MAX_MATH_THREADS)
     memory_optimization: bool = False
     instruction_set: Annotated[InstructionSet, UpperCase] | None = None
+    optimization_level: Annotated[int, Field(ge=0, le=4)] | None = None
+    shared_inputs: bool = False
     passes: Passes | None = None
     extra_passes: Passes = ()
     pir_passes: Passes | None = None
@@ -134,4 +169,8 @@ class SingleProgramDocument(Document):
 class ProgramDocument(SingleProgramDocument):
     earlier: list[SingleProgramDocument] = Field(
         [], max_length=limits.MAX_EARLIER_PROGRAMS, fail_fast=True
+    )
+    steps: list[StepDocument] = Field([], max_length=limits.MAX_STEPS, fail_fast=True)
+    others: list[SingleProgramDocument] = Field(
+        [], max_length=limits.MAX_OTHER_PROGRAMS, fail_fast=True
     )

@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from typing import Any
 
 from fuzzsvc.ir.blocks import Region, nested
-from fuzzsvc.ir.program import OpConfig, ProgramConfig, RunConfig, Settings, Tolerance, While
+from fuzzsvc.ir.program import OpConfig, ProgramConfig, RunConfig, Settings, Step, Tolerance, While
 from fuzzsvc.ir.tensor import DEFAULT_RANGE, Array, TensorConfig
 
 
@@ -30,6 +30,8 @@ def to_json(program: ProgramConfig) -> dict[str, Any]:
         },
         "tolerance": program.tolerance != Tolerance() and asdict(program.tolerance),
         "earlier": [to_json(earlier) for earlier in program.earlier],
+        "steps": list(map(_step, program.steps)),
+        "others": list(map(to_json, program.others)),
     }
     return document | {name: value for name, value in optional.items() if value}
 
@@ -40,6 +42,15 @@ def flat_values(values: Array) -> list[Any]:
         return list(values.ravel().tolist())
     numbers = map(float, values.ravel().astype(str))
     return [number if math.isfinite(number) else str(number) for number in numbers]
+
+
+def _step(step: Step) -> dict[str, Any]:
+    usual = {each.name: each.default for each in fields(step)}
+    return {"type": type(step).__name__.lower()} | {
+        name: list(value) if isinstance(value, tuple) else value
+        for name, value in asdict(step).items()
+        if value != usual[name]
+    }
 
 
 def _items(items: Sequence[OpConfig | Region]) -> list[dict[str, Any]]:

@@ -12,6 +12,7 @@ import numpy as np
 from fuzzsvc.ir import limits
 from fuzzsvc.ir.blocks import has_blocks, trips
 from fuzzsvc.ir.errors import InvalidProgram
+from fuzzsvc.ir.life_cycle import called_runs
 from fuzzsvc.ir.program import OpConfig, ProgramConfig, RunConfig
 from fuzzsvc.ir.reading import from_json
 from fuzzsvc.ir.tensor import DATA_TYPES, TensorConfig
@@ -21,6 +22,7 @@ from fuzzsvc.ops.catalog import DECLARATIONS
 from fuzzsvc.ops.catalog.quantization import check_quantised
 from fuzzsvc.ops.declaration import Declaration, Signature, require, require_same
 from fuzzsvc.ops.inference import check_slots, declaration_of, infer_op, node_of
+from fuzzsvc.ops.steps import check_steps
 
 __all__ = ["admit", "infer_op", "node_of", "validate"]
 
@@ -48,22 +50,25 @@ def validate(program: ProgramConfig, allow_undeclared: bool = False) -> list[dic
     known = _valid_as_far_as_declared if allow_undeclared else _valid
     if found := _valid.get(program) or known.get(program):
         return found
-    for position, earlier in enumerate(program.earlier):
-        try:
-            validate(earlier, allow_undeclared)
-        except InvalidProgram as error:
-            raise error.about(f"earlier program {position}, {error.subject}") from None
+    for role, first, others in (("earlier ", 0, program.earlier), ("", 1, program.others)):
+        for position, other in enumerate(others, start=first):
+            try:
+                validate(other, allow_undeclared)
+            except InvalidProgram as error:
+                raise error.about(f"{role}program {position}, {error.subject}") from None
     _check_counts(program)
+    check_steps(program)
     checked = _check_wiring(program, allow_undeclared)
     if not allow_undeclared:
         check_quantised(program)
         _check_updates(program)
     runs = []
     total = 0
-    for run in program.runs:
+    called = called_runs(program) if program.steps else []
+    for number, run in enumerate(program.runs):
         signatures, size = _infer_run(program, run, checked)
         runs.append(signatures)
-        total += size * program.predictors
+        total += size * (called.count(number) or program.predictors)
         if total > limits.MAX_PROGRAM_BYTES:
             reason = f"its tensors take over {limits.MAX_PROGRAM_BYTES} bytes, over all runs"
             raise InvalidProgram("size-limit", reason).about("the program")
@@ -103,7 +108,8 @@ def _admitted(program: ProgramConfig) -> ProgramConfig:
                 operand = op.inputs.get(declaration.aliases.get(slot, ""))
                 outputs[slot] = operand or (next(spare_names),)
         ops.append(replace(op, outputs=outputs, attrs=attrs))
-    return replace(program, ops=tuple(ops), earlier=tuple(map(_admitted, program.earlier)))
+    earlier, others = (tuple(map(_admitted, each)) for each in (program.earlier, program.others))
+    return replace(program, ops=tuple(ops), earlier=earlier, others=others)
 
 
 def _check_counts(program: ProgramConfig) -> None:
@@ -115,6 +121,8 @@ def _check_counts(program: ProgramConfig) -> None:
         ("runs", len(program.runs), 1, limits.MAX_RUNS),
         ("predictors", program.predictors, 1, limits.MAX_PREDICTORS),
         ("earlier programs", len(program.earlier), 0, limits.MAX_EARLIER_PROGRAMS),
+        ("other programs", len(program.others), 0, limits.MAX_OTHER_PROGRAMS),
+        ("steps", len(program.steps), 0, limits.MAX_STEPS),
     ):
         if not least <= number <= most:
             reason = f"it has {number} {what}, and may have {least} to {most}"

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from fuzzsvc.ir.errors import InvalidProgram
+from fuzzsvc.ir.life_cycle import workload
 from fuzzsvc.ir.pipelines import LEGACY, REFERENCE, Pipeline
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.ir.tensor import Array
@@ -68,8 +69,8 @@ class ReferenceRun:
                 for outputs in runs
             ]
 
-    def time_limit(self, predictors: int, patience: float = PATIENCE) -> float:
-        return patience + SLOWDOWN * self.plain.seconds * predictors
+    def time_limit(self, patience: float = PATIENCE) -> float:
+        return patience + SLOWDOWN * self.plain.seconds * workload(self.program)
 
     def right(self, pipeline: Pipeline) -> Values:
         return self.plain.calls if pipeline.optimised else (self.by_numpy or [])

@@ -72,10 +72,9 @@ def judge(
         symptom: Symptom = "hang" if outcome.hung else "crash" if outcome.signal else "error"
         return Verdict("wrong", outcome, symptom)
     bounds = bounds_for(program)
-    per_run = len(outcome.calls) // len(right)
     status: Status = "right"
     for call, actuals in enumerate(outcome.calls):
-        run = call // per_run
+        run = outcome.runs[call] if outcome.runs else call
         if len(actuals) != len(right[run]):
             return Verdict("wrong", outcome, "wrong-shape")
         for output, (expected, actual) in enumerate(zip(right[run], actuals, strict=True)):

@@ -36,4 +36,5 @@ def _drawn(program: ProgramConfig) -> ProgramConfig:
         weights=drawn(program.weights),
         runs=tuple(replace(run, inputs=drawn(run.inputs)) for run in program.runs),
         earlier=tuple(map(_drawn, program.earlier)),
+        others=tuple(map(_drawn, program.others)),
     )

@@ -29,6 +29,17 @@ VERBS: dict[Symptom, str] = {
 # `{}` is the attribute or operand, and `{value}` the condition's value.
 CLAUSES: dict[Kind, str] = {
     "earlier": "another program ran before it",
+    "other-model": "another model is loaded",
+    "other-channels-last": "the channels come last in another model",
+    "other-attribute": "{} is not the default in another model",
+    "optimized-model": "the optimised model is saved and loaded",
+    "weightless": "an optimised model without weights is saved",
+    "concurrent": "predictors run at the same time",
+    "clone": "a predictor is cloned",
+    "release": "a predictor is released",
+    "shrink": "a predictor's memory is shrunk",
+    "shared-inputs": "input buffers are shared",
+    "optimization-level": "the optimisation level is set",
     "predictors": "several predictors are alive",
     "fresh-thread": "a run's thread exits",
     "cache": "the oneDNN cache has a capacity",

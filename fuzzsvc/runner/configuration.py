@@ -1,6 +1,7 @@
 """What a program and a pipeline ask of a new `Config`. The sandbox runs it, and scripts show it."""
 
 from fuzzsvc.formats.python_calls import literal
+from fuzzsvc.ir.life_cycle import saves_model
 from fuzzsvc.ir.pipelines import ModelFormat, Pipeline
 from fuzzsvc.ir.program import ProgramConfig, Settings
 
@@ -29,8 +30,15 @@ def statements(program: ProgramConfig, pipeline: Pipeline, model_format: ModelFo
         calls.append(f"set_cpu_math_library_num_threads({settings.math_threads:d})")
     if settings.memory_optimization:
         calls.append("enable_memory_optim()")
+    if settings.optimization_level is not None and pipeline.pir:
+        calls.append(f"set_optimization_level({settings.optimization_level:d})")
     passes = _pir_passes(settings, pipeline) if pipeline.pir else _legacy_passes(settings)
     return [f"config.{call}" for call in calls] + passes
+
+
+def touches_config(program: ProgramConfig, pipeline: Pipeline) -> bool:
+    """Whether a native model's `Config` gets any call, here or in the program's steps."""
+    return saves_model(program) or bool(statements(program, pipeline, "native"))
 
 
 def _legacy_passes(settings: Settings) -> list[str]:

@@ -2,18 +2,21 @@
 
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from fuzzsvc.formats.pir_json import format_version, has_native_form, to_model
+from fuzzsvc.ir.life_cycle import plainly_used, programs_of
 from fuzzsvc.ir.names import renamed, tensor_names
 from fuzzsvc.ir.pipelines import ModelFormat, Pipeline
-from fuzzsvc.ir.program import OpConfig, ProgramConfig
-from fuzzsvc.ir.tensor import Array, Lod
+from fuzzsvc.ir.program import OpConfig, ProgramConfig, RunConfig
+from fuzzsvc.ir.tensor import Array
 from fuzzsvc.ir.unrolling import unrolled
 from fuzzsvc.ops.catalog import DECLARATIONS
 from fuzzsvc.runner.configuration import statements
+from fuzzsvc.runner.steps import step_statements
 from fuzzsvc.runner.wire import Packed, pack
 
 # On an op, these override the predictor's switch, and would bring oneDNN into the reference.
@@ -25,6 +28,11 @@ is_plain_name: Callable[[str], object] = re.compile(
 
 
 def with_plain_names(program: ProgramConfig) -> ProgramConfig:
+    if program.earlier or program.others:
+        earlier, others = (
+            map(with_plain_names, each) for each in (program.earlier, program.others)
+        )
+        program = replace(program, earlier=tuple(earlier), others=tuple(others))
     names = tensor_names(program)
     odd = [name for name in names if not is_plain_name(name)]
     if not odd:
@@ -49,26 +57,41 @@ def model_format(program: ProgramConfig, pipeline: Pipeline) -> ModelFormat:
 
 def encode(program: ProgramConfig, pipeline: Pipeline, release: str) -> dict[str, Any]:
     """For the Paddle of this version, since releases differ in the native models that they read."""
-    saved_as = model_format(program, pipeline)
-    version = saved_as == "native" and format_version(release)
-    program = with_plain_names(program)
-    onednn, plain = pipeline.onednn, not pipeline.optimised
-    legacy = None if version else description(program, onednn)
+    plain = not pipeline.optimised
+    program = with_plain_names(plainly_used(program) if plain else program)
     deleted = spellings(pipeline.deleted_passes)
+    programs = [
+        _model(
+            each, program if each in program.others else each, pipeline.without(deleted), release
+        )
+        for each in programs_of(program)
+    ]
     return {
-        "native": tuple(to_model(program, version)) if version else None,
-        "program": legacy and legacy | {"weights": _packed(legacy["weights"])},
-        "runs": [
-            (_packed(feeds), lods, fresh_thread and not plain)
-            for feeds, lods, fresh_thread in runs_of(program)
-        ],
-        "configuration": "\n".join(statements(program, pipeline.without(deleted), saved_as)),
+        "programs": programs,
+        "steps": _steps(program, on_disk=all(each["native"] for each in programs)),
         "pir": pipeline.pir,
         "deleted": [] if plain else deleted,
         "statement": pipeline.statement,
-        "predictors": 1 if plain else program.predictors,
-        "instruction_set": program.settings.instruction_set if onednn else None,
+        "instruction_set": program.settings.instruction_set if pipeline.onednn else None,
     }
+
+
+def _model(
+    program: ProgramConfig, configured_as: ProgramConfig, pipeline: Pipeline, release: str
+) -> dict[str, Any]:
+    saved_as = model_format(program, pipeline)
+    version = saved_as == "native" and format_version(release)
+    legacy = None if version else description(program, pipeline.onednn)
+    return {
+        "native": tuple(to_model(program, version)) if version else None,
+        "program": legacy and legacy | {"weights": _packed(legacy["weights"])},
+        "runs": list(map(_packed, program.feeds())),
+        "configuration": "\n".join(statements(configured_as, pipeline, saved_as)),
+    }
+
+
+def _steps(program: ProgramConfig, on_disk: bool) -> list[tuple[Any, ...]]:
+    return list(map(tuple, step_statements(program, on_disk)))
 
 
 class SavedRuns(NamedTuple):
@@ -84,29 +107,20 @@ class SavedRuns(NamedTuple):
 
 
 def encode_saved(saved: SavedRuns, pipeline: Pipeline) -> dict[str, Any]:
-    untouched = ProgramConfig((), {}, {}, ())
-    return {
+    untouched = ProgramConfig((), {}, {}, (), (RunConfig(),) * len(saved.runs))
+    model = {
         "files": [str(saved.graph), str(saved.weights)],
-        "runs": [(_packed(feeds), {}, False) for feeds in saved.runs],
+        "runs": list(map(_packed, saved.runs)),
         "configuration": "\n".join(statements(untouched, pipeline, saved.loaded_as(pipeline))),
+    }
+    return {
+        "programs": [model],
+        "steps": _steps(untouched, on_disk=True),
         "pir": pipeline.pir,
         "deleted": spellings(pipeline.deleted_passes),
         "statement": pipeline.statement,
-        "predictors": 1,
         "instruction_set": None,
     }
-
-
-def runs_of(program: ProgramConfig) -> list[tuple[dict[str, Array], dict[str, Lod], bool]]:
-    """For each run its values, its LoD offsets, and whether it has a thread of its own."""
-    return [
-        (
-            feeds,
-            {name: each.lod for name, each in program.run_inputs(run).items() if each.lod},
-            run.fresh_thread,
-        )
-        for feeds, run in zip(program.feeds(), program.runs, strict=True)
-    ]
 
 
 def description(program: ProgramConfig, onednn: bool) -> dict[str, Any]:

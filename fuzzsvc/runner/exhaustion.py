@@ -8,6 +8,7 @@ from contextlib import suppress
 import numpy as np
 
 from fuzzsvc.ir.errors import InvalidProgram
+from fuzzsvc.ir.life_cycle import is_concurrent, loaded, steps_of
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.ir.unrolling import unrolled
 from fuzzsvc.ops.validity import validate
@@ -41,7 +42,10 @@ def memory_needed(program: ProgramConfig) -> int:
     tensors = max(
         sum(math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in run) for run in shapes
     )
-    own = program.settings.math_threads * THREAD_BYTES + PADDING * tensors * program.predictors
+    predictors = len(loaded(steps_of(program)))
+    threads = program.settings.math_threads * (predictors if is_concurrent(program) else 1)
+    own = threads * THREAD_BYTES + PADDING * tensors * predictors
+    own += sum(map(memory_needed, program.others))
     return max([own, *map(memory_needed, program.earlier)])
 
 

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable
 from functools import lru_cache
 
+from fuzzsvc.ir.life_cycle import programs_of
 from fuzzsvc.ir.program import ProgramConfig
 
 # For a word in the name of a pass, all that may be, or be turned into, the op that it means.
@@ -24,7 +25,7 @@ SUBJECTS = {
 
 
 def idle_passes(program: ProgramConfig, passes: Iterable[str]) -> frozenset[str]:
-    op_types = " ".join(op.type for op in program.ops)
+    op_types = " ".join(op.type for each in programs_of(program) for op in each.ops)
     absent = [word for word, ops in SUBJECTS.items() if not re.search(ops, op_types)]
     return _named_after("|".join(absent), tuple(passes)) if absent else frozenset()
 

@@ -28,7 +28,9 @@ ROUTINE = re.compile(
     r"I\d{4} |\x1b\[|--- |\w+_verbose,|===-| +IRPrinting| +\(%| +\(\) =|WARNING: Logging|$"
     r"| *[{}]( else \{)?$| +\^%arg"
 )
-RUNNING = "--- loaded"  # The child prints this between creating its predictors and running them.
+# The child prints these as it turns to creating predictors, and to using them,
+LOADING, RUNNING = "--- loading", "--- loaded"
+OTHER_BEGINS, OTHER_ENDS = "--- another program", "--- back"  # and these around another's step.
 LAST_PIR_PASS = "inplace_pass"
 
 
@@ -40,6 +42,13 @@ class Kernel(NamedTuple):
     def moves_data(self) -> bool:
         """Paddle adds such kernels to a program, around those that compute."""
         return bool(PLUMBING.fullmatch(self.name))
+
+
+def without_others(log: str) -> str:
+    """Less the steps of other programs, but for one in which the log ends."""
+    own, *rest = log.split(OTHER_BEGINS)
+    parts = (part.partition(OTHER_ENDS) for part in rest)
+    return own + "".join(after if ended else OTHER_BEGINS + step for step, ended, after in parts)
 
 
 def listed_passes(log: str) -> list[str]:

@@ -1,5 +1,6 @@
 """What came of running a program on one pipeline."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -11,8 +12,7 @@ from fuzzsvc.runner.errors import Exhausted
 
 @dataclass
 class Outcome:
-    # The outputs of each call: run by run, and within a run predictor by predictor.
-    calls: list[list[Array]] = field(default_factory=list)
+    calls: list[list[Array]] = field(default_factory=list)  # The outputs of each judged call.
     error: str | None = None
     stage: str | None = None  # Of an error: build, load or run.
     signal: str | None = None
@@ -22,6 +22,7 @@ class Outcome:
     run_seconds: float | None = None  # The CPU time of one run, if that was asked for.
     exhausted: Exhausted | None = None  # If so, its error, signal or hang is not Paddle's fault.
     model_format: ModelFormat = "legacy"
+    runs: Sequence[int] = ()  # The one that each call answers, unless each run has one call.
 
     @property
     def completed(self) -> bool:
@@ -30,7 +31,9 @@ class Outcome:
     @property
     def failed_loading(self) -> bool:
         """In the translator or the passes, before any kernel could run."""
-        return logs.RUNNING not in self.log if self.signal or self.hung else self.stage == "load"
+        if self.signal or self.hung:
+            return self.log.rfind(logs.RUNNING) <= self.log.rfind(logs.LOADING)
+        return self.stage == "load"
 
     @property
     def raiser(self) -> str | None:

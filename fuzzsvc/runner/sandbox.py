@@ -1,11 +1,12 @@
 """Runs programs through Paddle's predictor, in child processes that may die."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any, Self
 
+from fuzzsvc.ir.life_cycle import called_runs
 from fuzzsvc.ir.pipelines import LEGACY, Pipeline
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.runner import logs
@@ -157,7 +158,7 @@ class Sandbox:
         request |= {"sample": sample, "timed": timed}
         if timed:
             request["statement"] = f"{pipeline.statement}\nconfig.disable_glog_info()"
-        outcome = self._outcome([request], "fresh", time_limit, memory)
+        outcome = self._outcome(request, "fresh", time_limit, memory)
         outcome.model_format = saved.loaded_as(pipeline)
         if outcome.hung and not pipeline.optimised:
             outcome.exhausted = _too_slow(time_limit)
@@ -172,20 +173,21 @@ class Sandbox:
         time_limit: float,
         memory: int = USUAL_MEMORY,
     ) -> Outcome:
-        programs = (*(program.earlier if pipeline.optimised else ()), program)
-        requests = (self._encode(each, pipeline) | options for each in programs)
-        outcome = self._outcome(requests, lane, time_limit, memory)
+        request = self._encode(program, pipeline) | options
+        time_limit *= len(request["programs"])
+        outcome = self._outcome(request, lane, time_limit, memory)
         outcome.model_format = model_format(program, pipeline)
+        outcome.runs = called_runs(program) if pipeline.optimised else ()
+        if outcome.hung and logs.OTHER_BEGINS in outcome.log:  # No reference says what it needs.
+            outcome.exhausted = Exhausted("time", f"its other programs may take {time_limit:g} s")
         return outcome
 
     def _outcome(
-        self, requests: Iterable[dict[str, Any]], lane: str, time_limit: float, memory: int
+        self, request: dict[str, Any], lane: str, time_limit: float, memory: int
     ) -> Outcome:
-        """Of the last."""
         started = time.monotonic()
         try:
-            for request in requests:
-                reply, log = self._ask(request, lane, time_limit, memory)
+            reply, log = self._ask(request, lane, time_limit, memory)
         except ChildDied as death:
             outcome = Outcome(signal=death.signal, hung=not death.signal, log=death.output)
         except Exhausted as exhausted:
@@ -196,6 +198,7 @@ class Sandbox:
             calls = [list(map(unpack, call)) for call in reply.get("calls", ())]
             outcome = Outcome(calls, reply.get("error"), reply.get("stage"), log=log)
             outcome.run_seconds = reply.get("run_seconds")
+        outcome.log = logs.without_others(outcome.log)
         outcome.seconds = time.monotonic() - started
         if not (outcome.completed or outcome.exhausted):
             outcome.exhausted = exhaustion_in(outcome.output, outcome.signal, self._memory)
@@ -232,7 +235,7 @@ class Sandbox:
         request = self._encode(program, pipeline)
         request["action"] = "model"
         files: tuple[bytes, bytes] = (
-            request["native"] or self._ask(request, "reference", TIME_LIMIT)[0]
+            request["programs"][0]["native"] or self._ask(request, "reference", TIME_LIMIT)[0]
         )
         return files
 
@@ -318,7 +321,7 @@ def _too_slow(time_limit: float) -> Exhausted:
 
 def _needs_own_process(program: ProgramConfig) -> bool:
     """These are about what else has happened in the process."""
-    return bool(program.earlier) or any(run.fresh_thread for run in program.runs)
+    return bool(program.earlier or program.steps) or any(run.fresh_thread for run in program.runs)
 
 
 def traces_of(program: ProgramConfig) -> str:

@@ -303,7 +303,8 @@ def _unusual_attributes(op: OpConfig) -> dict[str, Any]:
 def outline(program: ProgramConfig) -> set[str]:
     """Everything about it but its data, to tell whether and where two programs differ."""
     facts = {repr((program.predictors, program.precision, program.settings, program.outputs))}
-    facts.add(repr([id(each) for each in program.earlier]))
+    facts.add(repr([id(each) for each in (*program.earlier, *program.others)]))
+    facts.add(repr(program.steps))
     facts.add(repr([run.fresh_thread for run in program.runs]))
     groups = (program.inputs, program.weights, *(run.inputs for run in program.runs))
     for group, tensors in enumerate(groups):

@@ -4,17 +4,21 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import fields, replace
 from functools import partial
+from itertools import chain, count, islice
 from typing import Any, TypeVar
 
 import numpy as np
 
-from fuzzsvc.ir.program import ProgramConfig, RunConfig, Settings
+from fuzzsvc.ir.names import tensor_names
+from fuzzsvc.ir.program import OpConfig, ProgramConfig, RunConfig, Settings
 from fuzzsvc.ir.tensor import Shape, TensorConfig, is_float
 from fuzzsvc.ops.catalog import DECLARATIONS
-from fuzzsvc.transform import edits
+from fuzzsvc.transform import control_flow, edits
+from fuzzsvc.transform.life_cycle import plainer_steps
 from fuzzsvc.transform.reshaping import (
     LARGE,
     Programs,
+    size_of,
     valid,
     with_shapes,
     with_size,
@@ -29,13 +33,10 @@ def simpler_histories(program: ProgramConfig) -> Programs:
     runs, earlier = program.runs, program.earlier
     for kept in shorter(earlier, may_be_empty=True):
         yield replace(program, earlier=kept)
-    for position, first in enumerate(earlier if len(earlier) < 3 else ()):
-        for gone in shorter(tuple(range(len(first.ops)))):
-            if less := edits.without_dependants(first, gone):
-                yield replace(
-                    program, earlier=(*earlier[:position], less, *earlier[position + 1 :])
-                )
-    for kept_runs in shorter(runs):
+    if len(earlier) < 3:
+        yield from (replace(program, earlier=each) for each in _with_one_simpler(earlier))
+    yield from plainer_steps(program)
+    for kept_runs in () if program.steps else shorter(runs):
         yield replace(program, runs=kept_runs)
     for predictors in range(1, min(program.predictors, 3)):
         yield replace(program, predictors=predictors)
@@ -65,6 +66,41 @@ def simpler_histories(program: ProgramConfig) -> Programs:
         yield replace(program, inputs=fixed)
     if len(runs) == 1 and runs[0].inputs:
         yield replace(program, inputs=fixed, runs=(replace(runs[0], inputs={}),))
+    yield from (replace(program, others=each) for each in _with_one_simpler(program.others))
+
+
+def _with_one_simpler(programs: tuple[ProgramConfig, ...]) -> Iterator[tuple[ProgramConfig, ...]]:
+    for position, program in enumerate(programs):
+        for simpler in _simpler_company(program):
+            yield (*programs[:position], simpler, *programs[position + 1 :])
+
+
+def _simpler_company(program: ProgramConfig) -> Programs:
+    """Only what it leaves behind counts, so the values at a cut edge are drawn anew."""
+    indices = tuple(range(len(program.ops)))
+    yield from filter(None, (edits.without_dependants(program, gone) for gone in shorter(indices)))
+    yield from control_flow.fewer_blocks(program)
+    values = [
+        {name: TensorConfig(each.shape, each.dtype).values(name) for name, each in run.items()}
+        for run in edits.signatures_of(program)
+    ]
+    cut = (edits.keep_ops(program, kept, values) for kept in shorter(indices))
+    yield from valid(program, chain(filter(None, cut), simpler_ops(program)))
+    smaller = valid(program, smaller_shapes(program))
+    yield from (each for each in smaller if size_of(each) < size_of(program))
+
+
+def with_weight(program: ProgramConfig) -> ProgramConfig:
+    """With a last op of its own, which adds a weight to a new input."""
+    taken = tensor_names(program)
+    x, weight, y = islice((name for n in count() if (name := f"extra{n}") not in taken), 3)
+    return replace(
+        program,
+        ops=(*program.ops, OpConfig("elementwise_add", {"X": (x,), "Y": (weight,)}, {"Out": (y,)})),
+        inputs={**program.inputs, x: TensorConfig((2, 3))},
+        weights={**program.weights, weight: TensorConfig((2, 3))},
+        outputs=(*program.outputs, y),
+    )
 
 
 def shorter(items: tuple[Item, ...], may_be_empty: bool = False) -> Iterator[tuple[Item, ...]]:

@@ -43,7 +43,7 @@ class Experiments:
         seen = self._seen.setdefault(program, {})
         if fresh or (pipeline, oracle) not in seen:
             reference = self.reference(program)
-            limit = reference.time_limit(program.predictors, patience)
+            limit = reference.time_limit(patience)
             seen[pipeline, oracle] = oracle(
                 reference, pipeline, lambda: self._execute(program, pipeline, fresh, limit)
             )

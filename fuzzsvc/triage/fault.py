@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from fuzzsvc.ir.life_cycle import is_concurrent
 from fuzzsvc.ir.pipelines import REFERENCE, Pipeline
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.oracles.oracle import Oracle, compare_values
@@ -127,8 +128,14 @@ class Confirmation(NamedTuple):
 
 
 def confirm(fault: Fault, program: ProgramConfig, wanted: int) -> Confirmation | None:
-    """Runs it in fresh processes. None if it fails in none."""
+    """Runs it in fresh processes. None if it fails in none.
+
+    Concurrent threads must fail in all. How often a race shows depends on the machine's load, so
+    no number of repeats would make an experiment's silence mean a cure.
+    """
     attempts = failures = 0
+    if racing := is_concurrent(program):
+        wanted = max(wanted, DOUBTFUL_CONFIRMATIONS)
     while attempts < wanted:
         verdict = fault.experiments.run(
             program, fault.pipeline, fault.oracle, fresh=True, patience=HANG_PATIENCE
@@ -139,6 +146,8 @@ def confirm(fault: Fault, program: ProgramConfig, wanted: int) -> Confirmation |
         if verdict.wrong:
             failures += 1
             fault = fault.showing(verdict)
+        elif racing:
+            return None
         if verdict.symptom == "hang":
             break
         if not verdict.wrong or verdict.symptom == "crash":

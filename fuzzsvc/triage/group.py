@@ -16,6 +16,8 @@ OPERAND_IN_NAME = re.compile("^[xy]_|_[xy]$")  # As Paddle names attributes: tra
 
 def general(cause: Cause, condition: Condition) -> Condition:
     """One oversight shows in any op, for X and for Y alike, and for each unusual data type."""
+    if condition.kind == "other-channels-last":  # What it leaves behind knows no bounds of models.
+        return Condition(0, "channels-last")
     subject = OPERAND_IN_NAME.sub("", condition.subject)
     if condition.kind in ("trait", "unit-trait"):
         # A label means one thing only among the ops that are declared together.

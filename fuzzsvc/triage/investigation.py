@@ -8,10 +8,12 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from fuzzsvc.formats.native import has_native_form
+from fuzzsvc.ir.life_cycle import others_alone
 from fuzzsvc.ir.limits import MAX_EARLIER_PROGRAMS
 from fuzzsvc.ir.pipelines import LEGACY, PIR, REFERENCE, Pipeline
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.oracles.values import Verdict
+from fuzzsvc.runner import logs
 from fuzzsvc.transform.edits import producers_of
 from fuzzsvc.triage import group, locate, workaround
 from fuzzsvc.triage.analysis import Analysis, analyse
@@ -101,6 +103,9 @@ class Investigator:
         verdict: Verdict,
         history: Sequence[ProgramConfig],
     ) -> Conclusion:
+        for other in others_alone(program) if logs.OTHER_BEGINS in verdict.outcome.log else ():
+            if (own := self.experiments.run(other, pipeline)).wrong:  # Its cause may well be known.
+                return self._conclude(other, pipeline, own, ())
         met = Conclusion("unconfirmed", pipeline, verdict)
         fault = fault_of(self.experiments, pipeline, verdict)
         if found := recognise(fault, program, self.known()):
@@ -124,10 +129,11 @@ class Investigator:
         fault = replace(fault, passes=locate.guilty_passes(fault, program))
         reducer = Reducer(fault, program.with_data(), self.effort.reduction_seconds)
         small = reducer.reduce_ops()
-        for earlier in small.earlier:  # One that fails by itself is the whole fault.
-            verdict = self.experiments.run(earlier, fault.pipeline, fresh=True)
+        # One that fails by itself is the whole fault.
+        for other in (*small.earlier, *others_alone(small)):
+            verdict = self.experiments.run(other, fault.pipeline, fresh=True)
             if verdict.wrong:
-                return self._conclude(earlier, fault.pipeline, verdict, ())
+                return self._conclude(other, fault.pipeline, verdict, ())
         guilty = [op.outputs for op in small.ops]
         indices = [index for index, op in enumerate(program.ops) if op.outputs in guilty]
         met = replace(met, leftovers=_rest(fault, program, indices))

@@ -4,8 +4,10 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from itertools import islice
 from random import Random
+from typing import get_args
 
 from fuzzsvc.ir.blocks import has_blocks, regions
+from fuzzsvc.ir.life_cycle import saves_model
 from fuzzsvc.ir.pipelines import REFERENCE
 from fuzzsvc.ir.program import ProgramConfig, While
 from fuzzsvc.ops.catalog import DECLARATIONS
@@ -17,12 +19,20 @@ from fuzzsvc.transform.reshaping import valid
 from fuzzsvc.transform.variations import shorter
 from fuzzsvc.triage.fault import Fault, fault_of, signature_of
 from fuzzsvc.triage.records.cause import Site
-from fuzzsvc.triage.records.conditions import ORDINARY, Condition, added_conditions, conditions_of
+from fuzzsvc.triage.records.conditions import (
+    ORDINARY,
+    Condition,
+    OtherKind,
+    ProcessKind,
+    added_conditions,
+    conditions_of,
+)
 from fuzzsvc.triage.removal import without
 
 # These passes put conversions into a graph, and these are the conversions' kernels.
 CONVERTING_PASSES = ("cpu_bfloat16_pass", "cpu_quantize_pass")
 CONVERSIONS = ("quantize", "dequantize", "requantize")
+OF_THE_PROCESS = {*get_args(OtherKind), *get_args(ProcessKind)}
 OTHER_SHAPES = 3  # On which to look for a fault without the pass that seems to cause it.
 UNRELATED_KERNELS = 2  # If so many fail in an op's place, the op is not to blame.
 
@@ -222,7 +232,7 @@ def find_site(
     )
     check = failed_check(verdict.outcome.error or "")
     executor = Site(kind="executor", name="executor", source=sources.executor_source(pir))
-    if place.spreads or place.in_any_kernel or kinds & {"earlier", "predictors"}:
+    if place.spreads or place.in_any_kernel or kinds & OF_THE_PROCESS:
         site = executor  # Kernels and passes keep nothing that another op or predictor could see.
     elif check and check.path == kernel_site.source:
         site = kernel_site
@@ -238,7 +248,9 @@ def find_site(
         site = executor
     else:
         site = kernel_site
-    if check and site.kind != "pass" and "/new_executor/" in check.path:
+    # The executor's usual file has no part in saving a model, or in loading the saved one.
+    saving = saves_model(program) and verdict.outcome.failed_loading
+    if check and site.kind != "pass" and (saving or "/new_executor/" in check.path):
         site = executor.model_copy(update={"source": check.path})
     return (
         site.model_copy(update={"line": check.line})

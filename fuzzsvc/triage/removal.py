@@ -69,6 +69,8 @@ def meets(program: ProgramConfig, conditions: Collection[Condition]) -> bool:
 
 
 def _edits(program: ProgramConfig, condition: Condition) -> Iterator[ProgramConfig]:
+    if condition.kind == "weightless":
+        return iter([variations.with_weight(program)])
     if condition.op == PROGRAM:
         return variations.simpler_histories(program)
     if condition.kind in get_args(kinds.WiringKind):

@@ -96,9 +96,11 @@ def _candidates(
         yield deletion(passes)
     if settings.memory_optimization:
         yield line(Cost.PASSES, "enable_memory_optim(False)")
+    if settings.optimization_level is not None and pipeline.pir:
+        yield line(Cost.PASSES, "set_optimization_level(2)")  # Paddle's default.
     if settings.math_threads > 1:
         yield line(Cost.PASSES, "set_cpu_math_library_num_threads(1)")
-    if pipeline.onednn and len(program.runs) > 1:
+    if pipeline.onednn and (len(program.runs) > 1 or program.steps):
         yield cache_capacity(int(not settings.cache_capacity), version)
     if pipeline.onednn and not pipeline.pir and site.kind == "kernel" and site.source:
         # Every op whose kernel is in that file, since any of them may have the fault.

@@ -6,6 +6,7 @@ from collections import Counter
 import numpy as np
 
 from fuzzsvc.ir.case import Case
+from fuzzsvc.ir.life_cycle import called_runs
 from fuzzsvc.ir.pipelines import BY_NAME
 from fuzzsvc.ir.reading import from_json
 from fuzzsvc.oracles.reference_run import ReferenceRun
@@ -49,7 +50,7 @@ def count_false_findings(sandbox, wanted):
 
 
 def is_close(outcome, reference):
-    runs = [outputs for outputs in reference.by_numpy for _ in range(reference.program.predictors)]
+    runs = [reference.by_numpy[run] for run in called_runs(reference.program)]
     return outcome.completed and all(
         distance(actual, right).max(initial=0)
         <= CLOSE[reference.program.precision] * largest(right)

@@ -5,8 +5,11 @@ import pytest
 from fuzzsvc.ir.reading import from_json
 from fuzzsvc.ir.writing import to_json
 from fuzzsvc.ops.builder import Builder
+from fuzzsvc.ops.draws import Draws
 from fuzzsvc.ops.validity import validate
 from fuzzsvc.search.generate.history import vary
+from fuzzsvc.search.generate.life_cycle import with_drawn_steps
+from fuzzsvc.triage.records.conditions import conditions_of
 
 
 def biased_product():
@@ -42,10 +45,21 @@ def has_new_data(program):
         lambda program: program.settings.memory_optimization,
         lambda program: program.settings.instruction_set,
         lambda program: program.precision == "bf16",
+        lambda program: program.settings.optimization_level and program.settings.cache_capacity,
+        lambda program: program.settings.shared_inputs,
     ],
 )
 def test_each_kind_of_history_is_reached(varied, reached):
     assert any(map(reached, varied))
+
+
+def test_drawn_steps_are_valid_and_of_every_kind():
+    program, kinds = biased_product(), set()
+    for seed in range(60):
+        drawn = with_drawn_steps(program, Draws(Random(seed)), program)
+        validate(drawn)
+        kinds |= {each.kind for each in conditions_of(drawn)}
+    assert kinds >= {"clone", "release", "shrink", "concurrent", "optimized-model", "other-model"}
 
 
 def test_varied_programs_stay_valid_through_json(varied):

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fuzzsvc.ir.errors import InvalidProgram
+from fuzzsvc.ir.life_cycle import called_runs, plainly_used
 from fuzzsvc.ir.unrolling import unrolled
 from fuzzsvc.ops.declaration import Signature
 from fuzzsvc.ops.inference import infer_op
@@ -73,15 +74,14 @@ class Predictor:
     @np.errstate(all="ignore")
     def outcome(self, backtrace=False):
         program, stage = self.graph.program, "load"
-        predictors = program.predictors if self.graph.config.optimised else 1
+        called = called_runs(program if self.graph.config.optimised else plainly_used(program))
         try:
             self.load()
             stage = "run"
             self.log.append(logs.RUNNING)
             self.graph.runs.clear()
-            outcome = Outcome(
-                [c for run in right_runs(program) for c in [self._run(run)] * predictors]
-            )
+            results = list(map(self._run, right_runs(program)))
+            outcome = Outcome([results[run] for run in called], runs=called)
         except Raised as error:
             outcome = Outcome(error=str(error), stage=stage)
         except Died as death:

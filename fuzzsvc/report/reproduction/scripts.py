@@ -1,22 +1,25 @@
 """Writes the standalone scripts: a Layer for the public API, or else a saved model."""
 
+import ast
 import base64
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from fuzzsvc.formats.pir_json import format_version, to_model
 from fuzzsvc.formats.pir_schema import VERSION
 from fuzzsvc.formats.python_source import to_source
+from fuzzsvc.ir.life_cycle import called_runs, plainly_used, programs_of
 from fuzzsvc.ir.pipelines import REFERENCE, Pipeline
-from fuzzsvc.ir.program import ProgramConfig
+from fuzzsvc.ir.program import Call, Load, ProgramConfig
 from fuzzsvc.oracles.values import Values
 from fuzzsvc.report.reproduction.excerpts import excerpt
 from fuzzsvc.report.reproduction.rendering import render
 from fuzzsvc.runner.configuration import statements
-from fuzzsvc.runner.encoding import description, runs_of, with_plain_names
+from fuzzsvc.runner.encoding import description, with_plain_names
 from fuzzsvc.runner.sandbox import POISON
+from fuzzsvc.runner.steps import Statement, step_statements
 
 TIME_LIMIT = 10  # Seconds, before the script calls it a hang.
 MAIN_GUARD = 'if __name__ == "__main__":'
@@ -41,26 +44,24 @@ class Claim:
 
 def layer_script(program: ProgramConfig, pipeline: Pipeline, claim: Claim) -> str:
     """Exports the Layer, and holds the predictor to eager mode. Raises NoNativeForm."""
-    sources = [to_source(each) for each in (program, *program.earlier)]
+    own, *others = sources = list(map(to_source, programs_of(program)))
     parts = list(dict.fromkeys(helper for each in sources for helper in each.helpers))
-    for number, each in enumerate(sources[1:], start=1):
-        parts.append(each.layer.replace("Net", f"Earlier{number}", 1))
+    for number, each in enumerate(others, start=1):
+        parts.append(each.layer.replace("Net", f"Net{number}", 1))
         data = (text.replace(" =", f"_{number} =", 1) for text in (each.specs, each.runs))
         parts.append("\n".join(data))
-    parts += [sources[0].layer, f"{sources[0].specs}\n{sources[0].runs}"]
-    plain = program.predictors == 1 and not (
-        program.earlier or any(run.fresh_thread for run in program.runs)
-    )
+    parts += [own.layer, f"{own.specs}\n{own.runs}"]
+    steps = step_statements(program, on_disk=True)
+    plain = steps == step_statements(plainly_used(program), on_disk=True)
     return _script(
         "layer",
         program,
         claim,
-        [f"{CALLS}:call", *[f"{CALLS}:in_fresh_thread"] * (not plain)],
+        [] if plain else steps,
+        [f"{CALLS}:call"] * plain,
         ["import tempfile", *(line for each in sources for line in each.imports)],
         parts=parts,
-        plain=plain,
-        earlier=program.earlier,
-        threads=_threads,
+        suffixes=["", *(f"_{number}" for number in range(1, len(sources)))],
         statements=statements(program, pipeline, "native"),
     )
 
@@ -74,6 +75,7 @@ def saved_script(program: ProgramConfig, pipeline: Pipeline, claim: Claim) -> st
         "saved",
         program,
         claim,
+        [],
         [f"{CALLS}:call"],
         [
             "import base64",
@@ -94,9 +96,12 @@ def saved_script(program: ProgramConfig, pipeline: Pipeline, claim: Claim) -> st
 def legacy_script(program: ProgramConfig, pipelines: Sequence[Pipeline], claim: Claim) -> str:
     """Builds the `.pdmodel`, and holds each pipeline to the plain CPU run."""
     pipelines = sorted(pipelines, key=lambda each: each.pir)
-    earlier = {f"EARLIER_{n}": each for n, each in enumerate(program.earlier, start=1)}
-    onednn = pipelines[0].onednn
-    models = {name: _model(each, onednn) for name, each in {**earlier, "MODEL": program}.items()}
+    onednn, program = pipelines[0].onednn, with_plain_names(program)
+    models = {
+        f"MODEL_{number}" if number else "MODEL": _model(each, onednn)
+        for number, each in enumerate(programs_of(program))
+    }
+    loaded = list(models)
     if (plain := _model(program, onednn=False))["ops"] != models["MODEL"]["ops"]:
         models["WITHOUT_ONEDNN"] = plain  # An op's own switch would override the Config's.
     names = {each: each.name.replace("-", "_") for each in (REFERENCE, *pipelines)}
@@ -104,11 +109,13 @@ def legacy_script(program: ProgramConfig, pipelines: Sequence[Pipeline], claim: 
         "legacy",
         program,
         claim,
-        [f"{MODEL}:build", f"{MODEL}:legacy_config", f"{CALLS}:call_all"],
+        step_statements(program, on_disk=False),
+        [f"{MODEL}:build", f"{MODEL}:legacy_config"],
         ["import numpy as np"],
         models=models,
-        earlier=list(earlier),
-        plain_model=list(models)[-1],
+        loaded=loaded,
+        plain_model="WITHOUT_ONEDNN" if "WITHOUT_ONEDNN" in models else "MODEL",
+        plain_steps=step_statements(_one_at_a_time(program), on_disk=False),
         configurations={
             name: statements(program, each, "translated" if each.pir else "legacy")
             for each, name in names.items()
@@ -122,20 +129,29 @@ def _script(
     template: str,
     program: ProgramConfig,
     claim: Claim,
+    steps: list[Statement],
     functions: list[str],
     imports: list[str],
     **values: Any,
 ) -> str:
     def by_call(rows: Sequence[Sequence[Any]]) -> list[Any]:
-        return [each for row in rows for _ in range(program.predictors) for each in row]
+        return [each for run in called_runs(program) for each in rows[run]]
 
     functions += [PASS_NAMES] * (program.settings.pir_passes is not None)
+    every = (*steps, *values.get("plain_steps", ()))
+    called = (node for step in every for node in ast.walk(ast.parse(step.code)))
+    functions += dict.fromkeys(
+        f"{CALLS}:{node.id}" for node in called if isinstance(node, ast.Name)
+    )
+    imports += ["import contextlib"] * (len(programs_of(program)) > 1)
     shared = excerpt(*functions, *COMPARING)
     return render(
         template,
         program=program,
         claim=claim,
-        imports=[*imports, *shared.imports, *["import contextlib"] * bool(program.earlier)],
+        imports=[*imports, *shared.imports],
+        steps=steps,
+        called_runs=called_runs(program),
         definitions=shared.definitions,
         by_call=by_call,
         preamble=PREAMBLE,
@@ -146,14 +162,11 @@ def _script(
     )
 
 
-def _threads(program: ProgramConfig) -> str:
-    """For each run, the function that makes its calls."""
-    return (
-        f"[{', '.join('in_fresh_thread' if run.fresh_thread else 'list' for run in program.runs)}]"
-    )
+def _one_at_a_time(program: ProgramConfig) -> ProgramConfig:
+    """Plainly used, but with a result for each that is judged."""
+    calls = (Call(("plain",), run) for run in called_runs(program))
+    return replace(plainly_used(program), steps=(Load("plain"), *calls))
 
 
 def _model(program: ProgramConfig, onednn: bool) -> dict[str, Any]:
-    program = with_plain_names(program)
-    more = {"runs": runs_of(program), "predictors": program.predictors}
-    return description(program, onednn) | more
+    return description(program, onednn) | {"feeds": program.feeds()}

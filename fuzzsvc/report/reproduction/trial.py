@@ -6,8 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from fuzzsvc.formats.native import has_native_form
 from fuzzsvc.formats.python_source import to_source
 from fuzzsvc.ir.blocks import has_blocks
+from fuzzsvc.ir.life_cycle import programs_of
 from fuzzsvc.ir.pipelines import LEGACY, PIR, Pipeline
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.ir.tensor import Array
@@ -20,7 +22,7 @@ from fuzzsvc.report.reproduction.scripts import (
     legacy_script,
     saved_script,
 )
-from fuzzsvc.runner.configuration import statements
+from fuzzsvc.runner.configuration import touches_config
 from fuzzsvc.triage.fault import Fault
 from fuzzsvc.triage.locate import enabling_passes
 from fuzzsvc.triage.reach import native_pipeline
@@ -46,13 +48,15 @@ def reproduce(program: ProgramConfig, faults: Sequence[Fault], title: str) -> Re
 def reproduce_in_public(program: ProgramConfig, fault: Fault, title: str) -> Reproduction | None:
     if not (pipeline := native_pipeline(fault, program)):
         return None
+    if not all(map(has_native_form, programs_of(program))):
+        return None
     claim = _claim(program, [fault], title)
     script = (saved_script if program.has_verbatim_ops else layer_script)(program, pipeline, claim)
     # It has another reference than triage had, so it must also fail in the same way.
     if not _shows(script, [fault], fault.signature.kind):
         return None
     found = Reproduction(
-        reach="opt-in" if statements(program, pipeline, "native") else "default",
+        reach="opt-in" if touches_config(program, pipeline) else "default",
         script=script,
         saved_model=_saved_model(program, fault, PIR),
     )
@@ -75,8 +79,8 @@ def _shows(script: str, faults: Sequence[Fault], kind: str | None = None) -> boo
 
 def _pass_test(program: ProgramConfig, fault: Fault, claim: Claim) -> str | None:
     """With the passes that prepare its ground, and if need be the one that brings in oneDNN."""
-    # Python's `while` and `if` need an export, and a PassTest makes none.
-    if not fault.passes or fault.hangs or has_blocks(program):
+    # Python's `while` and `if` need an export, and a PassTest makes none, nor a predictor.
+    if not fault.passes or fault.hangs or has_blocks(program) or program.steps:
         return None
     sandbox = fault.experiments.sandbox
     guilty = {*fault.passes, *enabling_passes(fault, program)}

@@ -3,11 +3,26 @@
 from __future__ import annotations
 
 import os
+import pickle
 import threading
 import time
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from concurrent import futures
 from typing import Any
+
+import paddle
+
+
+def load_optimized(saving: Any, loading: Any) -> Any:
+    """Takes two Configs of one model."""
+    os.makedirs(cache := f"{saving.prog_file()}.cache", exist_ok=True)
+    saving.set_optim_cache_dir(cache)
+    saving.enable_save_optim_model(True)
+    paddle.inference.create_predictor(saving)
+    loading.set_optim_cache_dir(cache)
+    loading.use_optimized_model(True)
+    return paddle.inference.create_predictor(loading)
 
 
 def call(predictor: Any, feeds: dict[str, Any]) -> list[Any]:
@@ -19,16 +34,23 @@ def call(predictor: Any, feeds: dict[str, Any]) -> list[Any]:
     ]
 
 
-def call_all(predictors: list[Any], runs: Iterable[Any]) -> list[list[Any]]:
-    """Every call's outputs: run by run, and within a run predictor by predictor."""
-    calls: list[list[Any]] = []
-    for feeds, lods, fresh_thread in runs:
-        for predictor in predictors:
-            for name in lods.keys() & predictor.get_input_names():
-                predictor.get_input_handle(name).set_lod(lods[name])
-        answers = (call(predictor, feeds) for predictor in predictors)
-        calls += in_fresh_thread(answers) if fresh_thread else answers
-    return calls
+def as_tensors(feeds: list[list[dict[str, Any]]]) -> list[list[dict[str, Any]]]:
+    return [[{n: paddle.to_tensor(x) for n, x in run.items()} for run in runs] for runs in feeds]
+
+
+def call_sharing(predictor: Any, tensors: dict[str, Any]) -> list[Any]:
+    for name in predictor.get_input_names():
+        predictor.get_input_handle(name).share_external_data(tensors[name])
+    predictor.run()
+    return [
+        predictor.get_output_handle(name).copy_to_cpu() for name in predictor.get_output_names()
+    ]
+
+
+def set_offsets(predictors: list[Any], name: str, offsets: list[list[int]]) -> None:
+    for predictor in predictors:
+        if name in predictor.get_input_names():
+            predictor.get_input_handle(name).set_lod(offsets)
 
 
 def in_fresh_thread(answers: Iterable[Any]) -> list[Any]:
@@ -38,3 +60,19 @@ def in_fresh_thread(answers: Iterable[Any]) -> list[Any]:
     while os.path.exists(f"/proc/self/task/{task}"):  # `join` does not wait for C++ destructors.
         time.sleep(0.0002)
     return results
+
+
+def at_once(function: Callable[[Any], Any], predictors: list[Any], rounds: int) -> list[Any]:
+    """Each one's rarest answer, which is where a race shows. The threads start and end together."""
+    barrier = threading.Barrier(len(predictors))
+
+    def rarest(predictor: Any) -> Iterator[Any]:
+        barrier.wait()
+        try:
+            answers = Counter(pickle.dumps(function(predictor)) for _ in range(rounds))
+        finally:
+            barrier.wait()
+        yield pickle.loads(answers.most_common()[-1][0])
+
+    with futures.ThreadPoolExecutor(len(predictors)) as pool:
+        return [each for (each,) in pool.map(in_fresh_thread, map(rarest, predictors))]

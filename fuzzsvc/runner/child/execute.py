@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import os
@@ -10,7 +11,6 @@ import signal
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -18,11 +18,10 @@ import paddle
 from paddle import inference
 from paddle.base import core
 
-from fuzzsvc.runner.child import backtraces
-from fuzzsvc.runner.child.calls import call, call_all
+from fuzzsvc.runner import logs
+from fuzzsvc.runner.child import backtraces, calls
 from fuzzsvc.runner.child.model import build, legacy_config, read_graph
 from fuzzsvc.runner.child.pir_passes import registered_name
-from fuzzsvc.runner.logs import RUNNING
 from fuzzsvc.runner.wire import pack, sample, unpack
 
 Request = dict[str, Any]
@@ -37,7 +36,7 @@ def handle(request: Request) -> Any:
 
 
 def run(request: Request) -> dict[str, Any]:
-    """Every call's outputs: run by run, and within a run predictor by predictor."""
+    """Takes the steps, and gives the outputs of every call that is judged."""
     if request.get("backtrace"):
         backtraces.install()
     else:
@@ -51,25 +50,37 @@ def run(request: Request) -> dict[str, Any]:
         LIBC.mallopt(M_MXFAST, 0)
     if request["forget"]:
         forget_primitives()
-    stage = "build"
+    stage, answers = "build", list[list[Any]]()
+    feeds = [list(map(_unpacked, each["runs"])) for each in request["programs"]]
+    names: dict[str, Any] = vars(calls) | {"feeds": feeds, "calls": answers}
     try:
-        with saved_model(request) as new_config:
-            stage = "load"
-            predictors = [
-                inference.create_predictor(configure(new_config(), request))
-                for _ in range(request["predictors"])
-            ]
-        stage = "run"
-        os.write(2, f"{RUNNING}\n".encode())
-        runs = ((_unpacked(feeds), *rest) for feeds, *rest in request["runs"])
-        if request.get("timed"):
-            return {"run_seconds": time_runs(predictors[0], [feeds for feeds, *_ in runs])}
-        calls = call_all(predictors, runs)
+        with config_maker(request) as names["new_config"]:
+            for code, stage, judged in request["steps"]:
+                if request.get("timed") and stage == "run":
+                    _say(logs.RUNNING)
+                    return {"run_seconds": time_runs(names["predictor1"], feeds[0])}
+                with contextlib.nullcontext() if judged else _unjudged():
+                    _say(logs.RUNNING if stage == "run" else logs.LOADING)
+                    exec(code, names)
     except Exception as error:
         return {"stage": stage, "error": f"{type(error).__name__}: {error}"}
+    finally:
+        names.clear()  # It is part of a cycle, which would keep the predictors alive.
     if most := request.get("sample"):
-        calls = [[sample(each, most) for each in outputs] for outputs in calls]
-    return {"calls": [list(map(pack, outputs)) for outputs in calls]}
+        answers = [[sample(each, most) for each in outputs] for outputs in answers]
+    return {"calls": [list(map(pack, outputs)) for outputs in answers]}
+
+
+def _say(line: str) -> None:
+    os.write(2, f"{line}\n".encode())
+
+
+@contextlib.contextmanager
+def _unjudged() -> Iterator[None]:
+    _say(logs.OTHER_BEGINS)
+    with contextlib.suppress(Exception):
+        yield
+    _say(logs.OTHER_ENDS)
 
 
 def time_runs(predictor: Any, runs: list[dict[str, Any]]) -> float:
@@ -79,7 +90,7 @@ def time_runs(predictor: Any, runs: list[dict[str, Any]]) -> float:
     while len(rounds) < 2 or sum(rounds[1:]) < TIMING_SECONDS:
         started = time.process_time()
         for feeds in runs:
-            call(predictor, feeds)
+            calls.call(predictor, feeds)
         rounds.append(time.process_time() - started)
     return min(rounds) / len(runs)
 
@@ -89,8 +100,11 @@ def _unpacked(arrays: dict[str, Any]) -> dict[str, Any]:
 
 
 def legacy_model(request: Request) -> tuple[bytes, bytes]:
-    program = request["program"]
-    return build(program | {"weights": _unpacked(program["weights"])})
+    return _built(request["programs"][0])
+
+
+def _built(model: Request) -> tuple[bytes, bytes]:
+    return build(model["program"] | {"weights": _unpacked(model["program"]["weights"])})
 
 
 def forget_primitives() -> None:
@@ -106,26 +120,35 @@ def _onednn_library() -> ctypes.CDLL:
     return ctypes.CDLL(mapped[0])
 
 
-@contextmanager
-def saved_model(request: Request) -> Iterator[Callable[[], Any]]:
+@contextlib.contextmanager
+def config_maker(request: Request) -> Iterator[Callable[[int], Any]]:
+    """Gives a new Config for the program of a given number."""
+    with contextlib.ExitStack() as stack:
+        makers = [stack.enter_context(saved_model(each)) for each in request["programs"]]
+        yield lambda number: configure(makers[number](), request, number)
+
+
+@contextlib.contextmanager
+def saved_model(model: Request) -> Iterator[Callable[[], Any]]:
     """Gives a maker of Configs that load it. Paddle knows a native model by its file's name."""
-    if request.get("files"):
-        yield functools.partial(inference.Config, *request["files"])
+    if model.get("files"):
+        yield functools.partial(inference.Config, *model["files"])
         return
-    if not request["native"]:
-        yield functools.partial(legacy_config, *legacy_model(request))
+    if not model["native"]:
+        yield functools.partial(legacy_config, *_built(model))
         return
     with tempfile.TemporaryDirectory(dir=".") as folder:
         paths = [Path(folder, name) for name in ("model.json", "model.pdiparams")]
-        for path, content in zip(paths, request["native"], strict=True):
+        for path, content in zip(paths, model["native"], strict=True):
             if content:  # Paddle refuses an empty file of weights.
                 path.write_bytes(content)
         yield functools.partial(inference.Config, *map(str, paths))
 
 
-def configure(config: Any, request: Request) -> Any:
+def configure(config: Any, request: Request, number: int = 0) -> Any:
     """Our own statements, which scripts show too, and then the interventions."""
-    exec(request["configuration"], {"config": config, "registered_name": registered_name})
+    statements = request["programs"][number]["configuration"]
+    exec(statements, {"config": config, "registered_name": registered_name})
     for name in request["deleted"]:
         config.delete_pass(name)
     if request["pir"] and request["printed"]:

@@ -91,7 +91,7 @@ class Corpus:
     ) -> list[CorpusEntry]:
         """The entries that this program now holds."""
         size = OP_SIZE * len(program.ops) + size_of(program)
-        if size > MAX_KEPT_SIZE:
+        if size > MAX_KEPT_SIZE or program.others:
             self.give_up_on(behaviours)
             return []
         new = behaviours - self._entries.keys()

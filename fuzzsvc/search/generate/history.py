@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from random import Random
-from typing import get_args
+from typing import Any, get_args
 
 from fuzzsvc.formats.native import has_native_form
 from fuzzsvc.ir.blocks import has_blocks
@@ -15,6 +15,7 @@ from fuzzsvc.ops.draft import MAX_ELEMENTS
 from fuzzsvc.ops.draws import Draws
 from fuzzsvc.ops.hazards import has_steps
 from fuzzsvc.ops.validity import validate
+from fuzzsvc.search.generate.life_cycle import with_drawn_steps
 from fuzzsvc.transform.fresh import with_other_size
 
 Change = Callable[[ProgramConfig, Draws], ProgramConfig]
@@ -133,8 +134,30 @@ def _new_shapes(program: ProgramConfig, draws: Draws) -> ProgramConfig:
 
 
 def _cache_capacity(program: ProgramConfig, draws: Draws) -> ProgramConfig:
-    settings = replace(program.settings, cache_capacity=draws.pick((1, 1, 2, 10)))
-    return _new_shapes(replace(program, settings=settings), draws)
+    return _new_shapes(_with_settings(program, cache_capacity=draws.pick((1, 1, 2, 10))), draws)
+
+
+def _with_settings(program: ProgramConfig, **settings: Any) -> ProgramConfig:
+    return replace(program, settings=replace(program.settings, **settings))
+
+
+def _served(program: ProgramConfig, draws: Draws) -> ProgramConfig:
+    """The calls with which PaddleOCR and PaddleX serve a model, on inputs of changing shape."""
+    program = _with_settings(
+        program,
+        cache_capacity=10,
+        math_threads=draws.pick((1, 2, 4)),
+        memory_optimization=draws.chance(),
+        optimization_level=draws.pick((None, 3)),
+    )
+    program = _new_shapes(program, draws)
+    return with_drawn_steps(program, draws) if draws.chance(0.3) else program
+
+
+def _steps(program: ProgramConfig, draws: Draws) -> ProgramConfig:
+    if draws.chance(0.3):
+        program = _with_settings(program, shared_inputs=True)
+    return with_drawn_steps(draws.pick((_more_runs, _new_shapes))(program, draws), draws)
 
 
 def _predictors(program: ProgramConfig, draws: Draws) -> ProgramConfig:
@@ -150,19 +173,18 @@ def _fresh_threads(program: ProgramConfig, draws: Draws) -> ProgramConfig:
 
 
 def _math_threads(program: ProgramConfig, draws: Draws) -> ProgramConfig:
-    return replace(program, settings=replace(program.settings, math_threads=draws.pick((2, 3, 4))))
+    return _with_settings(program, math_threads=draws.pick((2, 3, 4)))
 
 
 def _memory_optimization(program: ProgramConfig, draws: Draws) -> ProgramConfig:
-    settings = replace(program.settings, memory_optimization=True)
-    return _more_runs(replace(program, settings=settings), draws)
+    return _more_runs(_with_settings(program, memory_optimization=True), draws)
 
 
 def _instruction_set(program: ProgramConfig, draws: Draws) -> ProgramConfig:
     if program.precision != "fp32":  # bf16 needs AVX-512, and int8 may saturate without VNNI.
         return program
     cap: InstructionSet = "AVX2" if draws.chance(0.3) else draws.pick(get_args(InstructionSet))
-    return replace(program, settings=replace(program.settings, instruction_set=cap))
+    return _with_settings(program, instruction_set=cap)
 
 
 def _bf16(program: ProgramConfig, draws: Draws) -> ProgramConfig:
@@ -176,8 +198,10 @@ CHANGES: Mapping[Change, float] = {
     _bf16: 24,
     _dynamic_dimensions: 12,
     _more_runs: 9,
-    _predictors: 9,
-    _cache_capacity: 6,
+    _steps: 6,
+    _predictors: 6,
+    _cache_capacity: 4,
+    _served: 3,
     _memory_optimization: 5,
     _fresh_threads: 3,
     _math_threads: 3,

@@ -26,7 +26,7 @@ def can_share(program: ProgramConfig) -> bool:
     return (
         can_share_reference(program)
         and program.predictors == 1
-        and not (program.earlier or program.runs[0].fresh_thread)
+        and not (program.earlier or program.steps or program.runs[0].fresh_thread)
         and program.precision != "int8"
         and replace(program.settings, passes=None, extra_passes=(), pir_passes=None) == Settings()
     )

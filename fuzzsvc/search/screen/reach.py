@@ -7,7 +7,7 @@ from fuzzsvc.ir.blocks import has_blocks
 from fuzzsvc.ir.case import Case
 from fuzzsvc.ir.pipelines import LEGACY, PIR, Pipeline
 from fuzzsvc.ir.program import ProgramConfig
-from fuzzsvc.runner.configuration import statements
+from fuzzsvc.runner.configuration import touches_config
 
 BOTH_EVERY = 4  # One in this many of a target's programs runs on both `legacy` and `pir`.
 
@@ -15,7 +15,7 @@ BOTH_EVERY = 4  # One in this many of a target's programs runs on both `legacy` 
 def is_default(program: ProgramConfig, pipeline: Pipeline) -> bool:
     """Whether the run loads a native model with an untouched `Config`."""
     native = pipeline == PIR and has_native_form(program)
-    return native and not statements(program, pipeline, "native")
+    return native and not touches_config(program, pipeline)
 
 
 class Focus:

@@ -196,8 +196,9 @@ class Screen:
         if not self.sandbox.calls_made(lane):
             self._history[lane].clear()
         history = tuple(self._history[lane])
-        self._history[lane].append(program)
-        limit = max(each.reference.time_limit(program.predictors) for each in members)
+        if not program.steps:  # It has a process of its own.
+            self._history[lane].append(program)
+        limit = max(each.reference.time_limit() for each in members)
         outcome = self.sandbox.run(program, pipeline, lane=lane, time_limit=limit)
         self.other_seconds += 0 if is_default(program, pipeline) else outcome.seconds
         for kind, names in (("passes", outcome.passes), ("kernels", outcome.finished_kernels)):

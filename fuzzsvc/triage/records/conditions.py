@@ -2,12 +2,23 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Any, Literal, NamedTuple
 from weakref import WeakKeyDictionary
 
 from fuzzsvc.ir import blocks
-from fuzzsvc.ir.program import If, OpConfig, ProgramConfig, While
+from fuzzsvc.ir.life_cycle import is_concurrent, saves_model, steps_of
+from fuzzsvc.ir.program import (
+    Call,
+    Clone,
+    If,
+    Load,
+    OpConfig,
+    ProgramConfig,
+    Release,
+    Shrink,
+    While,
+)
 from fuzzsvc.ops.attributes import KERNEL_SWITCHES
 from fuzzsvc.ops.catalog import DECLARATIONS
 from fuzzsvc.ops.declaration import Attribute, Signature
@@ -18,15 +29,22 @@ from fuzzsvc.transform.reshaping import LARGE
 PROGRAM = -1  # In place of an op's index.
 USUAL_RANK = 4  # Kernels have their limits at any rank above it.
 
-# Of the program. The first two are about what else the process holds.
-ProgramKind = Literal[
-    "earlier",
-    "predictors",
+# Of the other models that its steps load. An attribute of one of their ops is the `subject`.
+OtherKind = Literal["other-channels-last", "other-attribute", "other-model"]
+# Of the program: what else its process holds, or how its predictors come to be.
+ProcessKind = Literal[
+    "earlier", "predictors", "concurrent", "clone", "release", "optimized-model", "weightless"
+]
+# Of the program too.
+UseKind = Literal[
     "fresh-thread",
     "cache",
     "memory",
     "math-threads",
     "instruction-set",
+    "optimization-level",
+    "shared-inputs",
+    "shrink",
     "precision",
     "new-shape",
     "rerun",
@@ -41,6 +59,7 @@ ShapeKind = Literal["empty", "trait", "unit-trait", "rank", "result-rank", "unit
 OperandKind = Literal["data-type", "given", "fed", "weight"]
 WiringKind = Literal["side-result", "shared-result", "constant", "shared-operand"]
 BlockKind = Literal["carried", "repeated", "in-loop", "in-branch", "in-block"]
+ProgramKind = OtherKind | ProcessKind | UseKind
 Kind = ProgramKind | AttributeKind | ShapeKind | OperandKind | WiringKind | BlockKind
 # Common in any model, so an experiment that brings one in does not invite another fault.
 # Of a block, that it is there at all is unusual, and not which kind it is.
@@ -87,16 +106,36 @@ def _program_conditions(program: ProgramConfig) -> Iterator[Condition]:
     shapes = {
         tuple(tensor.shape for tensor in program.run_inputs(run).values()) for run in program.runs
     }
+    steps = steps_of(program)
+    calls = [step for step in steps if isinstance(step, Call)]
+    called = Counter(name for call in calls for name in call.predictors)
+    changes = (isinstance(step, Load | Clone) - isinstance(step, Release) for step in steps)
+    for each in (
+        c for other in program.others for op in other.ops for c in attribute_conditions(op)
+    ):
+        if each.kind == "channels-last":
+            yield Condition(PROGRAM, "other-channels-last")
+        elif each.kind == "not-default":
+            yield Condition(PROGRAM, "other-attribute", each.subject)
     facts: dict[Kind, object] = {
         "earlier": program.earlier,
-        "predictors": program.predictors > 1,
-        "fresh-thread": any(run.fresh_thread for run in program.runs),
+        "other-model": program.others,
+        "optimized-model": saves_model(program),
+        "weightless": saves_model(program) and not program.weights,  # Only saving minds.
+        "concurrent": is_concurrent(program),
+        "clone": any(isinstance(step, Clone) for step in steps),
+        "release": any(isinstance(step, Release) for step in steps),
+        "shrink": any(isinstance(step, Shrink) for step in steps),
+        "predictors": max(accumulate(changes)) > 1,
+        "fresh-thread": any(call.thread != "main" for call in calls),
+        "shared-inputs": settings.shared_inputs,
+        "optimization-level": settings.optimization_level is not None,
         "cache": settings.cache_capacity is not None,
         "memory": settings.memory_optimization,
         "math-threads": settings.math_threads > 1,
         "instruction-set": settings.instruction_set,
         "new-shape": len(shapes) > 1,
-        "rerun": len(program.runs) > 1,
+        "rerun": max([len(program.runs), *called.values()]) > 1 or is_concurrent(program),
         "dynamic": any(tensor.dynamic for tensor in program.inputs.values()),
     }
     if program.precision != "fp32":

@@ -25,6 +25,8 @@ SUBJECTS = {
 
 
 def idle_passes(program: ProgramConfig, passes: Iterable[str]) -> frozenset[str]:
+    if program.has_verbatim_ops:  # Their blocks may hold any op.
+        return frozenset()
     op_types = " ".join(op.type for each in programs_of(program) for op in each.ops)
     absent = [word for word, ops in SUBJECTS.items() if not re.search(ops, op_types)]
     return _named_after("|".join(absent), tuple(passes)) if absent else frozenset()

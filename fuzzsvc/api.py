@@ -8,19 +8,22 @@ import time
 from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fuzzsvc.cli.outcome import Command
 from fuzzsvc.cli.subjects import Subjects, read_subjects
-from fuzzsvc.ir.pipelines import PipelineName
+from fuzzsvc.ir.pipelines import PIPELINES, PipelineName
 from fuzzsvc.ir.program import ProgramConfig
+from fuzzsvc.jobs import installations
 from fuzzsvc.models.inputs import spelled
 from fuzzsvc.models.reading import read_model
 from fuzzsvc.ops.validity import validate
+from fuzzsvc.report.judgement import Judgement, judge_program
 from fuzzsvc.runner.sandbox import Sandbox
+from fuzzsvc.settings import Settings
 from fuzzsvc.store.requests import CommandTemplate
 from fuzzsvc.store.views import Report
 
@@ -28,6 +31,26 @@ AnyPath = str | os.PathLike[str]
 Run = AnyPath | Mapping[str, ArrayLike]
 
 
+@overload
+def check(
+    subject: ProgramConfig,
+    *,
+    pipelines: Sequence[PipelineName] = ...,
+    build: str | None = ...,
+    triage: Literal[False],
+) -> Judgement: ...
+@overload
+def check(
+    subject: ProgramConfig | AnyPath | Any,
+    input_spec: Sequence[Any] | None = ...,
+    *,
+    inputs: Run | Sequence[Run] = ...,
+    shapes: Mapping[str, Sequence[int]] | Sequence[str] = ...,
+    pipelines: Sequence[PipelineName] = ...,
+    duration: float | None = ...,
+    build: str | None = ...,
+    triage: Literal[True] = ...,
+) -> Report: ...
 def check(
     subject: ProgramConfig | AnyPath | Any,
     input_spec: Sequence[Any] | None = None,
@@ -37,15 +60,24 @@ def check(
     pipelines: Sequence[PipelineName] = (),
     duration: float | None = None,
     build: str | None = None,
-) -> Report:
+    triage: bool = True,
+) -> Report | Judgement:
     """Judge and triage a program, a saved model's path, or a `paddle.nn.Layer`.
 
     `input_spec` is a Layer's, as for `paddle.jit.save`. Each of `inputs` is one run of a model: an
     `.npz` file, or arrays by name. The job is recorded like a command's. Bad input raises
     ValueError, a job that is stopped KeyboardInterrupt, and all else is in the report's `verdict`.
+
+    Without `triage` it only judges a program, and records nothing.
     """
     began = time.monotonic()
     template = CommandTemplate(duration=duration, pipelines=list(pipelines))
+    if not triage:
+        if not isinstance(subject, ProgramConfig) or input_spec or inputs or shapes or duration:
+            raise ValueError("without triage, check takes a ProgramConfig, pipelines and a build")
+        validate(subject)
+        sandbox = _sandbox(installations.find(Settings().builds_folder, build).python)
+        return judge_program(subject, template.pipelines or list(PIPELINES), sandbox)
     if isinstance(shapes, Mapping):
         shapes = [f"{name}={spelled(shape)}" for name, shape in shapes.items()]
     with tempfile.TemporaryDirectory() as folder:
@@ -61,17 +93,20 @@ def check(
             model = read_model(Path(folder), files, shapes)
             subjects = Subjects(models=[(type(subject).__name__, model)])
     command = Command(began, build, as_json=False, owns_process=False)
-    sandbox = _sandbox(command.installation.python, os.getpid(), threading.get_ident())
-    job = command.check(template, subjects, sandbox)
+    job = command.check(template, subjects, _sandbox(command.installation.python))
     command.database.close()
     if job.state == "cancelled":  # The job took the signal, and the caller must stop too.
         raise KeyboardInterrupt
     return job.report
 
 
-@cache
-def _sandbox(python: str | None, process: int, thread: int) -> Sandbox:
+def _sandbox(python: str | None) -> Sandbox:
     """One thread's calls share it, since starting one costs more than judging a program."""
+    return _sandbox_of(python, os.getpid(), threading.get_ident())
+
+
+@cache
+def _sandbox_of(python: str | None, process: int, thread: int) -> Sandbox:
     sandbox = Sandbox(python)
     atexit.register(sandbox.close)
     return sandbox

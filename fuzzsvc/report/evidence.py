@@ -2,10 +2,12 @@
 
 from typing import Any
 
+from fuzzsvc.ir.pipelines import Pipeline
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.ir.tensor import Array
 from fuzzsvc.ir.writing import flat_values
-from fuzzsvc.oracles.values import Place, distance
+from fuzzsvc.oracles.reference_run import ReferenceRun
+from fuzzsvc.oracles.values import Place, Verdict, distance
 from fuzzsvc.report import wording
 from fuzzsvc.triage.analysis import Analysis
 from fuzzsvc.triage.fault import Fault
@@ -24,13 +26,12 @@ def gather_evidence(analysis: Analysis, fault: Fault) -> Evidence | None:
     outcome, culprit = verdict.outcome, analysis.cause.culprits[name]
     if not (verdict.wrong and verdict.symptom):
         return None
-    right = actual = allowed = comparison = None
-    if place := verdict.place:
-        reference = fault.experiments.reference(program)
-        right = reference.right(fault.pipeline)[place.run][place.output]
-        actual = outcome.calls[place.call][place.output]
-        allowed = reference.allowed(fault.pipeline)[place.run][place.output]
-        comparison = _comparison(program, place, right, actual, allowed)
+    right, actual, allowed = compared_values(
+        fault.experiments.reference(program), fault.pipeline, verdict
+    )
+    comparison = None
+    if verdict.place and right is not None and actual is not None and allowed is not None:
+        comparison = _comparison(program, verdict.place, right, actual, allowed)
     return Evidence(
         pipeline=name,
         symptom=verdict.symptom,
@@ -44,6 +45,19 @@ def gather_evidence(analysis: Analysis, fault: Fault) -> Evidence | None:
         graph_after=_graph(fault, program, before=False),
         primitives=outcome.primitives[:PRIMITIVES_KEPT],
         workaround=next((each.statement for each in culprit.workarounds), None),
+    )
+
+
+def compared_values(
+    reference: ReferenceRun, pipeline: Pipeline, verdict: Verdict
+) -> tuple[Array, Array, Array] | tuple[None, None, None]:
+    """The right values, the actual ones and the allowed error, if an output is wrong."""
+    if not (place := verdict.place):
+        return None, None, None
+    return (
+        reference.right(pipeline)[place.run][place.output],
+        verdict.outcome.calls[place.call][place.output],
+        reference.allowed(pipeline)[place.run][place.output],
     )
 
 

@@ -156,6 +156,14 @@ def confirm(fault: Fault, program: ProgramConfig, wanted: int) -> Confirmation |
     return Confirmation(fault, attempts, failures) if failures else None
 
 
+def is_unsupported(fault: Fault, program: ProgramConfig) -> bool:
+    """Old ops are not meant to pass the translator. A native model has no such excuse."""
+    if not fault.pipeline.pir or not fault.signature.while_loading:
+        return False
+    plain = fault.run(program, fault.pipeline.without_onednn()).outcome
+    return plain.stage == "load" and plain.model_format == "translated"
+
+
 def _exclude(first: Signature, second: Signature) -> bool:
     """Other shapes can give one fault another symptom, but do not move it to another check."""
     both_checked = bool(first.check and second.check)

@@ -18,7 +18,7 @@ from fuzzsvc.transform.edits import producers_of
 from fuzzsvc.triage import group, locate, workaround
 from fuzzsvc.triage.analysis import Analysis, analyse
 from fuzzsvc.triage.experiment import Experiments
-from fuzzsvc.triage.fault import Fault, confirm, fault_of, signature_of
+from fuzzsvc.triage.fault import Fault, confirm, fault_of, is_unsupported, signature_of
 from fuzzsvc.triage.known.matching import KnownCauses, Match, Pattern
 from fuzzsvc.triage.known.recognise import part_of, recognise
 from fuzzsvc.triage.reach import fails_natively, in_public_calls, native_nearby
@@ -152,7 +152,7 @@ class Investigator:
             if found := self._recognise_minimal(fault, reducer.reduce_details()):
                 return replace(met, kind="known", variant_id=found.pattern.variant_id)
         small, fault = reducer.reduce_data(), reducer.fault
-        if _is_unsupported(fault, small):
+        if is_unsupported(fault, small):
             return replace(met, kind="unsupported")
         if not self._reference_is_steady(small):
             return replace(met, kind="inconclusive")
@@ -266,14 +266,6 @@ class Investigator:
             for ours, theirs in zip(calls, again, strict=True)
             for first, second in zip(ours, theirs, strict=True)
         )
-
-
-def _is_unsupported(fault: Fault, program: ProgramConfig) -> bool:
-    """Old ops are not meant to pass the translator. A native model has no such excuse."""
-    if not fault.pipeline.pir or not fault.signature.while_loading:
-        return False
-    plain = fault.run(program, fault.pipeline.without_onednn()).outcome
-    return plain.stage == "load" and plain.model_format == "translated"
 
 
 def _rest(fault: Fault, program: ProgramConfig, guilty: Sequence[int]) -> list[ProgramConfig]:

@@ -29,6 +29,7 @@ def print_detail(finding: FindingDetail) -> None:
         ("releases", releases(finding)),
         *((each.pipeline, f"{each.symptom}: {each.summary}") for each in diagnosis.evidence),
         *((f"avoid on {name}", line or "none known") for name, line in finding.workarounds.items()),
+        *(("time it with", each.benchdnn) for each in diagnosis.evidence),
         ("passes if", diagnosis.nearest_passing_change),
         ("right under", diagnosis.curing_instruction_set),
         ("reproduced", f"{diagnosis.reproductions} of {diagnosis.attempts} times"),

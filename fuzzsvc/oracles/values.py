@@ -12,7 +12,9 @@ from fuzzsvc.ir.tensor import Array
 from fuzzsvc.runner.outcome import Outcome
 
 # Worst first. A wrong value harms users without their knowing; an error at least says so.
-Symptom = Literal["wrong-value", "wrong-shape", "wrong-dtype", "crash", "hang", "error"]
+Symptom = Literal[
+    "wrong-value", "wrong-shape", "wrong-dtype", "crash", "hang", "error", "memory-growth", "slow"
+]
 SYMPTOMS: tuple[Symptom, ...] = get_args(Symptom)
 Values = list[list[Array]]  # By run, then by output.
 # The last three are no judgement: the plain run rejects the program, the pipeline cannot load

@@ -30,7 +30,9 @@ def pass_test(diagnosis: Diagnosis) -> str:
     if diagnosis.pass_test:
         return diagnosis.pass_test
     culprit = diagnosis.cause.culprits.get("pir")
-    if not (culprit and culprit.passes):
+    if diagnosis.cause.cost:
+        reason = "such a test checks only results"
+    elif not (culprit and culprit.passes):
         reason = "no PIR pass has a part in it"
     elif not diagnosis.layer:
         reason = "no Paddle 3 model is known to show it"
@@ -79,6 +81,8 @@ def issue_markdown(diagnosis: Diagnosis) -> str:
         parts.append(f"**On {evidence.pipeline}:** {_text(evidence.summary)}")
         if evidence.output:
             parts.append(_fenced(evidence.output[:2_000], "text"))
+        if evidence.benchdnn:
+            parts += ["To time the primitive alone:", _fenced(evidence.benchdnn, "sh")]
         heading = f"Workaround on {evidence.pipeline}:"
         if evidence.workaround:
             parts += [heading, _fenced(evidence.workaround, "python")]

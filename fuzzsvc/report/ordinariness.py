@@ -59,6 +59,13 @@ def ordinariness(*causes: Cause) -> float:
     return min(seen / (total + 1) + unseen, 1)
 
 
+@cache
+def share_holding(op_type: str) -> float:
+    name = op_name(op_type)
+    holding = _union(each.architectures for each in table().usages if each.name == name)
+    return _share(holding.bit_count(), len(table().architectures))
+
+
 def _chance_of_failing(cause: Cause) -> float:
     """An export does not say how its predictor is used, so nothing is known of such conditions."""
     of_use = sum(each.op == PROGRAM for each in {*cause.conditions, *cause.preconditions})

@@ -8,6 +8,7 @@ from fuzzsvc.ir.writing import to_json
 from fuzzsvc.report import erasure
 from fuzzsvc.report.reproduction.trial import reproduce_in_public
 from fuzzsvc.runner.sandbox import Sandbox
+from fuzzsvc.triage.costs.replay import replay_cost
 from fuzzsvc.triage.experiment import Experiments
 from fuzzsvc.triage.fault import confirm, fault_of
 from fuzzsvc.triage.known.replay import replay
@@ -26,6 +27,8 @@ def retest(diagnosis: Diagnosis, sandbox: Sandbox) -> list[Replay]:
             )
             for name in diagnosis.pipelines
         ]
+    if symptom := diagnosis.cause.cost:
+        return [replay_cost(diagnosis, symptom, sandbox)]
     replays = replay(diagnosis, sandbox)
     for each in replays if diagnosis.reach == "legacy-model" else ():
         if each.result == "fails" and BY_NAME[each.pipeline] in (PIR, REFERENCE):

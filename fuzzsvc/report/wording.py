@@ -1,6 +1,6 @@
 """Says what a fault is, in a sentence. No code reads what is written here."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import get_args
 
 import numpy as np
@@ -25,6 +25,8 @@ VERBS: dict[Symptom, str] = {
     "error": "raises an error",
     "crash": "crashes",
     "hang": "hangs",
+    "memory-growth": "takes ever more memory",
+    "slow": "is much slower with oneDNN",
 }
 # `{}` is the attribute or operand, and `{value}` the condition's value.
 CLAUSES: dict[Kind, str] = {
@@ -48,6 +50,8 @@ CLAUSES: dict[Kind, str] = {
     "instruction-set": "the instruction set is capped",
     "precision": "the precision is {value}",
     "new-shape": "an input changes shape",
+    "unseen-shapes": "every call has a new shape",
+    "zero-cache": "the oneDNN cache capacity is 0",
     "rerun": "the predictor runs again",
     "dynamic": "a dimension is dynamic",
     "channels-last": "the channels come last",
@@ -92,19 +96,24 @@ TITLE_LENGTH = 100  # Whole clauses are counted instead, to keep to it.
 ENOUGH_FOR_ALWAYS = 5
 
 
-def title(cause: Cause, symptom: Symptom, said: list[str] | None = None) -> str:
+def title(
+    cause: Cause, symptom: Symptom, said: list[str] | None = None, siblings: Sequence[Cause] = ()
+) -> str:
     """What the user did, what came of it, and when. A finding may say less than this variant."""
     verb = VERBS[symptom]
     if cause.disputed and symptom == "wrong-value":
         verb = "differs with oneDNN on and off"
-    elif is_unconditional(cause):
+    elif is_unconditional(cause) and not cause.cost:
         verb = f"always {verb}"
     if any(each.signatures[0].while_loading for each in cause.culprits.values()):
         verb += " while loading"
     if cause.onednn_innocent:
         verb += " on the plain CPU" if "reference" in cause.culprits else " without oneDNN too"
-    start = f"{_subject(cause)} {verb}"
+    subjects = list(dict.fromkeys(map(_subject, (cause, *siblings))))
+    start = f"{'Each of ' * (len(subjects) > 1)}{listing(subjects)} {verb}"
     said = clauses(cause, cause.conditions) if said is None else said
+    if not said and cause.cost:
+        return start + " on some shapes" * (cause.failed < cause.tried)
     if not said:
         return start + " when the pass rewrites it" * bool(_pass_preconditions(cause))
     titles = [
@@ -144,6 +153,11 @@ def clause(cause: Cause, condition: Condition) -> str:
     )
     place = "" if _is_clear(cause, condition) else f" in {op_name(cause, op.types[0])}"
     return text.strip() + place
+
+
+def change(cause: Cause, condition: Condition) -> str:
+    """How a passing program differs."""
+    return f"It is no longer true that {clause(cause, condition)}."
 
 
 def _producer_into(cause: Cause, condition: Condition) -> str | None:

@@ -71,7 +71,7 @@ def _nearest_passing(analysis: Analysis) -> tuple[ProgramConfig | None, str | No
 def _neighbours(analysis: Analysis) -> Iterator[tuple[ProgramConfig, str]]:
     program, cause = analysis.program, analysis.cause
     for condition, cure in analysis.trigger.cures.items():
-        change = f"It is no longer true that {wording.clause(cause, condition)}."
+        change = wording.change(cause, condition)
         yield from ((each, change) for each in (*islice(without(program, condition), 1), cure))
     own = cause.ops[cause.focus].types
     for sibling in edits.siblings_of(own[0]) if own[0] in DECLARATIONS else ():

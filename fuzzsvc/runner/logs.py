@@ -9,7 +9,7 @@ PASS_EVENT = re.compile(
     r"--- Running (?:IR|PIR) pass \[(\w+)\]"
     r"|--- +(?:detected \[?|fused |added |quantized |squashed )[1-9]"
 )
-PRIMITIVE = re.compile(r"_verbose,(?:v1,)?(?:primitive,)?exec,cpu,(.*),[\d.e+-]+\n")
+PRIMITIVE = re.compile(r"_verbose,(?:v1,)?(?:primitive,)?exec,cpu,(.*),([\d.e+-]+)\n")
 LEGACY_KERNEL = re.compile(r"op type:(\w+), expected_kernel_key:[^\n]*library_type\[(\w+)")
 PIR_KERNEL = re.compile(r' = "(onednn_kernel|\w*\(onednn)?[^\n]*?kernel_name:"(\w+)"')
 # The end of a loop's body counts the trip, and tests whether to go on.
@@ -80,7 +80,13 @@ def _working_name(match: re.Match[str]) -> str:
 
 
 def primitives(log: str) -> list[str]:
-    return PRIMITIVE.findall(log)
+    return [line for line, _ in PRIMITIVE.findall(log)]
+
+
+def primitive_seconds(log: str) -> dict[str, float]:
+    """For each, its quickest execution."""
+    slowest_first = sorted(PRIMITIVE.findall(log), key=lambda each: -float(each[1]))
+    return {line: float(milliseconds) / 1000 for line, milliseconds in slowest_first}
 
 
 def kernels(log: str) -> list[Kernel]:

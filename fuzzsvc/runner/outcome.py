@@ -8,6 +8,7 @@ from fuzzsvc.ir.pipelines import ModelFormat
 from fuzzsvc.ir.tensor import Array
 from fuzzsvc.runner import logs
 from fuzzsvc.runner.errors import Exhausted
+from fuzzsvc.runner.workload import Readings
 
 
 @dataclass
@@ -20,6 +21,7 @@ class Outcome:
     log: str = ""
     seconds: float = 0.0
     run_seconds: float | None = None  # The CPU time of one run, if that was asked for.
+    readings: Readings | None = None  # Of `Sandbox.measure`, which gives no outputs.
     exhausted: Exhausted | None = None  # If so, its error, signal or hang is not Paddle's fault.
     model_format: ModelFormat = "legacy"
     runs: Sequence[int] = ()  # The one that each call answers, unless each run has one call.

@@ -10,7 +10,14 @@ from fuzzsvc.ir.life_cycle import called_runs
 from fuzzsvc.ir.pipelines import LEGACY, Pipeline
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.runner import logs
-from fuzzsvc.runner.encoding import SavedRuns, encode, encode_saved, model_format, spellings
+from fuzzsvc.runner.encoding import (
+    SavedRuns,
+    encode,
+    encode_saved,
+    model_format,
+    spellings,
+    with_plain_names,
+)
 from fuzzsvc.runner.errors import Exhausted, SandboxError
 from fuzzsvc.runner.exhaustion import (
     exhaustion_in,
@@ -23,6 +30,7 @@ from fuzzsvc.runner.inventory import Inventory, take_inventory
 from fuzzsvc.runner.outcome import Outcome
 from fuzzsvc.runner.processes import USUAL_MEMORY, Child, ChildDied, Template, shared_template
 from fuzzsvc.runner.wire import unpack
+from fuzzsvc.runner.workload import Measuring, Readings, continued
 
 __all__ = ["Outcome", "Sandbox", "SandboxError", "traces_of"]
 
@@ -164,6 +172,14 @@ class Sandbox:
             outcome.exhausted = _too_slow(time_limit)
         return outcome
 
+    def measure(self, program: ProgramConfig, pipeline: Pipeline, how: Measuring) -> Outcome:
+        """A native model's workload, with oneDNN and without, in one fresh and quiet process."""
+        start, growth = continued(with_plain_names(program))
+        both = pipeline, pipeline.without_onednn()
+        sides: list[Any] = [self._encode(start, each) | {"printed": []} for each in both]
+        request = {"action": "measure", "sides": sides, "growth": growth, **how._asdict()}
+        return self._outcome(request, "fresh", TIME_LIMIT, USUAL_MEMORY)
+
     def _attempt(
         self,
         program: ProgramConfig,
@@ -198,6 +214,7 @@ class Sandbox:
             calls = [list(map(unpack, call)) for call in reply.get("calls", ())]
             outcome = Outcome(calls, reply.get("error"), reply.get("stage"), log=log)
             outcome.run_seconds = reply.get("run_seconds")
+            outcome.readings = Readings(*reply["readings"]) if "readings" in reply else None
         outcome.log = logs.without_others(outcome.log)
         outcome.seconds = time.monotonic() - started
         if not (outcome.completed or outcome.exhausted):

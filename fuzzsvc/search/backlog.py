@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from fuzzsvc.ir.pipelines import Pipeline
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.ir.writing import to_json
-from fuzzsvc.oracles.values import Verdict
+from fuzzsvc.oracles.values import Symptom
 from fuzzsvc.report.evidence import OUTPUT_KEPT
 from fuzzsvc.runner.errors import Exhausted
 from fuzzsvc.runner.exhaustion import out_of_own_memory
@@ -90,8 +90,8 @@ class Backlog:
             if not self._investigator.effort.explores:
                 raise
             # One program that triage cannot handle must not end a long search, nor get lost.
-            occurrence = _occurrence(target, first.program, first.pipeline, first.verdict)
-            yield events.Unconfirmed(occurrence, traceback.format_exc())
+            met = occurrence(target, first.program, first.pipeline, first.verdict.symptom)
+            yield events.Unconfirmed(met, traceback.format_exc())
             text = "triage broke on a failure, which is kept as unconfirmed"
             yield events.Notice("warning", target, text)
         if self._has_claim:
@@ -149,25 +149,23 @@ def events_of(
     target: str, program: ProgramConfig, conclusion: Conclusion, serial: int
 ) -> Iterator[events.Diagnosed | events.Recognised | events.Unconfirmed]:
     verdict = conclusion.verdict
-    occurrence = _occurrence(target, program, conclusion.pipeline, verdict)
+    met = occurrence(target, program, conclusion.pipeline, verdict.symptom)
     if conclusion.diagnosis:
-        yield events.Diagnosed(
-            conclusion.diagnosis, occurrence, serial, conclusion.shared_workarounds
-        )
+        yield events.Diagnosed(conclusion.diagnosis, met, serial, conclusion.shared_workarounds)
     elif conclusion.kind == "known":
-        yield events.Recognised(conclusion.variant_id, occurrence, serial)
+        yield events.Recognised(conclusion.variant_id, met, serial)
     elif conclusion.kind == "unconfirmed":
-        yield events.Unconfirmed(occurrence, verdict.outcome.output[:OUTPUT_KEPT])
+        yield events.Unconfirmed(met, verdict.outcome.output[:OUTPUT_KEPT])
 
 
-def _occurrence(
-    target: str, program: ProgramConfig, pipeline: Pipeline, verdict: Verdict
+def occurrence(
+    target: str, program: ProgramConfig, pipeline: Pipeline, symptom: Symptom | None
 ) -> events.Occurrence:
-    assert verdict.symptom
+    assert symptom
     return events.Occurrence(
         target,
         pipeline.name,
-        verdict.symptom,
+        symptom,
         to_json(program) if size_of(program) <= MAX_KEPT_SIZE else None,
         tuple(op.type for op in program.ops),
     )

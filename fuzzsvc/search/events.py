@@ -39,7 +39,7 @@ class Progress:
       ("ignored", target, reason), ("skipped", target, configuration)
       ("missed_fusions", target, description)
       ("unreached", an op or pass that the plan names, reason)
-      ("time", "search" | "known" | "triage"), in seconds
+      ("time", "search" | "known" | "triage" | "costs"), in seconds
     """
 
     tally: Counter[tuple[str, ...]] = field(default_factory=Counter)

@@ -19,6 +19,7 @@ from fuzzsvc.models.diagnosis.check import ModelCheck
 from fuzzsvc.runner.errors import OutOfTime
 from fuzzsvc.runner.sandbox import Sandbox
 from fuzzsvc.search import events
+from fuzzsvc.search.costs import CostScreen
 from fuzzsvc.search.coverage.aims import obstacles
 from fuzzsvc.search.generate.mutants import mutants
 from fuzzsvc.search.generate.seeds import with_near_misses
@@ -93,6 +94,7 @@ class Loop:
             sandbox, knowledge, self.pipelines, self.random, self.stop, not plan.is_check
         )
         self.tally = self.checker.tally
+        self.costs = CostScreen(sandbox, self.checker.known, self.tally, plan.seed, self.stop)
         self.reported: Counter[tuple[str, ...]] = Counter()
         self.started = self.last_report = time.monotonic()
         self.triage_seconds, self.triaged = 0.0, 0
@@ -109,7 +111,7 @@ class Loop:
 
     def progress(self) -> events.Progress:
         now = time.monotonic()
-        spent = self.tally["time", "known"] + self.tally["time", "triage"]
+        spent = sum(self.tally["time", each] for each in ("known", "triage", "costs"))
         self.tally["time", "search"] += max(now - self.last_report - spent, 0)  # type: ignore[assignment]
         news = Counter({key: count for key, count in self.tally.items() if count})
         self.reported.update(news)
@@ -123,6 +125,7 @@ class Loop:
         for label, program in self.plan.programs:
             self.tally.count(label, "generated")
             yield from self.checker.check([(label, Case(program))])
+            yield from self.costs.judge_given(self.checker.members)
             if len(self.checker.backlog) >= MAX_BACKLOG:
                 yield from self._triage([])
             yield from self._report_if_due()
@@ -158,7 +161,9 @@ class Loop:
             while any(arm.name != MUTATION for arm in schedule.arms) and self._wanted() > 0:
                 if self.stop():
                     return
-                if self._is_triage_due():
+                if self.costs.is_due(time.monotonic() - self.started, self._seconds_to_search()):
+                    yield from self.costs.measure_next()
+                elif self._is_triage_due():
                     yield from self._triage(arms)
                 elif self._seconds_to_search() > 0:
                     yield from self._take_turn(schedule)
@@ -219,6 +224,7 @@ class Loop:
             yield events.Notice(level, arm.name, str(error))  # type: ignore[arg-type]
         screen.novelties, screen.other_seconds, waiting = 0, 0.0, len(self.checker.backlog)
         yield from self.checker.check(cases)
+        self.costs.offer(self.checker.members)
         sound = [each for each in self.checker.members if each.reference.plain.completed]
         for member in sound[:2]:
             for pipeline in (each for each in member.verdicts if not each.pir):

@@ -126,7 +126,7 @@ def with_size_replaced(
     if names is None:
         for index, op in enumerate(program.ops):
             for name, value in op.attrs.items():
-                if _holds_sizes(op.type, name):
+                if holds_sizes(op.type, name):
                     changed = (
                         list(swapped(value)) if isinstance(value, list) else swapped((value,))[0]
                     )
@@ -134,7 +134,7 @@ def with_size_replaced(
     return with_shapes(program, leaves_of(program) if names is None else names, swapped)
 
 
-def _holds_sizes(op_type: str, name: str) -> bool:
+def holds_sizes(op_type: str, name: str) -> bool:
     attributes = DECLARATIONS[op_type].attributes if op_type in DECLARATIONS else {}
     return name in attributes and attributes[name].holds_sizes
 
@@ -220,7 +220,7 @@ def _repairs(program: ProgramConfig, error: InvalidProgram) -> Iterator[ProgramC
         for shape in shapes:
             yield with_shapes(program, [name], lambda _, shape=shape: shape)  # type: ignore[misc]
     for name, value in op.attrs.items():
-        if _holds_sizes(op.type, name) and isinstance(value, list) and -1 not in value:
+        if holds_sizes(op.type, name) and isinstance(value, list) and -1 not in value:
             for position in range(len(value)):
                 free = [*value[:position], -1, *value[position + 1 :]]
                 yield with_attribute(program, index, name, free)

@@ -44,6 +44,7 @@ class Profile:
     form: Hashable  # What stands in for the conditions of a trigger that has none on its ops.
     handover: bool
     spreads: bool
+    cost_sources: frozenset[Hashable]  # Of a slowdown or memory growth. They alone group it.
 
     @property
     def is_specific(self) -> bool:
@@ -100,7 +101,20 @@ def profile(cause: Cause) -> Profile:
         form=None if in_executor else form,
         handover=cause.handover,
         spreads=cause.spreads,
+        cost_sources=_cost_sources(cause),
     )
+
+
+def _cost_sources(cause: Cause) -> frozenset[Hashable]:
+    """What is made or kept for each shape is so in every kernel. All else lies in one place."""
+    if not cause.cost:
+        return frozenset()
+    if use := frozenset(each for each in cause.conditions if each.op == PROGRAM):
+        return frozenset({(cause.cost, use)})
+    # Each kernel asks for its reorders for a reason of its own.
+    primitive = "" if cause.primitive.startswith("reorder,") else cause.primitive
+    places = filter(None, (cause.site.source or cause.site.name, primitive))
+    return frozenset((cause.cost, each) for each in places)
 
 
 def _site_key(kind: str, place: str, cause: Cause) -> str:
@@ -110,6 +124,8 @@ def _site_key(kind: str, place: str, cause: Cause) -> str:
 
 def same_cause(first: Profile, second: Profile) -> bool:
     """At one site or in shared code, and what cures either also cures the other."""
+    if first.cost_sources or second.cost_sources:
+        return not first.cost_sources.isdisjoint(second.cost_sources)
     if first.side != second.side:
         return False
     if same_site := not first.sites.isdisjoint(second.sites):
@@ -131,7 +147,7 @@ def same_cause(first: Profile, second: Profile) -> bool:
 
 def widens(wide: Profile, narrow: Profile) -> bool:
     """It fails alike at the same site, without a condition that the other seemed to need."""
-    if wide.side != narrow.side:
+    if wide.side != narrow.side or wide.cost_sources or narrow.cost_sources:
         return False
     if narrow.handover and wide.spreads:
         # What spoils any two ops spoils one that reads the other, so no experiment parts them.

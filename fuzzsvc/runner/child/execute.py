@@ -19,7 +19,7 @@ from paddle import inference
 from paddle.base import core
 
 from fuzzsvc.runner import logs
-from fuzzsvc.runner.child import backtraces, calls
+from fuzzsvc.runner.child import backtraces, calls, measuring
 from fuzzsvc.runner.child.model import build, legacy_config, read_graph
 from fuzzsvc.runner.child.pir_passes import registered_name
 from fuzzsvc.runner.wire import pack, sample, unpack
@@ -29,6 +29,7 @@ M_MXFAST, M_PERTURB = 1, -6
 LIBC = ctypes.CDLL(None)
 PRIMITIVES_CACHED = 1024  # oneDNN's default.
 TIMING_SECONDS = 0.2
+LOGGED_CALLS = 2
 
 
 def handle(request: Request) -> Any:
@@ -40,9 +41,7 @@ def run(request: Request) -> dict[str, Any]:
     if request.get("backtrace"):
         backtraces.install()
     else:
-        # Paddle's handler allocates, so after heap damage it hangs where it should die.
-        for number in backtraces.FATAL_SIGNALS:
-            signal.signal(number, signal.SIG_DFL)
+        _die_of_fatal_signals()
     if request["instruction_set"]:
         os.environ["ONEDNN_MAX_CPU_ISA"] = request["instruction_set"]
     LIBC.mallopt(M_PERTURB, request["poison"])
@@ -93,6 +92,37 @@ def time_runs(predictor: Any, runs: list[dict[str, Any]]) -> float:
             calls.call(predictor, feeds)
         rounds.append(time.process_time() - started)
     return min(rounds) / len(runs)
+
+
+def measure(request: Request) -> dict[str, Any]:
+    """Readings with oneDNN and without. Only some further calls then log their primitives."""
+    _die_of_fatal_signals()
+    _onednn_library().dnnl_set_verbose(0)
+    runs = list(map(_unpacked, request["sides"][0]["programs"][0]["runs"]))
+    feeds = functools.partial(measuring.feeds_of, runs, request["growth"])
+    predictors: list[Any] = []
+
+    def create(side: Request) -> Any:
+        with config_maker(side) as new_config:
+            (config := new_config(0)).disable_glog_info()
+            predictors.append(inference.create_predictor(config))
+        return predictors[-1]
+
+    try:
+        makers = [functools.partial(create, side) for side in request["sides"]]
+        readings = getattr(measuring, request["function"])(makers, feeds, *request["arguments"])
+        _onednn_library().dnnl_set_verbose(1)
+        for _ in range(LOGGED_CALLS):
+            calls.call(predictors[0], feeds(0))
+    except Exception as error:
+        return {"stage": "run", "error": f"{type(error).__name__}: {error}"}
+    return {"readings": readings}
+
+
+def _die_of_fatal_signals() -> None:
+    """Paddle's handler allocates, so after heap damage it hangs where it should die."""
+    for number in backtraces.FATAL_SIGNALS:
+        signal.signal(number, signal.SIG_DFL)
 
 
 def _unpacked(arrays: dict[str, Any]) -> dict[str, Any]:
@@ -213,6 +243,7 @@ def warm_up() -> None:
 
 ACTIONS = {
     "run": run,
+    "measure": measure,
     "legacy_graph": legacy_graph,
     "model": legacy_model,
     "describe": describe,

@@ -9,6 +9,7 @@ from fastapi.responses import RedirectResponse
 from fuzzsvc.ir.errors import InvalidProgram
 from fuzzsvc.ir.reading import from_json
 from fuzzsvc.server.api import campaigns, findings
+from fuzzsvc.server.pictures.costs import cost_chart
 from fuzzsvc.server.pictures.graph import Drawing, draw_graph, draw_program
 from fuzzsvc.server.rendering import render
 from fuzzsvc.server.routing import PageRoute, RowId, TheService
@@ -78,6 +79,7 @@ def finding_page(
         culprits=_agreeing(culprits),
         workarounds=_agreeing({name: _workaround(finding, name) for name in finding.workarounds}),
         alike=_alike,
+        cost_chart=cost_chart,
         retests=findings.list_open_retests(id, service),
     )
 

@@ -53,8 +53,12 @@ def refresh(session: Session, finding: Finding, job: Job | None = None) -> None:
     finding.summary = _summary(shown, causes, matrix)
     finding.title = shown.diagnosis["title"]
     trigger = trigger_clauses(causes[shown], list(causes.values()))
-    if causes[shown].tested and trigger != wording.clauses(causes[shown], causes[shown].conditions):
-        finding.title = wording.title(causes[shown], shown.diagnosis["symptoms"][0], trigger)
+    # A cost has few variants, each with another kernel, and none is more typical than the rest.
+    siblings = [each for each in causes.values() if each.cost]
+    narrower = trigger != wording.clauses(causes[shown], causes[shown].conditions)
+    if causes[shown].tested and (narrower or siblings):
+        symptom = shown.diagnosis["symptoms"][0]
+        finding.title = wording.title(causes[shown], symptom, trigger, siblings)
         finding.summary["trigger"] = trigger
     finding.occurrences = sum(variant.occurrences for variant in variants)
     finding.first_seen = min(variant.first_seen for variant in variants)

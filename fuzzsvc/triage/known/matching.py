@@ -50,6 +50,8 @@ class KnownCauses:
 
     def learn(self, variant_id: int, cause: Cause) -> None:
         self.causes[variant_id], self.profiles[variant_id] = cause, group.profile(cause)
+        if cause.cost:  # Its programs give right values, so nothing is to be steered round.
+            return
         self.add_pattern(Pattern(variant_id, cause.ops, cause.conditions, cause.preconditions))
         own = frozenset(each.at(0) for each in cause.conditions if each.op != PROGRAM)
         if cause.spreads and len(own) == len(cause.conditions) > 0:

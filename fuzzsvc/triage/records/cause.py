@@ -6,13 +6,15 @@ from typing import Literal, NamedTuple
 from pydantic import BaseModel
 
 from fuzzsvc.ops.catalog import DECLARATIONS
+from fuzzsvc.oracles.costs import COST_SYMPTOMS, CostSymptom
 from fuzzsvc.triage.records.conditions import Condition
 
 
 class Signature(NamedTuple):
     """What stays the same while one fault shows."""
 
-    kind: Literal["wrong", "error", "crash"]  # Heap damage may crash or hang, by chance.
+    # Heap damage may crash or hang, by chance.
+    kind: Literal["wrong", "error", "crash"] | CostSymptom
     check: str = ""  # The file and line of the check that raised the error,
     message: str = ""  # or else its text, without names and numbers.
     while_loading: bool = False
@@ -100,6 +102,13 @@ class Cause(BaseModel):
     disputed: bool = False  # The two sides differ, and no third opinion says which is wrong.
     native: bool = False  # Its program fails as a Paddle 3 model.
     tested: bool = True  # Release 0.1.0 tried conditions on the minimal program alone.
+    primitive: str = ""  # The kind and implementation of a slow one, as oneDNN's log has them.
+
+    @property
+    def cost(self) -> CostSymptom | None:
+        """Its symptom, if its results are right and it only takes too much time or memory."""
+        kind = next(iter(self.culprits.values())).signatures[0].kind
+        return next((each for each in COST_SYMPTOMS if each == kind), None)
 
     def needs(self) -> list[Condition]:
         """All that every failing program had."""

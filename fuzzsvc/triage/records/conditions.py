@@ -47,6 +47,8 @@ UseKind = Literal[
     "shrink",
     "precision",
     "new-shape",
+    "unseen-shapes",  # This and the next are said only of slowdowns and memory growth.
+    "zero-cache",
     "rerun",
     "dynamic",
 ]

@@ -49,6 +49,14 @@ class Comparison(BaseModel):
     allowed: list[float | str]  # The error that rounding explains; empty unless shapes agree.
 
 
+class Measurement(BaseModel):
+    """Round by round: the CPU seconds of a call, or the bytes that the heap has gained."""
+
+    onednn: list[float]
+    plain: list[float]
+    calls_per_round: int | None = None  # For memory.
+
+
 class Evidence(BaseModel):
     """How the fault shows on one pipeline; on `reference`, plain CPU disagrees with NumPy."""
 
@@ -64,6 +72,8 @@ class Evidence(BaseModel):
     graph_after: Graph | None = None
     primitives: list[str] = []  # oneDNN's own verbose lines.
     workaround: str | None = None  # A line of Python that was seen to cure it.
+    measurement: Measurement | None = None
+    benchdnn: str | None = None  # The command that times a slow primitive.
 
 
 class Blame(BaseModel):

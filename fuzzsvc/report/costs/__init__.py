@@ -1,0 +1,1 @@
+"""Write-ups of slowdowns and memory growth."""

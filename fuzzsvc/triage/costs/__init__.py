@@ -1,0 +1,1 @@
+"""Triage of slowdowns and memory growth, whose programs must stay large."""

@@ -224,7 +224,8 @@ class Loop:
             yield events.Notice(level, arm.name, str(error))  # type: ignore[arg-type]
         screen.novelties, screen.other_seconds, waiting = 0, 0.0, len(self.checker.backlog)
         yield from self.checker.check(cases)
-        self.costs.offer(self.checker.members)
+        if any(each.name == arm.name and isinstance(each, Target) for each in self.targets):
+            self.costs.offer(self.checker.members)  # A test file's gate is about its values.
         sound = [each for each in self.checker.members if each.reference.plain.completed]
         for member in sound[:2]:
             for pipeline in (each for each in member.verdicts if not each.pir):

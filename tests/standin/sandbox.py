@@ -15,6 +15,7 @@ from fuzzsvc.ir.pipelines import BY_NAME, PIPELINES
 from fuzzsvc.ir.writing import to_json
 from fuzzsvc.runner.errors import OutOfTime
 from fuzzsvc.runner.inventory import PROBE, Inventory
+from fuzzsvc.runner.outcome import Outcome
 from tests.standin import passes, script
 from tests.standin.config import VERSION, Config
 from tests.standin.graph import ONEDNN_OPS
@@ -67,6 +68,10 @@ class StandIn:
             if outcome.signal or outcome.hung:
                 self.retire(lane)
         return outcome
+
+    def measure(self, program, pipeline, how):
+        """Only `CostlyStandIn` has readings."""
+        return Outcome()
 
     def graph(self, program, pipeline, at_pass=None, before=False):
         self._wait()

@@ -3,14 +3,13 @@
 import io
 import math
 import re
-import zipfile
-import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from fuzzsvc.ir.tensor import DEFAULT_RANGE, Array, Shape, TensorConfig, is_float
+from fuzzsvc.models import archives
 from fuzzsvc.models.errors import InvalidModel
 from fuzzsvc.models.graphs.graph import Feeds, Graph, TensorType
 from fuzzsvc.models.limits import MAX_INPUT_BYTES, require_size
@@ -33,7 +32,7 @@ RESHAPES = {"reshape", "reshape2", "squeeze", "squeeze2", "unsqueeze", "unsqueez
 def read_run(content: bytes, inputs: Mapping[str, TensorType]) -> Feeds:
     """Arrays that no input is named after are left out, unless there is just one of each."""
     try:
-        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        with archives.open_archive(io.BytesIO(content)) as archive:
             members = {each.filename.removesuffix(".npy"): each for each in archive.infolist()}
             if len(members) == len(inputs) == 1:
                 members = dict(zip(inputs, members.values(), strict=True))
@@ -48,14 +47,7 @@ def read_run(content: bytes, inputs: Mapping[str, TensorType]) -> Feeds:
             }
     except InvalidModel:
         raise
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        ValueError,
-        EOFError,
-        RuntimeError,
-        MemoryError,
-    ) as error:
+    except (*archives.DAMAGE, ValueError, MemoryError) as error:
         raise InvalidModel(f"it is no whole `numpy.savez` file of numbers: {error}") from None
     return {name: _converted(name, arrays[name], inputs[name]) for name in inputs}
 

@@ -1,9 +1,7 @@
 """Finds a model's files in a folder or a zip. Nothing is unpacked to disk or unpickled."""
 
 import json
-import lzma
 import zipfile
-import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -11,7 +9,7 @@ from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import IO, NamedTuple
 
-from fuzzsvc.models import limits
+from fuzzsvc.models import archives, limits
 from fuzzsvc.models.errors import InvalidModel
 from fuzzsvc.models.inputs import listed
 from fuzzsvc.models.model import LEGACY, NATIVE, SHAPES, WEIGHTS, Model, run_file
@@ -99,9 +97,9 @@ def _files_of(path: Path) -> Iterator[dict[str, File]]:
     elif file.suffix == ".zip" or file.read(len(ZIP_MAGIC)) == ZIP_MAGIC:
         limits.require_size(path.name, file.size, limits.MAX_MODEL_BYTES)
         try:
-            with zipfile.ZipFile(path) as archive:
+            with path.open("rb") as stream, _opened(path, stream) as archive:
                 yield _chosen(path, _few(path, _in_archive(path, archive)))
-        except (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError) as error:
+        except archives.DAMAGE as error:
             reason = f"the zip is cut short, damaged or encrypted ({error!s:.200})"
             raise InvalidModel(f"{path.name}: {reason}") from None
     elif file.suffix in (".json", ".pdmodel"):
@@ -113,6 +111,13 @@ def _files_of(path: Path) -> Iterator[dict[str, File]]:
         yield _chosen(
             path, [file] if file.suffix in CHECKPOINTS else _with_prefix(path.with_suffix(""))
         )
+
+
+def _opened(path: Path, stream: IO[bytes]) -> zipfile.ZipFile:
+    try:
+        return archives.open_archive(stream)
+    except InvalidModel as error:
+        raise InvalidModel(f"{path.name}: {error}") from None
 
 
 def _chosen(path: Path, files: list[File]) -> dict[str, File]:

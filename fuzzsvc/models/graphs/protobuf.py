@@ -18,6 +18,8 @@ class Message:
         end = 0
         while end < len(content):
             key, start = _varint(content, first := end)
+            if key >> 3 < 1:  # As in a file of zeros, which would take long to read to its end.
+                raise ValueError("a field has no number")
             if key & 7 == VARINT:
                 end = _varint(content, start)[1]
             elif key & 7 == SIZED:

@@ -48,12 +48,11 @@ def add(
 def list_models(as_json: options.Json = False) -> None:
     """List the stored models, with their last check on each build."""
     from fuzzsvc.cli import printing, stored
-    from fuzzsvc.store.requests import ModelQuery
     from fuzzsvc.store.saved_models import matrix
     from fuzzsvc.store.views import json_text
 
     with stored.reading() as session:
-        listed = matrix.search(session, ModelQuery.model_construct(limit=2**31 - 1)).items
+        listed = matrix.every(session)
     if as_json:
         print(json_text(listed, indent=2))
         return

@@ -62,7 +62,7 @@ def _store(service: Service, source: Source, name: str | None) -> str:
         raise Conflict(f"this model is already watched as {stored.name!r}")
     if not stored:
         library.store(service.database, model, source.file_name)
-    if name:
+    if name and not (stored and stored.piece_count):
         _cut_pieces(service, model)
     return digest
 
@@ -75,7 +75,11 @@ def _cut_pieces(service: Service, model: Model) -> None:
 
 def set_name(service: Service, name_or_id: str, name: str | None) -> ModelView:
     _check_name(service, name)
-    if name:
+    with service.database.read() as session:
+        saved = library.find(session, name_or_id)
+        if name:
+            library.require_free(session, name, saved.digest)
+    if name and not saved.piece_count:
         with _loading:
             _cut_pieces(service, _stored(service, name_or_id))
     with service.database.write() as session:

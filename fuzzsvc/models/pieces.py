@@ -21,9 +21,10 @@ from fuzzsvc.transform.reshaping import Programs, size_of, valid, with_tensors
 from fuzzsvc.transform.variations import much_smaller_shapes
 
 MOST_OPS = 6  # Of a random piece, without its constants. The longest fusions are as long.
+MOST_WITH_CONSTANTS = 30
 MOST_ELEMENTS = 20_000  # That it is shrunk to.
 MOST_BYTES = 16 * 2**20  # That it may start from.
-MOST_MISSES = 200  # In a row.
+DRAWS = 150  # Each new one takes some 10 ms, while the user waits.
 
 
 def as_program(
@@ -57,14 +58,20 @@ def smaller(program: ProgramConfig) -> Programs:
 
 
 def pieces(model: Model, random: Random) -> Iterator[ProgramConfig]:
-    """Small valid programs of neighbouring ops, with made-up values. It ends if there are none."""
-    misses = 0
-    while model.graph.steps and misses < MOST_MISSES:
-        misses += 1
+    """Small valid programs of neighbouring ops, with made-up values.
+
+    A model repeats its blocks, so pieces with the same ops and attributes count as one.
+    """
+    graph, seen = model.graph, set()
+    for _ in range(DRAWS if graph.steps else 0):
+        piece = _neighbours(graph, random)
+        kind = tuple((graph.ops[each].type, graph.ops[each].settings) for each in piece.ops)
+        if kind in seen or len(piece.ops) > MOST_WITH_CONSTANTS:
+            continue
         with suppress(InvalidProgram):
-            if program := _small_program(model, _neighbours(model.graph, random), random):
+            if program := _small_program(model, piece, random):
                 validate(program)
-                misses = 0
+                seen.add(kind)
                 yield program
 
 

@@ -1,9 +1,7 @@
 """A watched model as a target: its pieces, changed as its next revision might change them."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice
 from random import Random
 
 from fuzzsvc.ir.program import ProgramConfig
@@ -16,22 +14,11 @@ from fuzzsvc.search.generate.target import Target
 from fuzzsvc.triage.records.diagnosis import ProgramJson
 
 DESCRIPTION = "Pieces of this watched model, with other shapes, attributes and neighbours."
-PIECES_DRAWN = 150  # Each takes some 20 ms, while the user waits.
-MOST_REPEATS = 20  # In a row. Then a small model has given all that it has.
 MOST_CHANGES = 3
 
 
 def pieces_to_keep(model: Model) -> list[ProgramJson]:
-    """A model repeats its blocks, so pieces with the same ops and attributes count as one."""
-    kept: dict[str, ProgramJson] = {}
-    last_new = 0
-    for number, piece in enumerate(islice(pieces(model, Random(model.digest)), PIECES_DRAWN)):
-        document = to_json(piece)
-        if kept.setdefault(json.dumps(document["ops"]), document) is document:
-            last_new = number
-        elif number - last_new >= MOST_REPEATS:
-            break
-    return list(kept.values())
+    return list(map(to_json, pieces(model, Random(model.digest))))
 
 
 @dataclass(eq=False)

@@ -16,15 +16,23 @@ from fuzzsvc.store.saved_models import library
 from fuzzsvc.store.views import ModelCell, ModelView, Page
 
 Place = tuple[int | None, str]  # A model's id, and a build.
+# The watched ones by name, then the others, newest first.
+IN_ORDER = (
+    select(SavedModel)
+    .where(library.IS_WHOLE)
+    .order_by(~library.IS_WATCHED, func.lower(SavedModel.name), SavedModel.id.desc())
+)
 
 
 def search(session: Session, query: ModelQuery) -> Page[ModelView]:
-    """The watched ones by name, then the others, newest first."""
-    statement = select(SavedModel).where(library.IS_WHOLE)
+    statement = IN_ORDER
     if query.watched is not None:
         statement = statement.where(library.IS_WATCHED if query.watched else ~library.IS_WATCHED)
-    order = ~library.IS_WATCHED, func.lower(SavedModel.name), SavedModel.id.desc()
-    return paged(session, statement.order_by(*order), query, lambda rows: views(session, rows))
+    return paged(session, statement, query, lambda rows: views(session, rows))
+
+
+def every(session: Session) -> list[ModelView]:
+    return views(session, session.scalars(IN_ORDER).all())
 
 
 def views(session: Session, models: Sequence[SavedModel]) -> list[ModelView]:

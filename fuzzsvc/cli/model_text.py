@@ -12,11 +12,11 @@ LEAST_ERROR = 1e-7  # That of the lowest bar. Each is ten times the one before.
 
 def model_lines(report: ModelReport) -> Iterator[str]:
     summary = report.summary
-    yield (
-        f"{report.name}: {report.result}"
-        f" ({summary.ops:,} ops, {summary.weight_bytes / 1e6:,.1f} MB of weights)"
-    )
-    if runs := [" ".join(f"{name}={spelled(run[name])}" for name in run) for run in report.runs]:
+    ops = f"{summary.ops:,} op" + "s" * (summary.ops != 1)
+    yield f"{report.name}: {report.result} ({ops}, {summary.weight_bytes / 1e6:,.1f} MB of weights)"
+    if runs := [
+        " ".join(f"{name}={spelled(run[name]) or '[]'}" for name in run) for run in report.runs
+    ]:
         yield f"  runs: {'; '.join(runs)}"
     for pipeline in report.pipelines:
         yield f"  {pipeline.pipeline}: {pipeline.result}" + f": {pipeline.detail}" * bool(
@@ -30,9 +30,11 @@ def _pipeline_lines(pipeline: PipelineReport) -> Iterator[str]:
     for fault in pipeline.faults:
         finding = f"finding #{fault.finding}" if fault.finding else fault.detail
         yield f"{fault.symptom} at {fault.where}: {finding}"
+        if fault.other_ops:
+            yield f"  Its title names {', '.join(fault.other_ops)}, where the same cause was met."
         if fault.own_data:
             yield "  Only the model's own values show it, so that finding's exports hold a few."
-    if pipeline.growth:
+    if len(pipeline.growth) > 1:
         first, last = pipeline.growth[0].error, pipeline.growth[-1].error
         yield f"error op by op: {first:.0e} {_bars(pipeline.growth)} {last:.0e}"
     if pipeline.workaround:

@@ -30,6 +30,7 @@ class Place(BaseModel):
     op: str
     layer: str = ""  # As the export has recorded it.
     weights: list[str] = []
+    holds: list[str] = []  # For an `if` or `while`, the types of the ops within.
 
 
 class GrowthPoint(BaseModel):
@@ -45,6 +46,8 @@ class ModelFault(BaseModel):
     where: str  # The same, in one line.
     variant_id: int | None = None  # If None, `detail` says why triage has not got that far.
     finding: int | None = None  # The variant's, which the store fills in.
+    # Ops in that finding's title that are not among these. The same cause was met in them.
+    other_ops: list[str] = []
     detail: str = ""
     own_data: bool = False  # Made-up values do not show it, so its program has the model's.
 

@@ -262,7 +262,9 @@ def find_site(
 def kernel_at(fault: Fault, program: ProgramConfig, place: Place) -> str:
     """The op's own kernel, or else the one that passes have left in its place."""
     verdict = fault.run(program)
-    own = _own_kernel(program, place.focus)
+    own, verbatim = _own_kernel(program, place.focus), program.ops[place.focus].verbatim
+    if verbatim and verbatim.op.get("regions") and verdict.outcome.completed:
+        return own  # Its block is not reduced, so nothing says which kernel in it is wrong.
     ran = {
         sources.kernel_name(each.name, not fault.pipeline.pir) for each in verdict.outcome.executed
     }

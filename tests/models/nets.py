@@ -15,8 +15,8 @@ class TwoFaults(nn.Layer):
 
     def __init__(self):
         super().__init__()
-        blocks = [nn.Sequential(nn.Conv2D(4, 4, 3, padding=1), nn.ReLU()) for _ in range(14)]
-        blocks[9] = nn.Sequential(nn.Conv2D(4, 4, 1), nn.LeakyReLU(0.1))
+        blocks = [nn.Sequential(nn.Conv2D(4, 4, 3, padding=1), nn.ReLU()) for _ in range(8)]
+        blocks[5] = nn.Sequential(nn.Conv2D(4, 4, 1), nn.LeakyReLU(0.1))
         self.stem, self.blocks = nn.Conv2D(3, 4, 8, 8), nn.LayerList(blocks)
 
     def forward(self, x):
@@ -52,8 +52,8 @@ class Chaotic(nn.Layer):
 
     def __init__(self):
         super().__init__()
-        wide = nn.initializer.Normal(0, 1)
-        self.layers = nn.LayerList(nn.Linear(64, 64, wide, False) for _ in range(16))
+        wide = nn.initializer.Normal(0, 3)
+        self.layers = nn.LayerList(nn.Linear(64, 64, wide, False) for _ in range(9))
 
     def forward(self, x):
         for layer in self.layers:

@@ -14,6 +14,7 @@ from fuzzsvc.models.diagnosis.check import ModelCheck
 from fuzzsvc.models.model import Model
 from fuzzsvc.models.reading import read_model
 from fuzzsvc.ops.validity import admit
+from fuzzsvc.runner.idle_passes import idle_passes
 from fuzzsvc.search import events
 from fuzzsvc.search.plan import Plan
 from fuzzsvc.triage.experiment import Experiments
@@ -77,8 +78,8 @@ def test_a_fault_behind_a_crash_is_found_too(released_sandbox, exported):
     assert len({tuple(run["x"]) for run in report.runs}) == 3
     assert ops_of(pir) == ["conv2d add leaky_relu", "nearest_interp"]
     assert [each.symptom for each in pir.faults] == ["crash", "error"]
-    assert "conv2d_14.w_0" in pir.faults[0].where
-    assert "Sequential_9/LeakyReLU" in pir.faults[0].where
+    assert "conv2d_8.w_0" in pir.faults[0].where
+    assert "Sequential_5/LeakyReLU" in pir.faults[0].where
     assert set(pir.workaround.lines) == deleting(PLACEMENT, "conv_activation_onednn_fuse_pass")
     assert pir.workaround.keeps_onednn
 
@@ -126,11 +127,13 @@ def test_ops_that_no_program_can_say_give_a_private_finding(released_sandbox, ex
     assert "secret_weight" in fault.places[-1].weights
     assert counts(result) == {"generated": 1, "checked": 1, "failed": 1}
     assert (diagnosis.reach, diagnosis.values_from, fault.own_data) == ("default", "", False)
+    assert diagnosis.cause.site.kind == "executor"  # Not the kernel that counts the trips.
     assert "secret" not in diagnosis.model_dump_json()
     stored = json.loads(diagnosis.model_dump_json())["program"]
     program = from_json(stored)
     assert json.loads(json.dumps(to_json(program))) == stored
     assert Experiments(released_sandbox).run(program, PIR).symptom == "wrong-value"
+    assert not idle_passes(program, ["conv2d_bias_fuse_pass"])  # It matches within the loop.
     for name, tensor in program.weights.items():
         assert not np.isin(tensor.values(name), model.weights["secret_weight"]).any()
     with pytest.raises(InvalidProgram, match="a model's own op"):

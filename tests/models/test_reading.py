@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from fuzzsvc.ir.writing import to_json
-from fuzzsvc.models import inputs, limits
+from fuzzsvc.models import archives, inputs, limits
 from fuzzsvc.models.errors import InvalidModel
 from fuzzsvc.models.graphs.protobuf import field
 from fuzzsvc.models.model import Model
@@ -32,9 +32,9 @@ def written(folder, files):
     return folder
 
 
-def zipped(files):
+def zipped(files, method=zipfile.ZIP_DEFLATED):
     content = io.BytesIO()
-    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
+    with zipfile.ZipFile(content, "w", method) as archive:
         for name, each in files.items():
             archive.writestr(name, each)
     return content.getvalue()
@@ -104,9 +104,11 @@ def test_programs_are_no_models():
         (native(weights=linear_files(np.ones((4, 9), "float32"))["net.pdiparams"]), "another mod"),
         ({"net.json": GRAPH}, "net.pdiparams: .* is missing"),
         (native(GRAPH.replace(b'"version":4', b'"version":5')), "format 5 is newer"),
+        (native(GRAPH.replace(b'"%":1', b'"%":1.0')), "value is 1.0, but Paddle writes a whole"),
         ({"best.pdparams": b"\x80\x04"}, "training checkpoint.*paddle.jit.save"),
         (native() | {"b/net.json": GRAPH}, "several models.*'b/net.json', 'net.json'"),
         ({"net.pdmodel": b"\n\x7fcut"}, "net.pdmodel: it is cut short"),
+        ({"net.pdmodel": bytes(2**20)}, "net.pdmodel: .*a field has no number"),
         (native(with_op("1.py_func")), "'pd_op.py_func'"),
         (native(with_op("1.save_combine", depth=3)), "'pd_op.save_combine'"),
         (native(with_op("custom_op.relu")), "'custom_op.relu'"),
@@ -127,6 +129,7 @@ def test_a_refusal_names_the_cause(tmp_path, files, message, packed):
         ("net.zip", zipped(PACKED)[:-30], "zip is cut short"),
         ("net.zip", zipped(native() | {"../outside": b""}), "outside the archive"),
         ("net.zip", zipped(native(weights=bytes(2**21))), "3 MiB is over the limit of 1 MiB"),
+        ("net.zip", zipped(PACKED, zipfile.ZIP_BZIP2), "net.zip: .*deflate"),
         ("net.tar", b"", "unpack it first"),
         ("best.pdparams", b"\x80\x04", "training checkpoint"),
     ],
@@ -137,6 +140,14 @@ def test_a_bad_file_is_refused(tmp_path, monkeypatch, name, content, message):
     assert is_model(path)
     with pytest.raises(InvalidModel, match=message):
         read_model(path)
+
+
+def test_a_long_directory_is_refused_unread(tmp_path, monkeypatch):
+    monkeypatch.setattr(archives, "MAX_FILES", 2)
+    content = zipped({str(number): b"" for number in range(50)})
+    damaged = content.replace(b"PK\1\2", b"junk")  # The mark of each entry.
+    with pytest.raises(InvalidModel, match=r"net\.zip: it holds over 2 files"):
+        read_model(written(tmp_path, {"net.zip": damaged}) / "net.zip")
 
 
 @pytest.mark.parametrize(
@@ -156,6 +167,7 @@ def test_inputs_take_the_type_of_the_model(tmp_path, content):
         (npz(x=X.T), r"shape \[2x4\], not \[4x2\]"),
         (npz(x=X.astype(object)), "no whole `numpy.savez` file of numbers"),
         (npz(x=X.astype(str)), "takes float32"),
+        (zipped({"x.npy": b""}, zipfile.ZIP_LZMA), "deflate"),
         (npz(x=X)[:-9], "no whole"),
     ],
 )

@@ -116,6 +116,21 @@ def test_a_finding_names_the_watched_models_that_it_breaks_and_ranks_by_them(ser
     assert ranked() == [(1, [], "high")]
 
 
+@pytest.mark.parametrize(("op", "others"), [("relu", []), ("tanh", ["tanh"])])
+def test_a_fault_says_if_its_finding_is_named_after_other_ops(service, add, op, others):
+    job_id = add(None).job.id
+    answer(service.database, job_id, make_diagnosis(op))
+    with service.database.read() as session:
+        (fault,) = jobs.detail(session, job_id).report.models[0].pipelines[0].faults
+    assert (fault.places[0].op, fault.other_ops) == ("relu", others)
+
+
+def test_a_model_is_cut_into_pieces_once(service, add, monkeypatch):
+    count = add(name="net").piece_count
+    monkeypatch.delattr(watching, "pieces_to_keep")
+    assert watching.set_name(service, "net", "other").piece_count == count > 0
+
+
 def test_a_check_by_a_command_counts_for_a_model_that_is_stored_later(service, add):
     model = add(None)
     report = answer(service.database, model.job.id, make_diagnosis())

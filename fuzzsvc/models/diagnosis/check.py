@@ -66,7 +66,7 @@ class ModelCheck:
     def give_up(self, reason: str) -> None:
         undecided = [each for each in self._report.pipelines if each.result == "undecided"]
         for each in undecided:
-            each.detail = reason
+            each.detail = f"{each.detail}, but {reason}" if each.symptom else reason
         if not undecided:
             self._report.remarks.append(reason)
 

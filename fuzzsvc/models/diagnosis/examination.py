@@ -1,11 +1,10 @@
 """One model on one pipeline: every place that goes wrong, and the lines that make it right."""
 
-from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 
 from fuzzsvc.ir.pipelines import Pipeline
 from fuzzsvc.models.diagnosis.handover import is_rounding
-from fuzzsvc.models.diagnosis.locating import Located, Positions, failing_part, locate
+from fuzzsvc.models.diagnosis.locating import Located, Positions, fail_alike, failing_part, locate
 from fuzzsvc.models.diagnosis.remedies import Remedies, Remedy
 from fuzzsvc.models.diagnosis.trials import CONTEXT, Trials
 from fuzzsvc.models.report import ModelWorkaround
@@ -24,7 +23,8 @@ class Examination:
         self._remedies = Remedies(experiments.sandbox.inventory, pipeline)
         self._excused: set[int] = set()
         self._needed: Remedy = frozenset()
-        self._sightings: Counter[tuple[str, ...]] = Counter()
+        self._has_place = False  # Some failure has been put down to a fault, or to rounding.
+        self._met: set[tuple[str, ...]] = set()
 
     def faults(self) -> Iterator[Located]:
         """It gets past each by a narrow remedy, or else by feeding the plain result in its place.
@@ -50,11 +50,13 @@ class Examination:
                 yield piece
             remedy = self._remedies.cheapest(piece, narrow) or frozenset()
             self._needed |= remedy
-            alike = self._with_repeats(piece.positions)
+            self._has_place = True
             if remedy and max(remedy).cost <= Cost.SOME_KERNELS:
                 narrow |= remedy
             else:
-                left_out |= alike
+                left_out |= self._with_repeats(
+                    piece.positions, self._next_fails_too(piece, pipeline)
+                )
 
     def workaround(self) -> ModelWorkaround | None:
         """To be asked after `faults`. No line of it can go."""
@@ -110,6 +112,7 @@ class Examination:
         around = steps[max(steps.index(first) - CONTEXT, 0) : steps.index(last) + CONTEXT + 1]
         differs = piece.verdict(pipeline).outcome.completed
         if differs and is_rounding(self._experiments, piece, pipeline):
+            self._has_place = True
             self._excused |= self._with_repeats(piece.positions)
         elif (
             self._is_explained(pipeline)
@@ -120,14 +123,24 @@ class Examination:
 
     def _is_explained(self, pipeline: Pipeline) -> bool:
         """Whether the whole model's failure, if any, has been put down to some place."""
-        return bool(self._sightings) or not self.trials.verdict(self._graph.steps, pipeline).wrong
+        return self._has_place or not self.trials.verdict(self._graph.steps, pipeline).wrong
 
-    def _with_repeats(self, piece: Positions) -> set[int]:
+    def _with_repeats(self, piece: Positions, repeats: bool = False) -> set[int]:
         """Its last op. Once the same ops have failed twice, also all that end such a piece."""
+        repeats |= self._types(piece) in self._met
+        self._met.add(self._types(piece))
+        return self._ends_of_equals(piece) if repeats else {piece[-1]}
+
+    def _next_fails_too(self, piece: Located, pipeline: Pipeline) -> bool:
+        """To try the next such place is far quicker than to meet it in a run of the whole."""
+        last = piece.positions[-1]
+        end = min((n for n in self._ends_of_equals(piece.positions) if n > last), default=last)
+        place = tuple(each for each in self._graph.steps if last < each <= end)[-CONTEXT:]
+        return fail_alike(piece.trials.verdict(place, pipeline), piece.verdict(pipeline))
+
+    def _ends_of_equals(self, piece: Positions) -> set[int]:
+        """The ops that have the type of its last, and are fed by such ops as that one is."""
         graph, types = self._graph, self._types(piece)
-        self._sightings[types] += 1
-        if self._sightings[types] == 1:
-            return {piece[-1]}
 
         def feeders(position: int) -> set[int]:
             return {each for name in graph.ops[position].reads for each in graph.writers[name]}

@@ -50,17 +50,16 @@ def locate(trials: Trials, positions: Positions, pipeline: Pipeline) -> Located:
     seen = trials.verdict(positions, pipeline)
 
     def fails_in(some_runs: Trials, some: Positions) -> bool:
-        verdict = some_runs.verdict(some, pipeline)
-        return verdict.wrong and signature_of(verdict) == signature_of(seen)
+        return fail_alike(some_runs.verdict(some, pipeline), seen)
 
-    # One run is quicker. Nothing came before the first, so a failure there needs no trial.
-    alone = trials.only(seen.place.run if seen.place else 0)
-    at_once = seen.place.run == 0 if seen.place else seen.outcome.failed_loading
-    if at_once or fails_in(alone, positions):
-        window = _narrowed(partial(fails_in, alone), positions)
-        if fails_in(alone, window):
-            return Located(alone, window)
+    alone = trials.only(seen.place.run if seen.place else 0)  # One run is quicker.
+    if window := next(filter(partial(fails_in, alone), (*_parts(positions), positions)), None):
+        return Located(alone, _narrowed(partial(fails_in, alone), window))
     return Located(trials, _narrowed(partial(fails_in, trials), positions))
+
+
+def fail_alike(verdict: Verdict, seen: Verdict) -> bool:
+    return verdict.wrong and signature_of(verdict) == signature_of(seen)
 
 
 def _narrowed(fails: Fails, window: Positions) -> Positions:

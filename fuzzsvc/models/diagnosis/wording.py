@@ -63,8 +63,8 @@ def fault(graph: Graph, positions: Sequence[int], verdict: Verdict) -> ModelFaul
 
 def _place(graph: Graph, position: int) -> Place:
     op = graph.ops[position]
-    weights = graph.cut([position]).weights
-    return Place(position=position + 1, op=op.type, layer=op.layer, weights=list(weights))
+    weights, holds = list(graph.cut([position]).weights), list(dict.fromkeys(op.holds))
+    return Place(position=position + 1, op=op.type, layer=op.layer, weights=weights, holds=holds)
 
 
 def _where(graph: Graph, places: Sequence[Place]) -> str:

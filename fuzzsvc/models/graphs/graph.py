@@ -31,6 +31,7 @@ class Op(NamedTuple):
     writes: tuple[str, ...]
     layer: str
     settings: str  # Its attributes and blocks, only to tell whether two ops are equal.
+    holds: tuple[str, ...]  # The types of the ops in its blocks.
 
 
 class Piece(NamedTuple):

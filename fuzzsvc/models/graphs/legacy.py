@@ -146,7 +146,8 @@ class LegacyGraph(Graph):
         scope = next((each.text(5) for each in attributes if each.text(NAME) == "op_namescope"), "")
         reads = (*names(INPUTS), *held, *writes * keeps)
         settings = [each.content for each in attributes if each.text(NAME) not in BOOKKEEPING]
-        return Op(spelled.text(TYPE), reads, writes, scope.strip("/"), str(settings))
+        own, *holds = (each.text(TYPE) for each in ops)
+        return Op(own, reads, writes, scope.strip("/"), str(settings), tuple(holds))
 
     def _blocks_of(self, op: Message) -> Iterator[int]:
         """At any depth."""

@@ -4,7 +4,7 @@ import json
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import cached_property
-from itertools import count
+from itertools import count, islice
 
 from fuzzsvc.formats.parameters import write_parameters
 from fuzzsvc.formats.pir_import import from_model
@@ -33,7 +33,7 @@ class NativeGraph(Graph):
     def __init__(self, content: bytes) -> None:
         document = json.loads(content)
         self._header = document["base_code"]
-        if (version := self._header["version"]) > VERSION:
+        if (version := _whole(self._header["version"], "its version")) > VERSION:
             raise InvalidModel(
                 f"its format {version} is newer than {VERSION}, which Paddle 3.3 writes:"
                 " export it with that release"
@@ -112,13 +112,15 @@ class NativeGraph(Graph):
             writes + arrays,
             layer.strip("/"),
             str(settings),
+            tuple(short_name(printed_name(each["#"])) for each in islice(within(spelled), 1, None)),
         )
 
     def _define(self, result: Json, name: str = "") -> str:
-        name = name or f"fuzzsvc_value_{result['%']:d}"
+        number = _whole(result["%"], "the number of a value")
+        name = name or f"fuzzsvc_value_{number}"
         if not isinstance(name, str) or name in self._results:
             raise InvalidModel(f"two of its values are named {name!r:.60}")
-        self._names[result["%"]], self._results[name] = name, result
+        self._names[number], self._results[name] = name, result
         with suppress(InvalidProgram):
             self.tensors[name] = TensorType(*read_type(result["TT"])[:2])
         return name
@@ -160,6 +162,12 @@ class NativeGraph(Graph):
     def _last_number(self) -> int:
         inner = (op for each in self._spelled for op in within(each))
         return max([*self._names, *(result["%"] for op in inner for result in op["O"])])
+
+
+def _whole(value: object, what: str) -> int:
+    if not isinstance(value, int):
+        raise InvalidModel(f"{what} is {value!r:.20}, but Paddle writes a whole number there")
+    return value
 
 
 def _depth(op: Json) -> int:

@@ -28,8 +28,8 @@ Request = dict[str, Any]
 M_MXFAST, M_PERTURB = 1, -6
 LIBC = ctypes.CDLL(None)
 PRIMITIVES_CACHED = 1024  # oneDNN's default.
-TIMING_SECONDS = 0.2
 LOGGED_CALLS = 2
+TIMING_SECONDS, TIMING_ROUNDS = 0.2, 20  # Whichever comes first.
 
 
 def handle(request: Request) -> Any:
@@ -86,7 +86,7 @@ def time_runs(predictor: Any, runs: list[dict[str, Any]]) -> float:
     """The CPU time of a run, in the quickest round. The first also makes oneDNN's kernels."""
     _onednn_library().dnnl_set_verbose(0)
     rounds: list[float] = []
-    while len(rounds) < 2 or sum(rounds[1:]) < TIMING_SECONDS:
+    while len(rounds) < 2 or (sum(rounds[1:]) < TIMING_SECONDS and len(rounds) < TIMING_ROUNDS):
         started = time.process_time()
         for feeds in runs:
             calls.call(predictor, feeds)

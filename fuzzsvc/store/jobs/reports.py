@@ -7,7 +7,8 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session, defer
 from sqlalchemy.orm.attributes import flag_modified
 
-from fuzzsvc.models.report import ModelReport
+from fuzzsvc.models.report import ModelFault, ModelReport
+from fuzzsvc.report import names, wording
 from fuzzsvc.report.finding import with_workarounds
 from fuzzsvc.search.coverage.aims import UNREACHED
 from fuzzsvc.search.events import Notice
@@ -16,6 +17,7 @@ from fuzzsvc.store.jobs import tallies
 from fuzzsvc.store.jobs.verdict import program_verdicts
 from fuzzsvc.store.models import Finding, Hit, Job, JobItem, ModelCheck, Variant
 from fuzzsvc.store.views import FindingSummary, JobVerdict, Report, ReportedFinding
+from fuzzsvc.triage.records.cause import Cause
 from fuzzsvc.triage.records.diagnosis import Diagnosis
 
 MAX_NOTICES = 1_000  # Of each level, so that warnings never crowd out an error.
@@ -81,10 +83,20 @@ def _models(session: Session, job: Job) -> list[ModelReport]:
     models = [ModelReport.model_validate(each) for each in session.scalars(stored) if each]
     faults = [fault for model in models for each in model.pipelines for fault in each.faults]
     met = Variant.id.in_([fault.variant_id for fault in faults])
-    holders = dict(session.execute(select(Variant.id, Variant.finding_id).where(met)).all())
+    holding = select(Variant.id, Finding).join(Finding, Finding.id == Variant.finding_id)
+    holders = dict(session.execute(holding.where(met)).all())
     for fault in faults:
-        fault.finding = holders.get(fault.variant_id or 0)
+        if finding := holders.get(fault.variant_id or 0):
+            fault.finding, fault.other_ops = finding.id, _other_ops(session, finding, fault)
     return models
+
+
+def _other_ops(session: Session, finding: Finding, fault: ModelFault) -> list[str]:
+    shown = session.get_one(Variant, finding.summary["variant_id"])
+    cause = Cause.model_validate(shown.diagnosis["cause"])
+    known = {names.op_name(op) for each in fault.places for op in (each.op, *each.holds)}
+    others = (op.types[0] for op in cause.ops if names.op_name(op.types[0]) not in known)
+    return wording.op_names(cause, others)
 
 
 def _give_workarounds(model: ModelReport, hit: list[ReportedFinding]) -> None:

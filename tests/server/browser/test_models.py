@@ -31,7 +31,7 @@ def test_a_model_is_uploaded_diagnosed_watched_and_deleted(page, deployment, ref
 
     answer(deployment.database, 1, make_diagnosis(), layer=MARKUP)
     diagnosis = page.locator(".diagnosis")
-    for words in ("#1 relu fails", f"In this model: {MARKUP}", *CURE, "12 ms, against 1.5 s"):
+    for words in ("#1 relu fails", MARKUP, *CURE, "12 ms, against 1.5 s"):
         expect(diagnosis).to_contain_text(words)
     heights = [each.bounding_box()["y"] for each in page.locator(".growth circle").all()]
     expect(page.locator(".growth .fault")).to_contain_text("op 1, relu")

@@ -85,7 +85,8 @@ def architectures() -> Iterator[tuple[str, Build, list[int]]]:
         yield f"clas.{name}", partial(imported, "ppcls.arch.backbone", name), image
     for name in SEGMENTERS.split():
         build = partial(imported, "paddleseg.models", name, num_classes=4)
-        yield f"seg.{name}", build, [3, 256, 256]
+        side = 128 if "UNet" in name else 256  # They work at full size, and take seconds a run.
+        yield f"seg.{name}", build, [3, side, side]
     for name in SEGMENTERS_ON_RESNET.split():
         yield f"seg.{name}", partial(on_resnet, name), [3, 256, 256]
     for name in DETECTOR_BACKBONES.split():

@@ -11,6 +11,7 @@ from fuzzsvc.ops.builder import Builder
 from fuzzsvc.ops.reference import evaluate
 from fuzzsvc.ops.validity import admit
 from fuzzsvc.search.generate.mutation import mutate
+from fuzzsvc.search.generate.repetition import with_repetition
 from fuzzsvc.search.targets import load_targets
 
 
@@ -74,3 +75,15 @@ def test_a_program_with_an_undeclared_op_is_left_alone():
     program = root_of_convolution()
     foreign = replace(program, ops=(*program.ops[:3], replace(program.ops[3], type="unheard_of")))
     assert mutate(foreign, Random(0)) is None
+
+
+def test_a_repetition_keeps_the_results_and_is_fetched_or_read():
+    program, uses = root_of_convolution().with_data(), set()
+    ((right,),) = evaluate(program)
+    for seed in range(30):
+        changed = with_repetition(program, Random(seed))
+        (outputs,) = evaluate(changed)
+        np.testing.assert_array_equal(outputs[0], right)
+        assert len(changed.ops) > len(program.ops)
+        uses.add((len(outputs), len({each.tobytes() for each in outputs})))
+    assert uses >= {(2, 1), (2, 2), (3, 2)}  # The outputs, and how many of them differ.

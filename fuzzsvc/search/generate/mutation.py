@@ -13,6 +13,7 @@ from fuzzsvc.ops.hazards import count_hazards
 from fuzzsvc.ops.validity import validate
 from fuzzsvc.search.generate.history import is_generable, resized, vary
 from fuzzsvc.search.generate.neighbours import ONEDNN, neighbour
+from fuzzsvc.search.generate.repetition import with_repetition
 from fuzzsvc.search.generate.wrapping import wrapped
 from fuzzsvc.transform.edits import outline, siblings_of, with_sibling
 from fuzzsvc.transform.reshaping import repaired
@@ -135,6 +136,10 @@ def add_block(program: ProgramConfig, builder: Builder) -> ProgramConfig | None:
     return wrapped(program, builder.random)
 
 
+def repeat_ops(program: ProgramConfig, builder: Builder) -> ProgramConfig | None:
+    return with_repetition(program, builder.random) if len(program.ops) < MAX_OPS else None
+
+
 MUTATIONS: Mapping[Mutation, float] = {
     redraw_attribute: 20,
     change_dimension: 22,
@@ -145,4 +150,5 @@ MUTATIONS: Mapping[Mutation, float] = {
     add_history: 8,
     fetch_intermediate: 5,
     change_role: 5,
+    repeat_ops: 5,
 }

@@ -16,6 +16,7 @@ from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.ops.builder import Builder, Step, Value
 from fuzzsvc.ops.validity import validate
 from fuzzsvc.search.generate.history import vary
+from fuzzsvc.search.generate.repetition import with_repetition
 from fuzzsvc.search.generate.wrapping import wrapped
 from fuzzsvc.search.screen.batch import can_share
 
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
 
 VARIED_SHARE = 1 / 12
+REPEATING_SHARE = 1 / 25
 WRAPPED_SHARE, NESTED_SHARE = 1 / 8, 1 / 6  # Get a block, and of those, one more.
 # A program with runs or settings of its own cannot share a predictor, and costs ten times as much.
 # Most faults that need one show early, so only half of them are kept after this many programs.
@@ -101,6 +103,8 @@ class Target:
                 yield Pruned(program.rule)
                 continue
             pruned = 0
+            if random.random() < REPEATING_SHARE:
+                program = with_repetition(program, random) or program
             share = WRAPPED_SHARE
             while random.random() < share:
                 program, share = wrapped(program, random) or program, NESTED_SHARE

@@ -62,7 +62,9 @@ class Target:
 
     def draw(self, random: Random) -> ProgramConfig:
         builder = Builder(random, self.patterns)
-        result = self(builder)
+        result = self.source(builder)
+        if isinstance(result, ProgramConfig):
+            return result
         if isinstance(result, Value):
             builder.fetch(result)
         return builder.finish()

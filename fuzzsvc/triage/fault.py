@@ -148,7 +148,7 @@ def confirm(fault: Fault, program: ProgramConfig, wanted: int) -> Confirmation |
             fault = fault.showing(verdict)
         elif racing:
             return None
-        if verdict.symptom == "hang":
+        if verdict.symptom == "hang" and not racing:
             break
         if not verdict.wrong or verdict.symptom == "crash":
             wanted = max(wanted, DOUBTFUL_CONFIRMATIONS if failures else UNSEEN_CONFIRMATIONS)

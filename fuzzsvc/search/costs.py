@@ -27,6 +27,7 @@ from fuzzsvc.search.screen.screening import Member
 from fuzzsvc.search.tally import Tally
 from fuzzsvc.transform import edits, workloads
 from fuzzsvc.triage.costs.analysis import analyse, covering_variant, locate
+from fuzzsvc.triage.costs.explain import conditions_of_use
 from fuzzsvc.triage.costs.fault import CostFault
 from fuzzsvc.triage.costs.reduce import Reduced, reduce
 from fuzzsvc.triage.known.matching import KnownCauses
@@ -159,7 +160,8 @@ class CostScreen:
         """None for one that is too near the oracle's bounds to show every time."""
         met = occurrence(target, start.program, PIR, fault.oracle.symptom)
         program, outcome = reduce(fault, start, REDUCTION_SECONDS)
-        if not (cause := locate(fault, program, outcome)):
+        conditions = list(conditions_of_use(fault.seen_as(outcome), program))
+        if not (cause := locate(fault, program, outcome, conditions)):
             return None
         if variant_id := covering_variant(cause, self._known()):
             return events.Recognised(variant_id, met)

@@ -13,10 +13,12 @@ from fuzzsvc.ir.errors import InvalidProgram
 from fuzzsvc.ir.program import OpConfig, ProgramConfig, RunConfig
 from fuzzsvc.ir.tensor import DEFAULT_RANGE, TensorConfig, is_float
 from fuzzsvc.ops.validity import validate
+from fuzzsvc.runner.workload import continued
 from fuzzsvc.transform import edits
-from fuzzsvc.transform.reshaping import holds_sizes, with_tensors
+from fuzzsvc.transform.reshaping import holds_sizes, with_shape, with_tensors
 
 MANY_RUNS = 8  # A program with as many says that its predictor stays in use.
+MIDDLE_CALL = 20
 POSITIVE = (0.5, 1.0)  # In the domain of nearly any op.
 FEW_VALUES = 8  # Up to as many may be sizes or scales.
 MAX_OVERSHOOT = 8  # Times the elements that were asked for, in any tensor.
@@ -126,6 +128,17 @@ def _scaled(program: ProgramConfig, factor: int) -> ProgramConfig:
 def repeated(program: ProgramConfig) -> ProgramConfig:
     """Its first run, again and again."""
     return replace(first_run(program), runs=(RunConfig(),) * MANY_RUNS)
+
+
+def on_one_shape(program: ProgramConfig) -> ProgramConfig:
+    """Of a series, a shape from the middle of a measurement. The first may be too small to tell."""
+    start, growth = continued(program)
+
+    def grown(name: str, old: TensorConfig) -> TensorConfig:
+        sizes = zip(old.shape, growth[name], strict=True)
+        return with_shape(name, old, tuple(size + MIDDLE_CALL * more for size, more in sizes))
+
+    return repeated(_if_native(with_tensors(first_run(start), growth, grown)) or start)
 
 
 def on_new_shapes(program: ProgramConfig) -> ProgramConfig | None:

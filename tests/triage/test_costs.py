@@ -18,6 +18,7 @@ from fuzzsvc.search.costs import CostScreen
 from fuzzsvc.search.screen.screening import Member
 from fuzzsvc.search.tally import Tally
 from fuzzsvc.search.targets import load_targets
+from fuzzsvc.transform.workloads import largest_tensor
 from fuzzsvc.triage import group
 from fuzzsvc.triage.known.matching import KnownCauses
 from tests.fixtures.engine import Memory, chain
@@ -86,6 +87,15 @@ def test_new_shapes_are_one_cause_in_any_kernel_and_apart_from_a_slow_one():
     assert diagnoses[0].trigger == ["every call has a new shape"]
     assert [each.variant_id for each in result.of(events.Recognised)] == [1]
     assert (result.tally["counts", "failed"], result.tally["counts", "untriaged"]) == (4, 0)
+
+
+@pytest.mark.parametrize("on_one_shape", [2.5, 4])
+def test_new_shapes_are_not_blamed_for_an_op_that_is_slow_without_them(on_one_shape):
+    """Only its first shape is too small to show that."""
+    large = PlantedCost(lambda program, _: largest_tensor(program) > 5_120, on_one_shape)
+    sandbox = CostlyStandIn(large, NEW_SHAPES._replace(factor=4))
+    _, (diagnosis,) = checked(sandbox, lengthening("relu"))
+    assert "every call has a new shape" not in diagnosis.trigger
 
 
 def test_a_pass_is_blamed_if_deleting_it_cures():

@@ -15,8 +15,9 @@ from fuzzsvc.report.reproduction.rendering import render
 from fuzzsvc.report.reproduction.scripts import MAIN_GUARD, PREAMBLE
 from fuzzsvc.runner.configuration import statements
 from fuzzsvc.runner.sandbox import TIME_LIMIT
-from fuzzsvc.runner.workload import continued, is_series
+from fuzzsvc.runner.workload import continued
 from fuzzsvc.triage.costs.analysis import CostAnalysis, slow_primitive
+from fuzzsvc.triage.costs.explain import UNSEEN_SHAPES
 from fuzzsvc.triage.costs.fault import CONFIRMATIONS
 from fuzzsvc.triage.records.diagnosis import Blame, Diagnosis, Environment, Evidence, Measurement
 
@@ -73,10 +74,8 @@ def _evidence(analysis: CostAnalysis) -> Evidence:
             f"Each call keeps {ours / 1000:,.1f} kB more with oneDNN and {theirs / 1000:z,.1f} kB"
             f" without. It has not levelled off after {calls * len(onednn):,} calls."
         )
-    culprit, line = (
-        analysis.cause.culprits[PIR.name],
-        slow_primitive(analysis.fault, program, outcome),
-    )
+    culprit, conditions = analysis.cause.culprits[PIR.name], analysis.cause.conditions
+    line = slow_primitive(analysis.fault, outcome, conditions)
     return Evidence(
         pipeline=PIR.name,
         symptom=oracle.symptom,
@@ -85,7 +84,7 @@ def _evidence(analysis: CostAnalysis) -> Evidence:
         primitives=list(dict.fromkeys(outcome.primitives))[:PRIMITIVES_KEPT],
         workaround=next((each.statement for each in culprit.workarounds), None),
         measurement=Measurement(onednn=onednn, plain=plain, calls_per_round=calls),
-        benchdnn=line and benchdnn.command(line, creating=is_series(program)),
+        benchdnn=line and benchdnn.command(line, creating=UNSEEN_SHAPES in conditions),
     )
 
 

@@ -2,17 +2,15 @@
 
 import statistics
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from fuzzsvc.ir.pipelines import PIR
 from fuzzsvc.ir.program import ProgramConfig
-from fuzzsvc.oracles.costs import GONE, SLOW, is_slow
 from fuzzsvc.runner import logs, sources
 from fuzzsvc.runner.outcome import Outcome
-from fuzzsvc.runner.workload import is_series
 from fuzzsvc.transform import edits, workloads
 from fuzzsvc.triage import group, workaround
-from fuzzsvc.triage.costs.explain import Trigger, conditions_of_use, explain
+from fuzzsvc.triage.costs.explain import UNSEEN_SHAPES, Trigger, explain
 from fuzzsvc.triage.costs.fault import CostFault
 from fuzzsvc.triage.fault import SWITCH
 from fuzzsvc.triage.known.matching import KnownCauses
@@ -25,6 +23,7 @@ from fuzzsvc.triage.records.cause import (
     TriggerOp,
     Workaround,
 )
+from fuzzsvc.triage.records.conditions import Condition
 
 MAX_VARIANTS = 4  # Of one cause, each with another kernel. Each costs some seconds.
 DEFAULT_CAPACITY = 10  # Paddle 3's.
@@ -42,8 +41,10 @@ class CostAnalysis:
         return self.trigger.program
 
 
-def locate(fault: CostFault, program: ProgramConfig, measured: Outcome) -> Cause | None:
-    """Its cause, but for the conditions on its ops. None if no oneDNN kernel has a part."""
+def locate(
+    fault: CostFault, program: ProgramConfig, measured: Outcome, conditions: list[Condition]
+) -> Cause | None:
+    """None if no oneDNN kernel has a part."""
     ran = fault.sandbox.run(workloads.first_run(program), PIR, fresh=True)
     kernels = [each.name for each in ran.executed if each.onednn and not each.moves_data]
     if not kernels:
@@ -65,23 +66,23 @@ def locate(fault: CostFault, program: ProgramConfig, measured: Outcome) -> Cause
         signatures=[Signature(fault.oracle.symptom)],
     )
     wiring = zip(program.ops, edits.producers_of(program), edits.slots_of(program), strict=True)
-    line = slow_primitive(fault, program, measured)
+    line = slow_primitive(fault, measured, conditions)
     return Cause(
         ops=[TriggerOp(types=[op.type], producers=by, slots=slots) for op, by, slots in wiring],
         focus=focus,
-        conditions=list(conditions_of_use(program)),
+        conditions=conditions,
         culprits={PIR.name: culprit},
         native=True,
-        primitive=",".join(line.split(",")[:2]) if line and not is_series(program) else "",
+        primitive=",".join(line.split(",")[:2]) if line else "",
     )
 
 
-def slow_primitive(fault: CostFault, program: ProgramConfig, measured: Outcome) -> str | None:
+def slow_primitive(fault: CostFault, measured: Outcome, conditions: list[Condition]) -> str | None:
     """oneDNN's line for the one that takes most of a call, or that is made anew for each shape."""
     seconds = logs.primitive_seconds(measured.log)
     if fault.oracle.symptom != "slow" or not (seconds and measured.readings):
         return None
-    if is_series(program):
+    if UNSEEN_SHAPES in conditions:
         return max(seconds, key=lambda line: (not line.startswith("reorder,"), seconds[line]))
     slowest = max(seconds, key=seconds.__getitem__)
     return slowest if 2 * seconds[slowest] >= statistics.median(measured.readings.onednn) else None
@@ -97,13 +98,13 @@ def covering_variant(cause: Cause, known: KnownCauses) -> int | None:
 
 def analyse(fault: CostFault, program: ProgramConfig, measured: Outcome) -> CostAnalysis | None:
     """None unless every confirmation shows the fault."""
-    # What brings a great slowdown just within the bound has surely made a difference.
-    is_great = measured.readings and is_slow(*measured.readings, GONE * SLOW)
-    trigger = explain(replace(fault, gone=SLOW) if is_great else fault, program)
+    trigger = explain(fault.seen_as(measured), program)
     program = trigger.program = workloads.with_drawn_values(edits.readable(trigger.program))
-    if not (outcome := fault.confirm(program)) or not (cause := locate(fault, program, outcome)):
+    if not (outcome := fault.confirm(program)):
         return None
-    cause.conditions, cause.implied = list(trigger.cures), trigger.implied
+    if not (cause := locate(fault, program, outcome, list(trigger.cures))):
+        return None
+    cause.implied = trigger.implied
     cause.accidents, cause.tried, cause.failed = trigger.accidents, trigger.tried, trigger.failed
     culprit = cause.culprits[PIR.name]
     culprit.workarounds = [

@@ -18,6 +18,7 @@ from fuzzsvc.triage.records.conditions import (
 )
 from fuzzsvc.triage.removal import meets, without
 
+UNSEEN_SHAPES = Condition(PROGRAM, "unseen-shapes")
 UNTESTED: tuple[Kind, ...] = ("large", "fed", "weight")  # Any realistic work has them.
 EDITS, DRAWS = 4, 30  # Looked at, for one that can be made realistic.
 FRESH_PROGRAMS, CHALLENGES = 4, 2
@@ -34,21 +35,21 @@ class Trigger:
     failed: int = 0
 
 
-def conditions_of_use(program: ProgramConfig) -> dict[Condition, ProgramConfig]:
-    """Each with the workload that lacks it. A reduction has tried those."""
+def conditions_of_use(fault: CostFault, program: ProgramConfig) -> dict[Condition, ProgramConfig]:
+    """Those that it needs, each with a workload that lacks it and is clearly free of the fault."""
     found = {}
     if is_series(program):
-        found[Condition(PROGRAM, "unseen-shapes")] = workloads.repeated(program)
+        found[UNSEEN_SHAPES] = workloads.on_one_shape(program)
     elif Condition(PROGRAM, "new-shape") in conditions_of(program):
-        found[Condition(PROGRAM, "new-shape")] = workloads.repeated(program)
+        found[Condition(PROGRAM, "new-shape")] = workloads.on_one_shape(program)
     if (capacity := program.settings.cache_capacity) is not None:
         kind: Kind = "cache" if capacity else "zero-cache"
         found[Condition(PROGRAM, kind)] = replace(program, settings=Settings())
-    return found
+    return {key: cure for key, cure in found.items() if fault.is_gone(cure, fault.measure(cure))}
 
 
 def explain(fault: CostFault, program: ProgramConfig) -> Trigger:
-    trigger = Trigger(program, conditions_of_use(program))
+    trigger = Trigger(program, conditions_of_use(fault, program))
     elements = workloads.largest_tensor(program)
     # Work that is redone for each shape is redone whatever the op's attributes. They only decide
     # how much other work there is to hide it.

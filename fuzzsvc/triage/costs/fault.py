@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from fuzzsvc.ir.pipelines import PIR, Pipeline
 from fuzzsvc.ir.program import ProgramConfig
-from fuzzsvc.oracles.costs import GONE, Oracle, is_measurable
+from fuzzsvc.oracles.costs import GONE, SLOW, Oracle, is_measurable, is_slow
 from fuzzsvc.runner.errors import OutOfTime
 from fuzzsvc.runner.outcome import Outcome
 from fuzzsvc.runner.sandbox import Sandbox
@@ -44,6 +44,11 @@ class CostFault:
 
     def thorough(self) -> "CostFault":
         return replace(self, oracle=self.oracle._replace(thorough=True))
+
+    def seen_as(self, outcome: Outcome) -> "CostFault":
+        """What brings a great slowdown just within the bound has surely made a difference."""
+        is_great = outcome.readings and is_slow(*outcome.readings, GONE * SLOW)
+        return replace(self, gone=SLOW) if is_great and self.oracle.symptom == "slow" else self
 
     def confirm(self, program: ProgramConfig, times: int = CONFIRMATIONS) -> Outcome | None:
         """The last of several long measurements, each in a fresh process, if all show it."""

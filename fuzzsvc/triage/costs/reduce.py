@@ -1,6 +1,5 @@
 """Makes a costly workload as plain as its fault allows. Its tensors stay of a realistic size."""
 
-import math
 import statistics
 import time
 from collections.abc import Callable
@@ -26,15 +25,15 @@ class Reduced(NamedTuple):
 def reduce(fault: CostFault, start: Reduced, seconds: float) -> Reduced:
     deadline, best = time.monotonic() + seconds, start
 
-    def exhaust(step: Callable[[], Programs], until: float = deadline) -> None:
+    def exhaust(step: Callable[[], Programs]) -> None:
         nonlocal best
         candidates = step()
-        while time.monotonic() < until and (program := next(candidates, None)):
+        while time.monotonic() < deadline and (program := next(candidates, None)):
             if fault.is_shown(program, outcome := fault.measure(program)):
                 best = Reduced(program, outcome)
                 candidates = step()
 
-    exhaust(lambda: _plainer_uses(best.program), math.inf)  # What is left of these is stated.
+    exhaust(lambda: _plainer_uses(best.program))
     if fault.oracle.symptom == "slow" and not is_series(best.program):
         exhaust(lambda: _quicker(*best))
     exhaust(lambda: _fewer_ops(best.program))
@@ -45,7 +44,7 @@ def _plainer_uses(program: ProgramConfig) -> Programs:
     if program.settings != Settings():
         yield replace(program, settings=Settings())
     if workloads.has_own_runs(program):
-        yield workloads.repeated(program)
+        yield workloads.on_one_shape(program)
     if len(program.runs) > workloads.MANY_RUNS:
         yield replace(program, runs=program.runs[: workloads.MANY_RUNS])
 

@@ -19,7 +19,7 @@ SLOW, GONE = 3.0, 2.0
 # Lost in a call, for each unit of the factor. Any oneDNN op has some tens of microseconds of
 # overhead, which is a large multiple of a quick op's time and matters to nobody.
 LEAST_LOSS = 70e-6
-REALISTIC_ELEMENTS = 4_096  # Of a program's largest input or result.
+REALISTIC_ELEMENTS = 2_048  # Of a program's largest input or result.
 LEAST_LEAK = 128  # Bytes a call, beyond twice what the plain predictor keeps.
 WARM_UP_ROUNDS = 3  # In which bounded caches fill.
 SHAPES_CACHED = 12  # A round has at least as many calls. Paddle's default capacity is 10.

@@ -11,7 +11,6 @@ from fuzzsvc.ir.pipelines import PIR
 from fuzzsvc.ir.program import ProgramConfig, Settings
 from fuzzsvc.oracles.costs import (
     COST_SYMPTOMS,
-    REALISTIC_ELEMENTS,
     CostSymptom,
     Oracle,
     is_measurable,
@@ -36,6 +35,7 @@ SHARE = 0.1  # Of a search's time, with the triage of what it finds.
 DIAGNOSIS_SECONDS = 4.0  # Must be in hand before a measurement, so a short search makes none.
 REDUCTION_SECONDS = 5.0
 SEARCH_FACTOR = 3.5  # Room above the least that is slow, so that `check` sees a finding again.
+SMALL_ELEMENTS = 2**12  # As in a small model of speech or text.
 LARGE_ELEMENTS = 2**17  # As in the middle of an image network.
 RAREST_SHARE = 0.2  # Added to each op's share of real architectures.
 SAMPLED, KEPT = 24, 8  # Programs of a turn, and places for each op type.
@@ -54,10 +54,10 @@ class Trial(NamedTuple):
 # By their shares. What is done once for each shape shows best beside little other work.
 TRIALS = {
     Trial("slow", LARGE_ELEMENTS, new_shapes=False): 12,
-    Trial("slow", REALISTIC_ELEMENTS, new_shapes=True): 12,
-    Trial("memory-growth", REALISTIC_ELEMENTS, new_shapes=False): 2,
-    Trial("memory-growth", REALISTIC_ELEMENTS, new_shapes=True): 2,
-    Trial("memory-growth", REALISTIC_ELEMENTS, new_shapes=True, cache_capacity=0): 1,
+    Trial("slow", SMALL_ELEMENTS, new_shapes=True): 12,
+    Trial("memory-growth", SMALL_ELEMENTS, new_shapes=False): 2,
+    Trial("memory-growth", SMALL_ELEMENTS, new_shapes=True): 2,
+    Trial("memory-growth", SMALL_ELEMENTS, new_shapes=True, cache_capacity=0): 1,
 }
 
 
@@ -110,7 +110,7 @@ class CostScreen:
         place = self._places[op_type].pop()
         tried[op_type] += 1
         fault = CostFault(self._sandbox, Oracle(trial.symptom, factor=SEARCH_FACTOR), self._stop)
-        if (program := self._workload(place, trial)) and fault.shows_in(program):
+        if program := self._workload(place, trial):
             for event in self._triage(place.target, fault, program):
                 self._repeats[trial] += trial.new_shapes
                 yield event
@@ -141,7 +141,7 @@ class CostScreen:
         self, target: str, fault: CostFault, program: ProgramConfig
     ) -> Iterator[events.Event]:
         """Once it has shown in a long measurement, it counts as a failure that awaits triage."""
-        if not (outcome := fault.confirm(program, 1)):
+        if not (outcome := fault.shows_in(program) and fault.confirm(program, 1)):
             return
         self._count_untriaged(target, fault, 1)
         try:

@@ -107,9 +107,9 @@ def test_a_pass_is_blamed_if_deleting_it_cures():
 
 
 def test_what_fails_to_show_once_is_no_finding():
-    sandbox = CostlyStandIn(PlantedCost(lambda *_: sandbox.measurements < 4, factor=9))
+    sandbox = CostlyStandIn(PlantedCost(lambda *_: sandbox.measurements < 5, factor=9))
     result, diagnoses = checked(sandbox, chain(SHAPE, "relu", runs=MANY))
-    assert sandbox.measurements > 4 and not diagnoses
+    assert sandbox.measurements > 5 and not diagnoses
     assert (result.tally["counts", "failed"], result.tally["counts", "untriaged"]) == (0, 0)
 
 
@@ -145,10 +145,10 @@ def test_paddle_keeps_memory_for_each_shape_only_without_a_cache_capacity(releas
                 {"type": "conv2d", "inputs": {"Input": ["x"], "Filter": ["w"]}}
                 | {"outputs": {"Output": ["y"]}}
             ],
-            "inputs": {"x": {"shape": [1, 8, 4, -1]}},
+            "inputs": {"x": {"shape": [1, 8, 2, -1]}},
             "weights": {"w": {"shape": [8, 8, 1, 1]}},
             "outputs": ["y"],
-            "runs": [{"inputs": {"x": {"shape": [1, 8, 4, 40 + n]}}} for n in range(8)],
+            "runs": [{"inputs": {"x": {"shape": [1, 8, 2, 40 + n]}}} for n in range(8)],
         }
     )
     unbounded = replace(bounded, settings=replace(bounded.settings, cache_capacity=0))

@@ -46,6 +46,7 @@ class Backlog:
 
     def __init__(self, investigator: Investigator, tally: Tally, knowledge: Knowledge) -> None:
         self.known_seconds = 0.0  # Spent so far on failures whose cause was known.
+        self.other_seconds = 0.0  # And on programs that fail in no default run.
         self._investigator, self._tally, self._knowledge = investigator, tally, knowledge
         if investigator.effort.explores:  # A given program waits for nobody.
             self._investigator = replace(investigator, claim=self._claim)
@@ -79,6 +80,7 @@ class Backlog:
         ready = (each for each in self._programs if each.awaits is None)
         entry = min(ready, key=lambda each: _urgency(each.failures[0]))
         first, target = entry.failures[0], entry.failures[0].member.target
+        started = time.monotonic()
         try:
             yield from self._triage(entry.failures)
         except Claimed as claimed:
@@ -94,6 +96,7 @@ class Backlog:
             yield events.Unconfirmed(met, traceback.format_exc())
             text = "triage broke on a failure, which is kept as unconfirmed"
             yield events.Notice("warning", target, text)
+        self.other_seconds += 0 if first.is_default else time.monotonic() - started
         if self._has_claim:
             self._has_claim = not self._knowledge.claim(None)
         if not entry.awaits:

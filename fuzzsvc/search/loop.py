@@ -14,7 +14,7 @@ import numpy as np
 
 from fuzzsvc.autoscan.files import AutoScanError, NothingToRun
 from fuzzsvc.ir.case import Case, Pruned
-from fuzzsvc.ir.pipelines import BY_NAME
+from fuzzsvc.ir.pipelines import BY_NAME, PIR
 from fuzzsvc.models.diagnosis.check import ModelCheck
 from fuzzsvc.runner.errors import OutOfTime
 from fuzzsvc.runner.sandbox import Sandbox
@@ -36,7 +36,6 @@ PROGRESS_SECONDS = 1.0
 DRAW_SECONDS = 0.5  # A slow target hands over what it has by then.
 MAX_FRUITLESS = 200
 FAIR_SAMPLE = 30
-TRIAGE_SHARE = 0.7  # Of the time, at most, while there is searching left to do.
 TRIAGE_SECONDS = 2.0  # What a failure is expected to take, until the search has seen its own.
 RESERVE_SHARE = 0.15  # Of the time, at most, is kept for failures that have yet to show.
 MAX_BACKLOG = 100
@@ -180,11 +179,10 @@ class Loop:
         return self._seconds_left() - each * len(self.checker.backlog) - reserve
 
     def _is_triage_due(self) -> bool:
-        """Failures come faster than triage, which would starve the targets yet to have a turn."""
-        backlog, elapsed = len(self.checker.backlog), time.monotonic() - self.started
-        in_credit = self.triage_seconds < TRIAGE_SHARE * elapsed + TRIAGE_SECONDS
+        """At once, so that steering knows the cause before more programs run into it."""
+        backlog = len(self.checker.backlog)
         is_pressing = backlog >= MAX_BACKLOG or (backlog > 0 and self._seconds_to_search() <= 0)
-        return is_pressing or (in_credit and self.checker.backlog.is_ready)
+        return is_pressing or self.checker.backlog.is_ready
 
     def _clear_backlog(self, arms: list[Arm]) -> Iterator[events.Event]:
         while self.checker.backlog and not self.stop():
@@ -211,17 +209,23 @@ class Loop:
 
     def _take_turn(self, schedule: Schedule) -> Iterator[events.Event]:
         started, screen = time.monotonic(), self.checker.screen
-        arm, draws = schedule.next_arm()
-        cases: list[tuple[str, Case]] = []
-        count = min(arm.programs_for(self._seconds_to_search()), self._wanted())
+        focus = self.checker.focus
+        focus.begin_turn(self.checker.backlog.other_seconds, started - self.started)
+        arm, draws = schedule.next_arm(focus.defaults_only)
+        count = int(min(arm.programs_for(self._seconds_to_search()), self._wanted()))
+        # If even this one is full, there is nothing better to wait for.
+        released = count if arm.is_full or not focus.defaults_only else 0
+        cases, arm.waiting = arm.waiting[:released], arm.waiting[released:]
         try:
-            self._draw(draws, cases, count)
+            self._draw(arm, draws, cases, count)
         except StopIteration:
             schedule.retire(arm)
         except (TargetError, AutoScanError) as error:
             schedule.retire(arm)
             level = "warning" if isinstance(error, NothingToRun) else "error"
             yield events.Notice(level, arm.name, str(error))  # type: ignore[arg-type]
+        for target, _ in cases:
+            self.tally.count(target, "generated")
         screen.novelties, screen.other_seconds, waiting = 0, 0.0, len(self.checker.backlog)
         yield from self.checker.check(cases)
         if any(each.name == arm.name and isinstance(each, Target) for each in self.targets):
@@ -246,15 +250,17 @@ class Loop:
             is_broken = unjudged[-1].kind == "invalid"
             yield events.Notice("error" if is_broken else "warning", arm.name, text)
 
-    def _draw(self, draws: Draws, cases: list[tuple[str, Case]], count: float) -> None:
+    def _draw(self, arm: Arm, draws: Draws, cases: list[tuple[str, Case]], count: int) -> None:
         until, elements = time.monotonic() + DRAW_SECONDS, 0
         while len(cases) < count and time.monotonic() < until and elements < TURN_ELEMENTS:
-            if not (drawn := next(draws)):
+            if arm.is_full or not (drawn := next(draws)):
                 return
             target, case = drawn
-            self.tally.count(target, "generated")
             if isinstance(case, Pruned):
+                self.tally.count(target, "generated")
                 self.tally.update([("counts", "pruned"), ("pruned_by", case.rule)])
+            elif PIR in self.pipelines and self.checker.focus.must_wait(case):
+                arm.waiting.append((target, case))
             else:
                 cases.append((target, case))
                 elements += size_of(case.program)

@@ -2,7 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Callable, Generator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from random import Random
 
 from fuzzsvc.ir.case import Case, Pruned
@@ -17,6 +17,7 @@ FIRST_TURN, LARGEST_TURN = 8, 512  # In programs.
 TURN_SECONDS = 1.0
 MANY_FAILURES = 0.05
 OTHER_COST = 4.0  # A second on runs that are not default counts as this many.
+MAX_WAITING = 32  # With so many programs put off, a target leaves its turns to the others.
 MAX_OPEN = 64  # An open test file holds an idle process.
 
 
@@ -31,6 +32,11 @@ class Arm:
     turn_size: int = FIRST_TURN
     pace: float = 0.001  # Seconds for one program, in the last turn.
     fruitless: int = 0  # Programs that could not be judged, since the last that could.
+    waiting: list[tuple[str, Case]] = field(default_factory=list)  # Drawn, but put off.
+
+    @property
+    def is_full(self) -> bool:
+        return len(self.waiting) >= MAX_WAITING
 
     def reward(self, causes: int = 0, behaviours: int = 0) -> None:
         self.bonus = min(
@@ -61,8 +67,8 @@ class Schedule:
         self._random = random
         self._open: OrderedDict[Arm, Draws] = OrderedDict()
 
-    def next_arm(self) -> tuple[Arm, Draws]:
-        arm = min(self.arms, key=lambda each: each.spent)
+    def next_arm(self, defaults_only: bool = False) -> tuple[Arm, Draws]:
+        arm = min(self.arms, key=lambda each: (defaults_only and each.is_full, each.spent))
         if arm not in self._open:
             self._open[arm] = arm.open(self._random.getrandbits(48))
         self._open.move_to_end(arm)

@@ -60,7 +60,7 @@ class Checker:
         self._sandbox, self._knowledge, self._pipelines = sandbox, knowledge, pipelines
         self._known = KnownCauses()
         self._steering = Steering(self._known, random) if searching else None
-        self._focus = Focus()
+        self.focus = Focus()
         effort = SEARCHING if searching else CHECKING
         self.investigator = Investigator(
             Experiments(sandbox, stop), self.known, knowledge.variant, write_up, effort
@@ -173,7 +173,7 @@ class Checker:
         pipelines = [each for each, bar in zip(self._pipelines, barred, strict=True) if not bar]
         if not self._steering:
             return Route(case.program, pipelines)
-        return self._steering.route(case.program, self._focus.pipelines(target, case, pipelines))
+        return self._steering.route(case.program, self.focus.pipelines(target, case, pipelines))
 
     def _obstacle(self, program: ProgramConfig, pipeline: Pipeline) -> Obstacle | None:
         """One that is known without a run."""

@@ -17,6 +17,9 @@ from fuzzsvc.runner.outcome import Outcome
 from fuzzsvc.runner.sandbox import Sandbox
 
 LANE = "triage"
+REPEATS = 6  # A fault that shows half the time then hides from one experiment in 64.
+
+Answers = WeakKeyDictionary[ProgramConfig, dict[tuple[Pipeline, Oracle], Verdict]]
 
 
 class Experiments:
@@ -24,9 +27,8 @@ class Experiments:
         self.sandbox = sandbox
         self.reference = lru_cache(maxsize=4)(lambda program: ReferenceRun(program, sandbox))
         self._stop = stop
-        self._seen: WeakKeyDictionary[ProgramConfig, dict[tuple[Pipeline, Oracle], Verdict]] = (
-            WeakKeyDictionary()
-        )
+        self._seen: Answers = WeakKeyDictionary()
+        self._insisted: Answers = WeakKeyDictionary()
 
     def run(
         self,
@@ -47,6 +49,19 @@ class Experiments:
             seen[pipeline, oracle] = oracle(
                 reference, pipeline, lambda: self._execute(program, pipeline, fresh, limit)
             )
+        return seen[pipeline, oracle]
+
+    def insist(
+        self, program: ProgramConfig, pipeline: Pipeline, oracle: Oracle, patience: float
+    ) -> Verdict:
+        """For a fault that comes and goes: in fresh processes, until one is not right."""
+        seen = self._insisted.setdefault(program, {})
+        if (pipeline, oracle) not in seen:
+            for _ in range(REPEATS):
+                verdict = self.run(program, pipeline, oracle, fresh=True, patience=patience)
+                if verdict.status != "right":
+                    break
+            seen[pipeline, oracle] = verdict
         return seen[pipeline, oracle]
 
     def forget_process(self) -> None:

@@ -21,7 +21,6 @@ SWITCH = re.compile(
     r"placement|shadow|cpu_bfloat16_pass|cpu_special_ops|cpu_quantize_pass|is_test|quant_dequant"
     r"|compute_propagate|delete_weight_dequant"
 )
-REPEATS = 6  # A fault that shows half the time then hides from one experiment in 64.
 DOUBTFUL_CONFIRMATIONS = 8  # For crashes, and for whatever has once failed to show.
 UNSEEN_CONFIRMATIONS = 3  # Before a failure that no fresh process shows is given up.
 HANG_PATIENCE = 5.0  # To confirm a hang. A busy machine must not pass for one.
@@ -57,17 +56,9 @@ class Fault:
         return replace(self, signature=signature_of(verdict), hangs=verdict.symptom == "hang")
 
     def run(self, program: ProgramConfig, pipeline: Pipeline | None = None) -> Verdict:
-        for _ in range(REPEATS if self.flaky else 1):
-            verdict = self.experiments.run(
-                program,
-                pipeline or self.pipeline,
-                self.oracle,
-                fresh=self.flaky,
-                patience=KNOWN_HANG_PATIENCE if self.hangs else PATIENCE,
-            )
-            if verdict.status != "right":
-                break
-        return verdict
+        ask = self.experiments.insist if self.flaky else self.experiments.run
+        patience = KNOWN_HANG_PATIENCE if self.hangs else PATIENCE
+        return ask(program, pipeline or self.pipeline, self.oracle, patience=patience)
 
     def shows_in(self, program: ProgramConfig, alike: bool = False) -> Verdict | None:
         """The verdict, if the program fails at the same site and, if `alike`, in the same way."""

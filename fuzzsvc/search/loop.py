@@ -211,10 +211,11 @@ class Loop:
         started, screen = time.monotonic(), self.checker.screen
         focus = self.checker.focus
         focus.begin_turn(self.checker.backlog.other_seconds, started - self.started)
+        if all(each.is_full or each.name == MUTATION for each in schedule.arms):
+            focus.defaults_only = False  # There is nothing better to do.
         arm, draws = schedule.next_arm(focus.defaults_only)
         count = int(min(arm.programs_for(self._seconds_to_search()), self._wanted()))
-        # If even this one is full, there is nothing better to wait for.
-        released = count if arm.is_full or not focus.defaults_only else 0
+        released = 0 if focus.defaults_only else count
         cases, arm.waiting = arm.waiting[:released], arm.waiting[released:]
         try:
             self._draw(arm, draws, cases, count)
@@ -240,8 +241,9 @@ class Loop:
         failures = len(self.checker.backlog) - waiting
         self.most_failures = max(self.most_failures, failures)
         seconds = max(time.monotonic() - started, 0.01)
-        arm.charge(seconds, len(cases), failures, screen.other_seconds)
         unjudged = self.checker.unjudged
+        idle = len(cases) - len(self.checker.members)
+        arm.charge(seconds, len(cases), failures, screen.other_seconds, idle)
         has_verdict = any(each.judged for member in sound for each in member.verdicts.values())
         arm.fruitless = 0 if has_verdict else arm.fruitless + len(unjudged)
         if arm.fruitless >= MAX_FRUITLESS and arm in schedule.arms:

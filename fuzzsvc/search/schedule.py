@@ -17,6 +17,7 @@ FIRST_TURN, LARGEST_TURN = 8, 512  # In programs.
 TURN_SECONDS = 1.0
 MANY_FAILURES = 0.05
 OTHER_COST = 4.0  # A second on runs that are not default counts as this many.
+IDLE_SECONDS = 0.03  # For a wasted draw, or a target would spend its whole share on making them.
 MAX_WAITING = 32  # With so many programs put off, a target leaves its turns to the others.
 MAX_OPEN = 64  # An open test file holds an idle process.
 
@@ -49,11 +50,14 @@ class Arm:
         return max(FIRST_TURN, min(self.turn_size, in_time))
 
     def charge(
-        self, seconds: float, programs: int, failures: int, other_seconds: float = 0
+        self, seconds: float, programs: int, failures: int, other_seconds: float = 0, idle: int = 0
     ) -> None:
-        """`other_seconds`, a part of `seconds`, went on runs that are not default."""
+        """`other_seconds`, a part of `seconds`, went on runs that are not default.
+
+        `idle` programs were not run, mostly for a known trigger.
+        """
         self.bonus *= 0.5 ** (seconds / HALF_LIFE)
-        cost = seconds + (OTHER_COST - 1) * other_seconds
+        cost = seconds + (OTHER_COST - 1) * other_seconds + IDLE_SECONDS * idle
         self.spent += cost / (self.share * (1 + self.bonus))
         self.pace = seconds / max(programs, 1)
         # Steering learns only between turns, so a target that still fails often gets short ones.

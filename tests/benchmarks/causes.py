@@ -1,10 +1,8 @@
-"""Counts findings over time, from an empty database: python -m tests.benchmarks.causes [--help]
-
-A second, shorter run then shows how much time goes on the causes that are now known.
-"""
+"""Counts findings over time, from an empty database: python -m tests.benchmarks.causes [--help]"""
 
 import argparse
 import json
+import sqlite3
 import tempfile
 from contextlib import closing
 from pathlib import Path
@@ -12,49 +10,68 @@ from pathlib import Path
 from sqlalchemy import select
 
 from fuzzsvc.store.database import Database
-from fuzzsvc.store.models import Finding, Job
+from fuzzsvc.store.models import Job, Variant
 from tests.fixtures.processes import Deployment
 
-MINUTES = (1, 5, 10)
+DATABASE = "fuzzsvc.db"
+MINUTES = (1, 10, 60)
 
 
-def report_of(service, seconds, seed, workers):
-    options = ["--duration", seconds, "--seed", seed, "--workers", workers, "--json"]
-    process = service.start("run", *options)
-    assert process.wait() in (0, 1), process.log.read_text()
-    return json.loads(process.out.read_text())
+def run(folder, *arguments):
+    """The report of `fuzzsvc run`, on the folder's database."""
+    url, home = f"sqlite:///{folder}/{DATABASE}", Path(tempfile.mkdtemp(dir=folder))
+    with closing(Deployment(url, home, builds_folder=home / "none")) as service:
+        process = service.start("run", "--json", *arguments)
+        process.wait()
+        assert process.out.stat().st_size, process.log.read_text()
+        return json.loads(process.out.read_text())
 
 
-def seconds_to_findings(url):
-    with Database(url).read() as session:
+def copy_database(source, target):
+    with closing(sqlite3.connect(source)) as old, closing(sqlite3.connect(target)) as new:
+        old.backup(new)
+
+
+def shares(report):
+    seconds, counts = report["time"], report["counts"]
+    total, runnable = sum(seconds.values()), counts["checked"] + counts["steered"]
+    return (
+        f"{seconds.get('triage', 0) / total:.0%} of the time on new causes, "
+        f"{seconds.get('known', 0) / total:.0%} on known ones; "
+        f"{counts['steered'] / runnable:.0%} steered"
+    )
+
+
+def diagnoses(folder):
+    """For each: its finding, its reach, and the minute of the first job in which it came."""
+    with Database(f"sqlite:///{folder}/{DATABASE}").read() as session:
         began = session.scalar(select(Job.created_at).order_by(Job.id))
-        seen = session.scalars(select(Finding.first_seen).where(Finding.duplicate_of.is_(None)))
-        return sorted((each - began).total_seconds() for each in seen)
-
-
-def measure(folder, seed=0, workers=2):
-    """Returns the URL of the database, which then knows the causes."""
-    url = f"sqlite:///{folder}/causes.db"
-    with closing(Deployment(url, Path(folder), builds_folder=Path(folder, "none"))) as service:
-        first = report_of(service, 60 * MINUTES[-1], seed, workers)
-        Path(folder, "report.json").write_text(json.dumps(first))
-        seconds = seconds_to_findings(url)
-        counts = [sum(each <= 60 * minute for each in seconds) for minute in MINUTES]
-        print(f"first finding: {seconds[0]:.1f} s after the job was made")
-        print(f"findings after {MINUTES} minutes: {counts}, from {first['counts']}", flush=True)
-        spent = report_of(service, 120, seed + 1, workers)["time"]
-        print(f"time on known causes in the next run: {spent['known'] / sum(spent.values()):.0%}")
-    return url
+        columns = Variant.finding_id, Variant.diagnosis["reach"].as_string(), Variant.first_seen
+        rows = session.execute(select(*columns))
+        return [(key, reach, (seen - began).total_seconds() / 60) for key, reach, seen in rows]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--minutes", type=float, default=10)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--workers", type=int, default=2)
-    parser.add_argument("--folder", help="where to keep the database and the report")
+    parser.add_argument("--folder", help="where to keep the database")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        measure(options.folder or folder, options.seed, options.workers)
+        folder = options.folder or folder
+        arguments = "--duration", 60 * options.minutes, "--seed", options.seed
+        report = run(folder, *arguments, "--workers", options.workers)
+        found = diagnoses(folder)
+    print(f"First finding after {60 * min(each[2] for each in found):.0f} s")
+    for minute in (each for each in MINUTES if each <= options.minutes):
+        early = [each for each in found if each[2] <= minute]
+        default = {key for key, reach, _ in early if reach == "default"}
+        print(
+            f"Minute {minute}: {len({each[0] for each in early})} findings, {len(default)} default"
+        )
+    print(f"{len(found)} diagnoses, of {report['time']['triage'] / len(found):.1f} s each")
+    print(shares(report), report["counts"], sep="\n")
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from fuzzsvc.ir.pipelines import LEGACY, LEGACY_CPU, PIR
 from fuzzsvc.ir.program import Settings
 from fuzzsvc.search.backlog import Backlog
 from fuzzsvc.search.coverage.corpus import Corpus
+from fuzzsvc.search.plan import Plan
 from fuzzsvc.search.schedule import Arm, Schedule
 from fuzzsvc.search.screen.reach import Focus, is_default
 from fuzzsvc.search.screen.screening import Failure, Member, Screen
@@ -80,3 +81,20 @@ def test_native_programs_share_no_batch_with_translated_ones(sandbox, monkeypatc
     members = [Member(each, "ours", [PIR]) for each in [NATIVE, case("conv-bias-relu")] * 3]
     assert not Screen(sandbox, Corpus(), Counter(), lambda: False).screen(members)
     assert formats == [("native", 3), ("translated", 3)]
+
+
+def test_other_runs_wait_while_their_triage_has_taken_more_than_its_share():
+    focus = Focus()
+    focus.begin_turn(other_triage_seconds=1, elapsed=100)
+    assert not focus.must_wait(Case(OLD))
+    focus.begin_turn(other_triage_seconds=50, elapsed=100)
+    assert focus.must_wait(Case(OLD))
+    assert not focus.must_wait(Case(NATIVE))
+    assert focus.pipelines("ours", Case(NATIVE), [LEGACY, PIR]) == [PIR]
+
+
+def test_a_target_with_nothing_but_other_runs_is_not_kept_waiting_for_ever(sandbox, monkeypatch):
+    monkeypatch.setattr("fuzzsvc.search.screen.reach.OTHER_TRIAGE_SHARE", -1)
+    monkeypatch.setattr(Backlog, "add", lambda backlog, failures: None)
+    result = Memory(sandbox).fuzz(Plan(("sequence_pool_concat",), max_programs=10, seed=1))
+    assert result.tally["counts", "checked"] == 10

@@ -80,3 +80,11 @@ def test_kinds_of_op_are_judged_apart_where_a_trigger_takes_any():
     steering = steering_for(trigger)
     assert visits(steering, chain([2], "tanh", "relu"), WRONG) <= 5
     assert visits(steering, chain([2], "tanh", "softmax"), RIGHT) == 200
+
+
+def test_a_longer_program_loses_only_the_op_of_the_trigger():
+    steering, program = steering_for(cause("tanh")), chain([2], "abs", "tanh", "relu", "exp")
+    visits(steering, chain([2], "tanh"), WRONG)
+    route = steering.route(program, [LEGACY])
+    assert route.pipelines == [LEGACY]
+    assert [op.type for op in route.program.ops] == ["abs", "relu", "exp"]

@@ -43,3 +43,13 @@ def test_a_result_that_is_computed_twice_counts_as_shared():
     assert Condition(0, "shared-result") in conditions_of(admit(program))
     program["ops"][1]["type"] = "tanh"
     assert Condition(0, "shared-result") not in conditions_of(admit(program))
+
+
+def test_the_trigger_of_a_pass_is_found_across_ops_that_passes_fold_away():
+    program = chain([2], "tanh", "scale", "scale", "relu")
+    [match] = knowing(cause("tanh", "relu", passes=["fusion"])).matches(program)
+    assert (match.indices, match.between) == ((0, 3), (1, 2))
+    assert not places(knowing(cause("tanh", "relu")), program)
+    assert not places(
+        knowing(cause("tanh", "relu", passes=["fusion"])), chain([2], "tanh", "abs", "relu")
+    )

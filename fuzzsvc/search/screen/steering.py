@@ -8,11 +8,12 @@ from random import Random
 from fuzzsvc.ir.errors import InvalidProgram
 from fuzzsvc.ir.pipelines import Pipeline
 from fuzzsvc.ir.program import ProgramConfig
+from fuzzsvc.ir.tensor import TensorConfig
 from fuzzsvc.ops.validity import validate
 from fuzzsvc.oracles.values import Verdict
 from fuzzsvc.search.events import Visited
 from fuzzsvc.search.knowledge import Outcomes, Trigger
-from fuzzsvc.transform.edits import without_dependants
+from fuzzsvc.transform.edits import keep_ops, signatures_of, without_dependants
 from fuzzsvc.triage.fault import signature_of
 from fuzzsvc.triage.known.matching import KnownCauses, Match
 from fuzzsvc.triage.records.cause import Signature, family_of
@@ -25,7 +26,8 @@ PRIOR_FAILURES = 0.3  # One pass makes a trigger worth running.
 KNOWN_SHARE = 0.06  # Of the time. Beyond it, programs run only as far as is always affordable.
 # A trial of a trigger that is not yet worth running mostly costs a failure, of about 0.1 s.
 FREE_TRIALS, TRIALS_PER_SECOND = 5, 0.25
-MIN_OPS_TO_TRIM = 5
+MIN_OPS_TO_TRIM = 4
+STAND_IN_RANGE = 0.5, 1.0  # For the result of an op that is cut out. Nearly any op takes these.
 
 
 @dataclass(eq=False)
@@ -143,15 +145,26 @@ def _kinds(match: Match, program: ProgramConfig) -> tuple[str, ...]:
     """A pattern may take any op, or any of a family. Each kind that it takes is judged apart."""
     types = (program.ops[index].type for index in match.indices)
     specific = any(each.op != PROGRAM for each in match.pattern.conditions)
-    return tuple(
+    kinds = (
         "" if op.incidental and specific else op_type if op_type in op.types else family_of(op_type)
         for op, op_type in zip(match.pattern.ops, types, strict=True)
     )
+    return *kinds, *(program.ops[index].type for index in match.between)
 
 
 def _trimmed(program: ProgramConfig, avoided: set[int]) -> ProgramConfig | None:
     """A large graph nearly always holds some trigger. The rest of it is still worth running."""
-    trimmed = without_dependants(program, avoided)
+    stand_ins = [
+        {
+            name: TensorConfig(run[name].shape, range=STAND_IN_RANGE).values(name)
+            for index in avoided
+            for name in program.ops[index].writes()
+            if name in run and run[name].dtype == "float32"
+        }
+        for run in signatures_of(program)
+    ]
+    rest = set(range(len(program.ops))) - avoided
+    trimmed = keep_ops(program, rest, stand_ins) or without_dependants(program, avoided)
     try:
         return trimmed if trimmed and validate(trimmed) else None
     except InvalidProgram:

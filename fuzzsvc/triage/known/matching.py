@@ -19,6 +19,9 @@ from fuzzsvc.triage.records.conditions import (
 
 ANY_OP = "*"
 MAX_PLACES = 3  # For one trigger in one program.
+# Passes fold these into the op before them, so a later pass finds its pattern across them.
+FOLDED = ("batch_norm", "affine_channel", "elementwise_add", "scale", "dropout")
+MAX_FOLDED = 2  # In a row, as a bias and a norm are.
 
 
 class Pattern(NamedTuple):
@@ -33,6 +36,7 @@ class Pattern(NamedTuple):
 class Match(NamedTuple):
     pattern: Pattern
     indices: tuple[int, ...]  # Of the pattern's ops in the program.
+    between: tuple[int, ...] = ()  # Of the `FOLDED` ops that stand between those.
 
     def placed(self, conditions: list[Condition]) -> list[Condition]:
         return [
@@ -76,8 +80,9 @@ class KnownCauses:
         for family in dict.fromkeys((ANY_OP, *(family_of(op.type) for op in program.ops))):
             for pattern, needs in self._patterns.get(family, ()):
                 if not needs or needs <= view.anywhere:
-                    for indices in islice(view.embeddings(pattern, ()), MAX_PLACES):
-                        yield Match(pattern, indices)
+                    culprits = self.causes[pattern.variant_id].culprits.values()
+                    folds = any(each.passes for each in culprits)
+                    yield from islice(view.embeddings(Match(pattern, ()), folds), MAX_PLACES)
 
 
 class _View:
@@ -91,22 +96,37 @@ class _View:
         return {each.at(0) for each in conditions_of(self._program)}
 
     @cached_property
-    def _producers(self) -> list[list[int]]:
-        return producers_of(self._program)
+    def _ways(self) -> list[dict[int, tuple[int, ...]]]:
+        """For each op, those that feed it directly or across folded ops, each with these."""
+        ways: list[dict[int, tuple[int, ...]]] = []
+        for producers in producers_of(self._program):
+            across = {
+                source: (*between, each)
+                for each in producers
+                if each < len(ways) and self._program.ops[each].type in FOLDED
+                for source, between in ways[each].items()
+                if len(between) < MAX_FOLDED
+            }
+            ways.append(across | dict.fromkeys(producers, ()))
+        return ways
 
-    def embeddings(self, pattern: Pattern, placed: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
+    def embeddings(self, match: Match, folds: bool) -> Iterator[Match]:
         """The ways to place the rest of the pattern's ops."""
+        pattern, placed = match.pattern, match.indices
         if len(placed) == len(pattern.ops):
-            yield placed
+            yield match
             return
         wanted = pattern.ops[len(placed)]
-        feeders = {placed[each] for each in wanted.producers}
+        feeders = [placed[each] for each in wanted.producers]
         own = [c for c in (*pattern.conditions, *pattern.preconditions) if c.op == len(placed)]
         for index, op in enumerate(self._program.ops):
-            if (
-                index not in placed
-                and wanted.accepts(op.type)
-                and (not feeders or feeders.issubset(self._producers[index]))
-                and all(each.at(index) in conditions_of(self._program) for each in own)
+            if index in placed or index in match.between or not wanted.accepts(op.type):
+                continue
+            if not all(each in self._ways[index] for each in feeders):
+                continue
+            between = tuple(n for each in feeders for n in self._ways[index][each])
+            if (folds or not between) and all(
+                each.at(index) in conditions_of(self._program) for each in own
             ):
-                yield from self.embeddings(pattern, (*placed, index))
+                further = Match(pattern, (*placed, index), match.between + between)
+                yield from self.embeddings(further, folds)

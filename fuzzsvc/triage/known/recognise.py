@@ -28,17 +28,19 @@ def recognise(
         for match in known.matches(program)
         if name in known.causes[match.pattern.variant_id].culprits
         and not (native and known.causes[match.pattern.variant_id].needs_legacy_model)
+        and not (minimal and match.between)  # It needs them, so it is not this trigger.
         and (not minimal or len(program.ops) - 1 in match.indices or len(match.indices) > 1)
     ]
 
-    def unlikeliness(match: Match) -> tuple[bool, int]:
+    def unlikeliness(match: Match) -> tuple[bool, int, int]:
         culprit = known.causes[match.pattern.variant_id].culprits[name]
-        return fault.signature not in culprit.signatures, -len(match.pattern.conditions)
+        unfamiliar = fault.signature not in culprit.signatures
+        return unfamiliar, -len(match.pattern.conditions), len(match.between)
 
     everything = range(len(program.ops))
     parts = {frozenset(everything): program}
     for match in sorted(suspects, key=unlikeliness)[:MAX_SUSPECTS]:
-        kept = frozenset(everything if minimal else match.indices)
+        kept = frozenset(everything if minimal else (*match.indices, *match.between))
         if kept not in parts and (part := part_of(fault, program, kept)):
             parts[kept] = part
         within = match._replace(indices=tuple(sorted(kept).index(n) for n in match.indices))

@@ -17,6 +17,7 @@ class TimeIsUp(KeyboardInterrupt):
 
 def load(checkout):
     os.environ.pop("ONEDNN_VERBOSE", None)  # The harness records no coverage.
+    os.environ["WITH_XPU"] = "1"  # Else it insists on TensorRT.
     sys.path.insert(0, str(Path(checkout, "test/ir/inference")))
     harness = importlib.import_module("auto_scan_test")
     harness.__file__ = os.path.abspath("auto_scan_test.py")  # It keeps its cache beside itself.

@@ -1,4 +1,7 @@
-"""Counts findings over time, from an empty database: python -m tests.benchmarks.causes [--help]"""
+"""Counts findings over time, from an empty database: python -m tests.benchmarks.causes [--help]
+
+It also says when the run met the cause of each case in `tests/cases/layers` and `scenarios`.
+"""
 
 import argparse
 import json
@@ -11,17 +14,18 @@ from sqlalchemy import select
 
 from fuzzsvc.store.database import Database
 from fuzzsvc.store.models import Job, Variant
+from tests.fixtures.engine import CASES
 from tests.fixtures.processes import Deployment
 
 DATABASE = "fuzzsvc.db"
 MINUTES = (1, 10, 60)
 
 
-def run(folder, *arguments):
-    """The report of `fuzzsvc run`, on the folder's database."""
+def run(folder, *arguments, command="run"):
+    """The command's report, on the folder's database."""
     url, home = f"sqlite:///{folder}/{DATABASE}", Path(tempfile.mkdtemp(dir=folder))
     with closing(Deployment(url, home, builds_folder=home / "none")) as service:
-        process = service.start("run", "--json", *arguments)
+        process = service.start(command, "--json", *arguments)
         process.wait()
         assert process.out.stat().st_size, process.log.read_text()
         return json.loads(process.out.read_text())
@@ -47,8 +51,26 @@ def diagnoses(folder):
     with Database(f"sqlite:///{folder}/{DATABASE}").read() as session:
         began = session.scalar(select(Job.created_at).order_by(Job.id))
         columns = Variant.finding_id, Variant.diagnosis["reach"].as_string(), Variant.first_seen
-        rows = session.execute(select(*columns))
+        rows = session.execute(select(*columns).order_by(Variant.id))
         return [(key, reach, (seen - began).total_seconds() / 60) for key, reach, seen in rows]
+
+
+def minutes_to_cases(folder, diagnosed):
+    """Checks the cases on a copy, to see which findings of the first `diagnosed` they join."""
+    paths = sorted(
+        each for kind in ("layers", "scenarios") for each in CASES.glob(f"{kind}/*.json")
+    )
+    with tempfile.TemporaryDirectory() as copy:
+        copy_database(Path(folder, DATABASE), Path(copy, DATABASE))
+        report = run(copy, *paths, command="check")
+        found = diagnoses(copy)[:diagnosed]
+    for path, program in zip(paths, report["programs"], strict=True):
+        met = (
+            minute
+            for key, reach, minute in found
+            if key in program["findings"] and reach != "legacy-model"
+        )
+        yield path.stem, min(met, default=None)
 
 
 def main():
@@ -63,6 +85,8 @@ def main():
         arguments = "--duration", 60 * options.minutes, "--seed", options.seed
         report = run(folder, *arguments, "--workers", options.workers)
         found = diagnoses(folder)
+        for name, minute in minutes_to_cases(folder, len(found)):
+            print(f"{name}: {'not found' if minute is None else f'minute {minute:.1f}'}")
     print(f"First finding after {60 * min(each[2] for each in found):.0f} s")
     for minute in (each for each in MINUTES if each <= options.minutes):
         early = [each for each in found if each[2] <= minute]

@@ -179,3 +179,27 @@ def table(states: States = None) -> None:
         query = FindingQuery.model_validate({"state": states or []})
         listed = list(findings.every(session, query))
     print(finding_text.markdown_table(listed))
+
+
+@app.command()
+def digest(
+    limit: Annotated[int, Option(min=1, metavar="N", help="How many to show in full.")] = 20,
+) -> None:
+    """Print Markdown on the open faults that hit Paddle 3's users, with Layers and workarounds."""
+    from fuzzsvc.cli import printing, stored
+    from fuzzsvc.report import exports
+    from fuzzsvc.store.findings import findings
+    from fuzzsvc.store.requests import FindingQuery
+
+    with stored.reading() as session:
+        query = FindingQuery.model_validate({"state": ["open"], "reach": "default"})
+        listed = list(findings.every(session, query))
+        entries = [
+            exports.digest_entry(findings.diagnosis(session, each.id), each.workarounds.get("pir"))
+            for each in listed[:limit]
+        ]
+    introduction = (
+        f"{len(listed)} open findings show in a model from `paddle.jit.save` with an untouched "
+        f"`Config`.\n`fuzzsvc findings digest` wrote this page of the worst {len(entries)}."
+    )
+    print(printing.harmless("\n\n".join(["# Paddle's faults", introduction, *entries])))

@@ -98,6 +98,19 @@ def issue_markdown(diagnosis: Diagnosis) -> str:
     return "\n\n".join(parts) + "\n"
 
 
+def digest_entry(diagnosis: Diagnosis, workaround: str | None) -> str:
+    """For a user of Paddle 3, who wants to know whether a model has it, and what to do."""
+    on_pir = (each for each in diagnosis.evidence if each.pipeline == "pir")
+    summary = next(on_pir, diagnosis.evidence[0]).summary
+    parts = [
+        f"## {_text(diagnosis.title)}",
+        f"{_text(summary)}\\\nSite: {_site(diagnosis.cause.site)}.",
+        diagnosis.layer and _fenced(diagnosis.layer, "python"),
+        f"Workaround: `{workaround}`" if workaround else "No workaround is known.",
+    ]
+    return "\n\n".join(filter(None, parts))
+
+
 def _site(site: Site) -> str:
     words = [_text(wording.site_name(site))]
     if site.source:

@@ -73,6 +73,15 @@ def test_findings_are_listed_shown_and_exported_as_text(command, stored, tmp_pat
     assert json.loads((tmp_path / "program.json").read_text()) == diagnosis.program
 
 
+def test_the_digest_has_the_layer_of_each_fault_that_paddle_3s_users_meet(command, stored):
+    layer = "class Net(nn.Layer): ..."
+    record(stored, make_diagnosis("tanh", "error", title="old", reach="legacy-model"))
+    record(stored, make_diagnosis(title="new <i>", reach="default", layer=layer))
+    digest = command("findings", "digest").out
+    assert [line for line in digest.splitlines() if line.startswith("## ")] == ["## new \\<i\\>"]
+    assert f"```python\n{layer}\n```" in digest
+
+
 def test_a_campaign_from_creation_to_deletion(command):
     options = ["--cron", "0 2 * * *", "--timezone", "asia/shanghai", "--target", "matmul"]
     assert "02:00 CST" in command("campaigns", "create", "nightly", *options).out

@@ -36,7 +36,7 @@ __all__ = ["Outcome", "Sandbox", "SandboxError", "traces_of"]
 
 HANDLER = "fuzzsvc.runner.child.execute:handle"
 SCRIPT_HANDLER = "fuzzsvc.runner.child.scripts:run_script"
-TIME_LIMIT = 30.0
+TIME_LIMIT, MEASURING_LIMIT = 30.0, 60.0
 ATTEMPTS = 3
 # oneDNN's caches and the allocator only grow. A new child costs about as much as three programs.
 CALLS_PER_CHILD = 300
@@ -178,7 +178,10 @@ class Sandbox:
         both = pipeline, pipeline.without_onednn()
         sides: list[Any] = [self._encode(start, each) | {"printed": []} for each in both]
         request = {"action": "measure", "sides": sides, "growth": growth, **how._asdict()}
-        return self._outcome(request, "fresh", TIME_LIMIT, USUAL_MEMORY)
+        outcome = self._outcome(request, "fresh", MEASURING_LIMIT, USUAL_MEMORY)
+        if outcome.hung:
+            outcome.exhausted = Exhausted("time", f"a measurement may take {MEASURING_LIMIT:g} s")
+        return outcome
 
     def _attempt(
         self,

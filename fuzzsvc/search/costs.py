@@ -123,7 +123,7 @@ class CostScreen:
             if len(member.program.runs) >= workloads.MANY_RUNS and _is_sound(member):
                 for symptom in COST_SYMPTOMS:
                     fault = CostFault(self._sandbox, Oracle(symptom), self._stop)
-                    yield from self._triage(member.target, fault, member.program)
+                    yield from self._triage(member.target, fault, member.program, is_given=True)
 
     def _workload(self, place: Place, trial: Trial) -> ProgramConfig | None:
         """Alone, an op's cost is not hidden by others'. With neighbours, fusions have a part."""
@@ -138,27 +138,30 @@ class CostScreen:
         return workloads.on_new_shapes(large) if trial.new_shapes else workloads.repeated(large)
 
     def _triage(
-        self, target: str, fault: CostFault, program: ProgramConfig
+        self, target: str, fault: CostFault, program: ProgramConfig, is_given: bool = False
     ) -> Iterator[events.Event]:
         """Once it has shown in a long measurement, it counts as a failure that awaits triage."""
-        if not (outcome := fault.shows_in(program) and fault.confirm(program, 1)):
-            return
-        self._count_untriaged(target, fault, 1)
         try:
-            event = self._conclude(target, fault, Reduced(program, outcome))
+            if not (outcome := fault.shows_in(program) and fault.confirm(program, 1)):
+                return
+            met = occurrence(target, program, PIR, fault.oracle.symptom)
+            self._count_untriaged(target, fault, 1)
+            event = self._conclude(met, fault, Reduced(program, outcome))
         except Exhausted as limit:
-            yield events.Notice("warning", target, f"the triage of a failure ran {limit}")
+            yield events.Notice("warning", target, f"measuring time or memory ran {limit}")
             return
         self._count_untriaged(target, fault, -1)
         if event:
             self._tally.count(target, "failed")
             yield event
+        elif is_given:  # A search meets many that are near the bound, and none is worth keeping.
+            self._tally.count(target, "unconfirmed")
+            yield events.Unconfirmed(met, "It did not show in every measurement.")
 
     def _conclude(
-        self, target: str, fault: CostFault, start: Reduced
+        self, met: events.Occurrence, fault: CostFault, start: Reduced
     ) -> events.Diagnosed | events.Recognised | None:
         """None for one that is too near the oracle's bounds to show every time."""
-        met = occurrence(target, start.program, PIR, fault.oracle.symptom)
         program, outcome = reduce(fault, start, REDUCTION_SECONDS)
         conditions = list(conditions_of_use(fault.seen_as(outcome), program))
         if not (cause := locate(fault, program, outcome, conditions)):

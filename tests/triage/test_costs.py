@@ -98,6 +98,13 @@ def test_new_shapes_are_not_blamed_for_an_op_that_is_slow_without_them(on_one_sh
     assert "every call has a new shape" not in diagnosis.trigger
 
 
+def test_a_reduction_does_not_slide_into_a_lesser_slowdown():
+    lesser = PlantedCost(lambda *_: True, factor=3.2)
+    program = chain(SHAPE, ("softmax", {"axis": 1}), "relu", runs=MANY)
+    _, (diagnosis,) = checked(CostlyStandIn(SLOW_SOFTMAX, lesser), program)
+    assert "9.0 times" in diagnosis.evidence[0].summary
+
+
 def test_a_pass_is_blamed_if_deleting_it_cures():
     fused = PlantedCost(lambda _, ran: any("fuse" in name for name in ran.passes), factor=9)
     program = chain(SHAPE, "softplus", "relu", runs=MANY)
@@ -109,7 +116,7 @@ def test_a_pass_is_blamed_if_deleting_it_cures():
 def test_what_fails_to_show_once_is_no_finding():
     sandbox = CostlyStandIn(PlantedCost(lambda *_: sandbox.measurements < 5, factor=9))
     result, diagnoses = checked(sandbox, chain(SHAPE, "relu", runs=MANY))
-    assert sandbox.measurements > 5 and not diagnoses
+    assert sandbox.measurements > 5 and not diagnoses and result.of(events.Unconfirmed)
     assert (result.tally["counts", "failed"], result.tally["counts", "untriaged"]) == (0, 0)
 
 

@@ -14,7 +14,7 @@ from fuzzsvc.report.reproduction.excerpts import excerpt
 from fuzzsvc.report.reproduction.rendering import render
 from fuzzsvc.report.reproduction.scripts import MAIN_GUARD, PREAMBLE
 from fuzzsvc.runner.configuration import statements
-from fuzzsvc.runner.sandbox import TIME_LIMIT
+from fuzzsvc.runner.sandbox import MEASURING_LIMIT
 from fuzzsvc.runner.workload import continued
 from fuzzsvc.triage.costs.analysis import CostAnalysis, slow_primitive
 from fuzzsvc.triage.costs.explain import UNSEEN_SHAPES
@@ -30,7 +30,7 @@ def write_up_cost(analysis: CostAnalysis) -> Diagnosis | None:
     symptom, passes = analysis.fault.oracle.symptom, cause.culprits[PIR.name].passes
     title = wording.title(cause, symptom)
     script = _script(analysis, title)
-    if sandbox.run_script(script, TIME_LIMIT)[0] != 1:
+    if sandbox.run_script(script, 2 * MEASURING_LIMIT)[0] != 1:
         return None
     source, cure = to_source(program), next(iter(analysis.trigger.cures.items()), None)
     files = zip(("model.json", "model.pdiparams"), sandbox.model(program, PIR), strict=True)

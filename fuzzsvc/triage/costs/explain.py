@@ -71,7 +71,7 @@ def _take_conditions_away(fault: CostFault, trigger: Trigger, elements: int) -> 
         # Of two that one edit takes away, the earlier is the better description.
         if not edited or not all(meets(each, [condition]) for each in cures.values()):
             trigger.implied.append(condition)
-        elif fault.is_shown(edited, outcome := fault.measure(edited)):
+        elif fault.is_kept(edited, outcome := fault.measure(edited)):
             trigger.program = edited
         elif fault.is_gone(edited, outcome):
             cures[condition] = edited

@@ -1,11 +1,13 @@
 """The experiments that a slowdown or memory growth allows, and when it counts as shown or gone."""
 
+import math
+import statistics
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from fuzzsvc.ir.pipelines import PIR, Pipeline
 from fuzzsvc.ir.program import ProgramConfig
-from fuzzsvc.oracles.costs import GONE, SLOW, Oracle, is_measurable, is_slow
+from fuzzsvc.oracles.costs import GONE, SLOW, Oracle, is_measurable
 from fuzzsvc.runner.errors import OutOfTime
 from fuzzsvc.runner.outcome import Outcome
 from fuzzsvc.runner.sandbox import Sandbox
@@ -18,18 +20,31 @@ class CostFault:
     sandbox: Sandbox
     oracle: Oracle
     stop: Callable[[], bool] = lambda: False
+    # Factors, as the oracle has one.
+    kept: float = SLOW
     gone: float = GONE
 
     def measure(self, program: ProgramConfig, pipeline: Pipeline = PIR) -> Outcome:
-        """It has no readings if the program fails, or is none that the oracle can judge."""
+        """It has no readings if the program fails, or is none that the oracle can judge.
+
+        Raises Exhausted.
+        """
         if self.stop():
             raise OutOfTime
         if not (is_measurable(program) and self.oracle.can_judge(program)):
             return Outcome()
-        return self.sandbox.measure(program, pipeline, self.oracle.measuring(program))
+        outcome = self.sandbox.measure(program, pipeline, self.oracle.measuring(program))
+        if outcome.exhausted:
+            raise outcome.exhausted
+        return outcome
 
     def is_shown(self, program: ProgramConfig, outcome: Outcome) -> bool:
         return bool(outcome.readings and self.oracle.faults(program, outcome.readings))
+
+    def is_kept(self, program: ProgramConfig, outcome: Outcome) -> bool:
+        """Or an edit could slide from a great slowdown into another, which hardly shows."""
+        strict = self.oracle._replace(factor=max(self.kept, self.oracle.factor))
+        return replace(self, oracle=strict).is_shown(program, outcome)
 
     def is_gone(self, program: ProgramConfig, outcome: Outcome) -> bool:
         """Clearly so. Between this and `is_shown`, an experiment proves nothing."""
@@ -46,9 +61,12 @@ class CostFault:
         return replace(self, oracle=self.oracle._replace(thorough=True))
 
     def seen_as(self, outcome: Outcome) -> "CostFault":
-        """What brings a great slowdown just within the bound has surely made a difference."""
-        is_great = outcome.readings and is_slow(*outcome.readings, GONE * SLOW)
-        return replace(self, gone=SLOW) if is_great and self.oracle.symptom == "slow" else self
+        """The greater a slowdown, the more an edit must keep of it, and the less a cure must do."""
+        if self.oracle.symptom != "slow" or not outcome.readings:
+            return self
+        ours, theirs = map(statistics.median, outcome.readings)
+        kept = math.sqrt(self.oracle.factor * ours / theirs)
+        return replace(self, kept=kept, gone=SLOW if ours / theirs >= GONE * SLOW else GONE)
 
     def confirm(self, program: ProgramConfig, times: int = CONFIRMATIONS) -> Outcome | None:
         """The last of several long measurements, each in a fresh process, if all show it."""

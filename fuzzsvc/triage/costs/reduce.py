@@ -23,13 +23,14 @@ class Reduced(NamedTuple):
 
 
 def reduce(fault: CostFault, start: Reduced, seconds: float) -> Reduced:
+    fault = fault.seen_as(start.outcome)
     deadline, best = time.monotonic() + seconds, start
 
     def exhaust(step: Callable[[], Programs]) -> None:
         nonlocal best
         candidates = step()
         while time.monotonic() < deadline and (program := next(candidates, None)):
-            if fault.is_shown(program, outcome := fault.measure(program)):
+            if fault.is_kept(program, outcome := fault.measure(program)):
                 best = Reduced(program, outcome)
                 candidates = step()
 

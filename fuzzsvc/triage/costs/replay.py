@@ -4,6 +4,7 @@ from fuzzsvc.ir.pipelines import PIR
 from fuzzsvc.ir.reading import from_json
 from fuzzsvc.oracles.costs import CostSymptom, Oracle
 from fuzzsvc.oracles.values import error_line
+from fuzzsvc.runner.errors import Exhausted
 from fuzzsvc.runner.sandbox import Sandbox
 from fuzzsvc.triage.costs.fault import CONFIRMATIONS, CostFault
 from fuzzsvc.triage.records.diagnosis import Diagnosis, Environment, Replay
@@ -17,11 +18,12 @@ def replay_cost(diagnosis: Diagnosis, symptom: CostSymptom, sandbox: Sandbox) ->
         return replay.model_copy(update={"detail": obstacle})
     fault = CostFault(sandbox, Oracle(symptom, thorough=True))
     for _ in range(CONFIRMATIONS):
-        outcome = fault.measure(program)
-        if outcome.exhausted:
-            return replay.model_copy(update={"detail": str(outcome.exhausted)})
+        try:
+            outcome = fault.measure(program)
+        except Exhausted as limit:
+            return replay.model_copy(update={"detail": str(limit)})
         if not outcome.readings:
-            detail = error_line(outcome.error or outcome.signal or "no answer came")[:400]
+            detail = error_line(outcome.error or outcome.signal or "")[:400]
             return replay.model_copy(update={"result": "hidden", "detail": detail})
         replay.attempts += 1
         replay.failures += not fault.is_gone(program, outcome)

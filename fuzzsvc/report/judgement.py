@@ -66,6 +66,8 @@ def _judge(
     if verdict.outcome.exhausted:
         raise verdict.outcome.exhausted
     reason = error_line(verdict.outcome.error or verdict.outcome.signal or "")
+    if not verdict.judged and verdict.outcome.ended_in_other:
+        return PipelineJudgement("undecided", f"The process dies of {reason} in another program.")
     if not verdict.judged:
         return PipelineJudgement("undecided", f"The plain CPU run rejects it: {reason}")
     if not verdict.wrong:

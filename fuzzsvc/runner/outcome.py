@@ -38,6 +38,11 @@ class Outcome:
         return self.stage == "load"
 
     @property
+    def ended_in_other(self) -> bool:
+        """Whether the process died or hung in a step of another program, or of an earlier one."""
+        return logs.OTHER_BEGINS in self.log
+
+    @property
     def raiser(self) -> str | None:
         """The op that passed on an error of oneDNN's."""
         raised = logs.RAISED.search(self.log)

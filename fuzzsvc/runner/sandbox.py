@@ -197,7 +197,7 @@ class Sandbox:
         outcome = self._outcome(request, lane, time_limit, memory)
         outcome.model_format = model_format(program, pipeline)
         outcome.runs = called_runs(program) if pipeline.optimised else ()
-        if outcome.hung and logs.OTHER_BEGINS in outcome.log:  # No reference says what it needs.
+        if outcome.hung and outcome.ended_in_other:  # No reference says what it needs.
             outcome.exhausted = Exhausted("time", f"its other programs may take {time_limit:g} s")
         return outcome
 

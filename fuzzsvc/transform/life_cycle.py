@@ -3,7 +3,14 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from fuzzsvc.ir.life_cycle import loaded, own_calls, predictors_in, programs_of
+from fuzzsvc.ir.life_cycle import (
+    loaded,
+    others_alone,
+    own_calls,
+    plainly_used,
+    predictors_in,
+    programs_of,
+)
 from fuzzsvc.ir.program import Call, Clone, Load, ProgramConfig, Step, Thread
 
 
@@ -54,6 +61,19 @@ def with_steps(program: ProgramConfig, steps: Sequence[Step]) -> ProgramConfig:
         others=tuple(programs_of(program)[number] for number in kept[1:]),
         steps=tuple(map(renumbered, steps)),
     )
+
+
+def other_views(program: ProgramConfig) -> Iterator[ProgramConfig]:
+    """The same life, with each of its other programs in turn as the one that is judged."""
+    for number, other in enumerate(others_alone(program), start=1):
+        others = [*program.others]
+        others[number - 1] = replace(plainly_used(program), precision="fp32")
+        swap = {0: number, number: 0}
+        steps = [
+            replace(s, program=swap.get(s.program, s.program)) if isinstance(s, Load) else s
+            for s in program.steps
+        ]
+        yield with_steps(replace(other, others=tuple(others)), steps)
 
 
 def _without(steps: Sequence[Step], name: str) -> list[Step]:

@@ -46,9 +46,12 @@ class Experiments:
         if fresh or (pipeline, oracle) not in seen:
             reference = self.reference(program)
             limit = reference.time_limit(patience)
-            seen[pipeline, oracle] = oracle(
+            verdict = oracle(
                 reference, pipeline, lambda: self._execute(program, pipeline, fresh, limit)
             )
+            if verdict.wrong and program.others and verdict.outcome.ended_in_other:
+                verdict = Verdict("invalid", verdict.outcome)  # It says nothing of this program.
+            seen[pipeline, oracle] = verdict
         return seen[pipeline, oracle]
 
     def insist(

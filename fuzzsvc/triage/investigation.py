@@ -13,8 +13,9 @@ from fuzzsvc.ir.limits import MAX_EARLIER_PROGRAMS
 from fuzzsvc.ir.pipelines import LEGACY, PIR, REFERENCE, Pipeline
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.oracles.values import Verdict
-from fuzzsvc.runner import logs
 from fuzzsvc.transform.edits import producers_of
+from fuzzsvc.transform.life_cycle import other_views
+from fuzzsvc.transform.reshaping import valid
 from fuzzsvc.triage import group, locate, workaround
 from fuzzsvc.triage.analysis import Analysis, analyse
 from fuzzsvc.triage.experiment import Experiments
@@ -42,7 +43,8 @@ SEARCHING, CHECKING = Effort(10.0, True), Effort(60.0, False)
 
 @dataclass
 class Conclusion:
-    # `unsupported`: the pipeline cannot load it even with oneDNN off.
+    # `unsupported`: the pipeline cannot load it even with oneDNN off, or the plain run
+    # rejects another program in which it dies.
     kind: Literal["diagnosed", "known", "unconfirmed", "unsupported", "inconclusive"]
     pipeline: Pipeline
     verdict: Verdict
@@ -103,17 +105,20 @@ class Investigator:
         verdict: Verdict,
         history: Sequence[ProgramConfig],
     ) -> Conclusion:
-        for other in others_alone(program) if logs.OTHER_BEGINS in verdict.outcome.log else ():
-            if (own := self.experiments.run(other, pipeline)).wrong:  # Its cause may well be known.
-                return self._conclude(other, pipeline, own, ())
         met = Conclusion("unconfirmed", pipeline, verdict)
+        if program.others and verdict.outcome.ended_in_other:  # Then that one is what fails.
+            for other in (*others_alone(program), *valid(program, other_views(program))):
+                if (own := self.experiments.run(other, pipeline)).wrong:
+                    return self._conclude(other, pipeline, own, ())
+            sound = (self.experiments.run(each, pipeline).judged for each in others_alone(program))
+            return met if all(sound) else replace(met, kind="unsupported")
         fault = fault_of(self.experiments, pipeline, verdict)
         if found := recognise(fault, program, self.known()):
             rest = _rest(fault, program, found.indices)
             return replace(met, kind="known", variant_id=found.pattern.variant_id, leftovers=rest)
         self.experiments.forget_process()
         confirmed = confirm(fault, program, 1)
-        if not confirmed and history:
+        if not confirmed and history and not program.steps:
             program = replace(program, earlier=tuple(history[-MAX_EARLIER_PROGRAMS:]))
             confirmed = confirm(fault, program, 2)
         if not confirmed:
@@ -129,8 +134,7 @@ class Investigator:
         fault = replace(fault, passes=locate.guilty_passes(fault, program))
         reducer = Reducer(fault, program.with_data(), self.effort.reduction_seconds)
         small = reducer.reduce_ops()
-        # One that fails by itself is the whole fault.
-        for other in (*small.earlier, *others_alone(small)):
+        for other in small.earlier:  # One that fails by itself is the whole fault.
             verdict = self.experiments.run(other, fault.pipeline, fresh=True)
             if verdict.wrong:
                 return self._conclude(other, fault.pipeline, verdict, ())

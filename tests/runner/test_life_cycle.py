@@ -16,10 +16,12 @@ from fuzzsvc.ops.validity import admit
 from fuzzsvc.oracles.values import Verdict
 from fuzzsvc.report.reproduction.scripts import Claim, layer_script, legacy_script
 from fuzzsvc.runner.outcome import Outcome
+from fuzzsvc.transform.life_cycle import other_views
+from fuzzsvc.triage.experiment import Experiments
 from fuzzsvc.triage.fault import confirm, fault_of
 from fuzzsvc.triage.records.conditions import PROGRAM, Condition, conditions_of
 from fuzzsvc.triage.removal import without
-from tests.fixtures.engine import Memory, chain
+from tests.fixtures.engine import Memory, case, chain
 
 
 def load(name, **fields):
@@ -127,6 +129,18 @@ def test_another_model_and_a_reloaded_one_meet_paddles_faults(released_sandbox):
     reloaded = released_sandbox.run(admit(FIRST | {"steps": steps}), PIR)
     assert reloaded.failed_loading
     assert "Unknown id onednn_op" in reloaded.error
+
+
+def test_a_crash_in_another_model_is_not_this_ones_fault(released_sandbox):
+    steps = [load("a"), load("c", program=1), call("c"), call("a")]
+    crashing = case("concat-of-empty-tensors")
+    program = admit(FIRST | {"steps": steps, "others": [to_json(crashing)]})
+    experiments = Experiments(released_sandbox)
+    assert not experiments.run(program, PIR).judged
+    (view,) = other_views(program)
+    assert view.ops is program.others[0].ops
+    assert view.others[0].ops is program.ops
+    assert experiments.run(view, PIR).symptom == "crash"
 
 
 @pytest.mark.thorough

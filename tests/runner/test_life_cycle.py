@@ -122,11 +122,9 @@ def test_a_race_is_confirmed_only_if_it_always_shows(busy, statuses, confirmed):
 
 
 def test_another_model_and_a_reloaded_one_meet_paddles_faults(released_sandbox):
-    steps = [load("a"), load("c", program=1), call("c"), call("a")]
-    spoilt = released_sandbox.run(admit(FIRST | {"steps": steps, "others": [LAST]}), PIR)
+    spoilt = released_sandbox.run(case("nhwc-model-then-nchw-model"), PIR)
     assert spoilt.calls[0][0].shape == (1, 6, 7, 16)  # Not (1, 16, 6, 7).
-    steps = [load("a"), call("a"), load("b", optimized=True)]
-    reloaded = released_sandbox.run(admit(FIRST | {"steps": steps}), PIR)
+    reloaded = released_sandbox.run(case("reload-optimised-model"), PIR)
     assert reloaded.failed_loading
     assert "Unknown id onednn_op" in reloaded.error
 

@@ -10,7 +10,7 @@ from fuzzsvc.ops.draws import Draws
 MOVES = ("call", "call", "load", "clone", "clone", "shrink", "release")
 MOST_MOVES = 5
 MOST_PREDICTORS = 4  # Creating them is most of the cost.
-THREADED_SHARE, OPTIMIZED_SHARE = 0.35, 0.15
+THREADED_SHARE, OPTIMIZED_SHARE = 0.35, 0.25
 
 
 def with_drawn_steps(program: ProgramConfig, draws: Draws, *others: ProgramConfig) -> ProgramConfig:

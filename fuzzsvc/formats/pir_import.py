@@ -60,18 +60,21 @@ def from_model(
     parameters: bytes = b"",
     runs: Sequence[Mapping[str, TensorConfig]] = (),
     verbatim: Collection[str] | None = None,
+    open_trips: int | None = None,
 ) -> ProgramConfig:
     """Inputs and weights keep their names. Raises InvalidProgram.
 
     Only declared ops and attributes get through, but shapes and limits are left to `validate`,
     for which `runs` must settle each dynamic input. For a model whose ops are vetted, `verbatim`
     lets the others through as they are, and with them those of the op types that it names.
+    With `open_trips`, a loop whose trips depend on data makes that many, whatever the data.
     """
     try:
         content = json.loads(model)
         version = content["base_code"]["version"]
         require(version <= VERSION, "model-file", f"its format {version} is newer than {VERSION}")
-        reader = _Reader(content["program"]["regions"][0]["blocks"][0]["ops"], version, verbatim)
+        spelled = content["program"]["regions"][0]["blocks"][0]["ops"]
+        reader = _Reader(spelled, version, verbatim, open_trips)
         weights = read_parameters(parameters, reader.parameters)
     except InvalidProgram:
         raise
@@ -105,9 +108,13 @@ def _without_by_products(op: OpConfig, read: set[str]) -> OpConfig:
 
 class _Reader:
     def __init__(
-        self, ops: Sequence[Json], version: int = VERSION, verbatim: Collection[str] | None = None
+        self,
+        ops: Sequence[Json],
+        version: int = VERSION,
+        verbatim: Collection[str] | None = None,
+        open_trips: int | None = None,
     ) -> None:
-        self._version, self._verbatim = version, verbatim
+        self._version, self._verbatim, self._open_trips = version, verbatim, open_trips
         self.ops: list[OpConfig] = []
         self.inputs: dict[str, TensorConfig] = {}
         self.constants: dict[str, TensorConfig] = {}
@@ -223,7 +230,7 @@ class _Reader:
         condition, *starts = operands
         arguments = [_Value((self._name(),), each.types) for each in starts]
         ops, (again, *ends) = self._body(region, arguments)
-        trips = _trips(condition, again, starts, arguments, ends)
+        trips = _trips(condition, again, starts, arguments, ends, self._open_trips)
         names = []
         for end, result in zip(ends, results, strict=True):
             fresh = end.names[0] in written(ops) and end.names[0] not in names
@@ -367,6 +374,7 @@ def _trips(
     starts: Sequence[_Value],
     arguments: Sequence[_Value],
     ends: Sequence[_Value],
+    otherwise: int | None,
 ) -> int:
     """Of a loop that counts up from one constant to another."""
     for kind in ("less_than", "less_equal"):
@@ -378,6 +386,8 @@ def _trips(
                 if begin is not None and limit is not None and limit == same_limit and step > 0:
                     span = (limit - begin) / step
                     return math.ceil(span) if kind == "less_than" else math.floor(span) + 1
+    if otherwise:
+        return otherwise
     reason = "its trips are not bounded: it must count up from one constant to another"
     raise InvalidProgram("block", reason)
 

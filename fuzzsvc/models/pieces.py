@@ -28,11 +28,15 @@ DRAWS = 150  # Each new one takes some 10 ms, while the user waits.
 
 
 def as_program(
-    model: Model, piece: Piece, runs: Sequence[Feeds], verbatim: Collection[str] | None = None
+    model: Model,
+    piece: Piece,
+    runs: Sequence[Feeds],
+    verbatim: Collection[str] | None = None,
+    open_trips: int | None = None,
 ) -> ProgramConfig:
     """With the model's values, but none of its names. Raises InvalidProgram."""
     weights = {name: model.weights[name] for name in piece.weights}
-    return edits.readable(model.graph.to_program(piece, weights, runs, verbatim))
+    return edits.readable(model.graph.to_program(piece, weights, runs, verbatim, open_trips))
 
 
 def made_up(program: ProgramConfig, names: Collection[str]) -> ProgramConfig:

@@ -29,7 +29,7 @@ class TwoFaults(nn.Layer):
 
 
 class OpenLoop(nn.Layer):
-    """No program can say its loop, since an input decides the trips."""
+    """An input decides its trips."""
 
     SPECS = (IMAGE, InputSpec([], "int64", "more"))
 
@@ -41,8 +41,18 @@ class OpenLoop(nn.Layer):
         i = paddle.zeros([], "int64")
         while i < more + 2:
             x = self.secret_layer(x)
-            i = i + 1
+            i = self.after(i)
         return x
+
+    def after(self, i):
+        return i + 1
+
+
+class UndeclaredLoop(OpenLoop):
+    """No program can say one of the ops in it."""
+
+    def after(self, i):
+        return i + (paddle.i0(paddle.ones([])) > 0).astype("int64")
 
 
 class Chaotic(nn.Layer):

@@ -120,7 +120,7 @@ def test_a_json_model_has_no_verdict_on_legacy_alone(sandbox, exported):
 
 
 def test_ops_that_no_program_can_say_give_a_private_finding(released_sandbox, exported):
-    model, memory = model_in(exported("OpenLoop")), Memory(released_sandbox)
+    model, memory = model_in(exported("UndeclaredLoop")), Memory(released_sandbox)
     result, report = checked(memory, model)
     (fault,) = report.pipelines[0].faults
     diagnosis = memory.diagnoses[fault.variant_id]
@@ -138,6 +138,17 @@ def test_ops_that_no_program_can_say_give_a_private_finding(released_sandbox, ex
         assert not np.isin(tensor.values(name), model.weights["secret_weight"]).any()
     with pytest.raises(InvalidProgram, match="a model's own op"):
         admit(stored)
+
+
+def test_triage_gets_the_ops_within_a_loop_whose_trips_are_open(
+    released_sandbox, exported, monkeypatch
+):
+    given = []
+    monkeypatch.setattr(Investigator, "investigate", lambda _, *all: given.append(all[0]) or ())
+    checked(Memory(released_sandbox), model_in(exported("OpenLoop")))
+    (program,) = given
+    assert not program.has_verbatim_ops
+    assert "conv2d" in [op.type for op in program.ops if op.within]
 
 
 def test_both_formats_meet_in_one_finding(released_sandbox, exported):

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from itertools import chain
 from typing import NamedTuple
 
 from fuzzsvc.formats.native import has_native_form
@@ -18,6 +19,8 @@ from fuzzsvc.triage.experiment import Experiments
 from fuzzsvc.triage.fault import fault_of, signature_of
 from fuzzsvc.triage.reach import legacy_ops, native_nearby
 from fuzzsvc.triage.reduce import SLOW_ELEMENTS
+
+TRIPS = 2  # The fewest in which a kernel meets what it has kept from before.
 
 
 class Failing(NamedTuple):
@@ -43,7 +46,7 @@ def failing_program(experiments: Experiments, piece: Located, pipeline: Pipeline
     # A `.pdmodel` reaches PIR through the translator, which may be what goes wrong.
     translated = seen.outcome.model_format == "translated"
     pipelines = [pipeline, *[pipeline.through_translator()] * translated]
-    for own in _programs(piece):
+    for own in chain(_counted(piece), _programs(piece)):
         candidates = ((*pair, each) for pair in _least_private_first(own) for each in pipelines)
         for program, own_data, each in candidates:
             verdict = experiments.run(program, each)
@@ -55,6 +58,15 @@ def failing_program(experiments: Experiments, piece: Located, pipeline: Pipeline
                 return Failing(native, each, experiments.run(native, each), own_data)
             break
     return None
+
+
+def _counted(piece: Located) -> Iterator[ProgramConfig]:
+    """With a set number of trips for a loop whose data decide them, so that triage can open it."""
+    plain = piece.plain
+    model = plain.runner.model
+    if model.format == "native" and any(model.graph.ops[n].holds for n in plain.piece.ops):
+        with suppress(InvalidProgram):
+            yield as_program(model, plain.piece, plain.runs, open_trips=TRIPS)
 
 
 def _programs(piece: Located) -> Iterator[ProgramConfig]:

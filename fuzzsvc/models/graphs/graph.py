@@ -58,9 +58,14 @@ class Graph(ABC):
 
     @abstractmethod
     def to_program(
-        self, piece: Piece, weights: Feeds, runs: Sequence[Feeds], verbatim: Collection[str] | None
+        self,
+        piece: Piece,
+        weights: Feeds,
+        runs: Sequence[Feeds],
+        verbatim: Collection[str] | None,
+        open_trips: int | None,
     ) -> ProgramConfig:
-        """`verbatim` is that of `from_model`. Raises InvalidProgram."""
+        """The last two are those of `from_model`. Raises InvalidProgram."""
 
     @cached_property
     def whole(self) -> Piece:

@@ -95,7 +95,12 @@ class LegacyGraph(Graph):
         return fields(BLOCKS, [outermost, *inner]) + self._program.without(BLOCKS)
 
     def to_program(
-        self, piece: Piece, weights: Feeds, runs: Sequence[Feeds], verbatim: Collection[str] | None
+        self,
+        piece: Piece,
+        weights: Feeds,
+        runs: Sequence[Feeds],
+        verbatim: Collection[str] | None,
+        open_trips: int | None,
     ) -> ProgramConfig:
         """A block's ops stand in its place, once. That keeps the faults of their own kernels."""
         spelled = [op for each in piece.ops for op in self._flattened(self._spelled[each])]

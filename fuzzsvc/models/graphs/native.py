@@ -61,12 +61,16 @@ class NativeGraph(Graph):
         return self._document(self._ops_of(piece, copied))
 
     def to_program(
-        self, piece: Piece, weights: Feeds, runs: Sequence[Feeds], verbatim: Collection[str] | None
+        self,
+        piece: Piece,
+        weights: Feeds,
+        runs: Sequence[Feeds],
+        verbatim: Collection[str] | None,
+        open_trips: int | None,
     ) -> ProgramConfig:
         tensors = [{name: TensorConfig.of(each) for name, each in run.items()} for run in runs]
-        return from_model(
-            self._document(self._ops_of(piece, set())), write_parameters(weights), tensors, verbatim
-        )
+        model = self._document(self._ops_of(piece, set()))
+        return from_model(model, write_parameters(weights), tensors, verbatim, open_trips)
 
     def _document(self, ops: list[Json]) -> bytes:
         blocks = [{"#": "block_0", "args": [], "ops": ops}]

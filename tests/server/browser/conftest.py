@@ -1,4 +1,4 @@
-"""The system's Chromium, on pages of a real `fuzzsvc serve`."""
+"""The system's Chromium, on pages of a real server."""
 
 import shutil
 from contextlib import closing, contextmanager
@@ -6,10 +6,9 @@ from contextlib import closing, contextmanager
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from fuzzsvc.store.database import open_database
 from tests.fixtures._requirements import lacking
-from tests.fixtures.processes import Deployment
 from tests.fixtures.records import make_diagnosis, record
+from tests.fixtures.threaded_server import ThreadedServer
 
 # These only keep a failure from hanging.
 PAGE_MILLISECONDS = 30_000
@@ -23,7 +22,9 @@ def browser():
         lacking("Chromium")
     expect.set_options(timeout=PAGE_MILLISECONDS)
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program)
+        # The shell is spared the windows of the whole browser, but has no back-forward cache.
+        shell = shutil.which("chromium-headless-shell")
+        browser = playwright.chromium.launch(executable_path=shell or program)
         browser.program = program
         yield browser
 
@@ -31,11 +32,7 @@ def browser():
 @pytest.fixture(scope="module")
 def deployment(tmp_path_factory):
     """A server without workers, for made-up findings."""
-    folder = tmp_path_factory.mktemp("server")
-    url = f"sqlite:///{folder}/fuzzsvc.db"
-    with closing(Deployment(url, folder)) as deployment, closing(open_database(url)) as database:
-        deployment.database = database
-        deployment.serve()
+    with closing(ThreadedServer(tmp_path_factory.mktemp("server"))) as deployment:
         yield deployment
 
 

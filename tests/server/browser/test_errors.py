@@ -87,6 +87,7 @@ def test_a_file_corrected_on_disk_is_asked_for_again(page, refused, tmp_path):
 
 
 def test_the_documented_upload_works_as_it_is_filled_in(page, deployment, tmp_path):
+    """With the server alone, as `page` sees to."""
     (file := tmp_path / "mine.json").write_text(json.dumps(SMALL_PROGRAM))
     page.goto("/docs")
     page.get_by_text("Submit Program Files").click()
@@ -101,3 +102,4 @@ def test_the_documented_upload_works_as_it_is_filled_in(page, deployment, tmp_pa
         job = response.value.json()
         assert job["build"] == default_build
     assert job["request"]["pipelines"] == chosen
+    expect(page.locator(".live-responses-table")).to_contain_text('"queued"')

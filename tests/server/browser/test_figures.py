@@ -12,8 +12,8 @@ from fuzzsvc.store.findings.knowledge import Causes
 from fuzzsvc.store.jobs import jobs, retests
 from fuzzsvc.store.models import Job, Variant
 from fuzzsvc.store.requests import JobTemplate
-from tests.fixtures.processes import Deployment
 from tests.fixtures.records import make_diagnosis, new_job, record
+from tests.fixtures.threaded_server import ThreadedServer
 
 
 def state(page):
@@ -134,9 +134,8 @@ def test_a_campaign_says_why_it_cannot_run(page, deployment):
 
 class TestServerDown:
     @pytest.fixture
-    def deployment(self, sqlite_url, tmp_path):
-        with closing(Deployment(sqlite_url, tmp_path)) as deployment:
-            deployment.serve()
+    def deployment(self, tmp_path):
+        with closing(ThreadedServer(tmp_path)) as deployment:
             yield deployment
 
     def test_a_page_says_that_it_is_out_of_date(self, page, deployment):

@@ -12,9 +12,9 @@ from fuzzsvc.server.api.jobs import SMALL_PROGRAM
 from fuzzsvc.store.jobs import reports
 from fuzzsvc.store.models import Job
 from fuzzsvc.triage.records.cause import Cost, Culprit, Signature, Site, Workaround
-from fuzzsvc.triage.records.diagnosis import Comparison, Graph, GraphOp
-from tests.fixtures.processes import Deployment
+from fuzzsvc.triage.records.diagnosis import Comparison, Graph, GraphOp, Measurement
 from tests.fixtures.records import make_diagnosis, record
+from tests.fixtures.threaded_server import ThreadedServer
 
 MARKUP = """"'></title></textarea></svg><u class="injected">{{7*7}}</u>"""
 
@@ -36,6 +36,8 @@ def full_of_markup():
     evidence = diagnosis.evidence[0]
     evidence.summary = evidence.output = evidence.workaround = MARKUP
     evidence.primitives = [MARKUP]
+    diagnosis.evidence[1].benchdnn = MARKUP
+    diagnosis.evidence[1].measurement = Measurement(onednn=[3, 4], plain=[1, 1])
     graph = Graph(ops=[GraphOp(type=MARKUP, inputs=[MARKUP], outputs=["y"])], shapes={})
     evidence.graph_before = evidence.graph_after = graph
     shapes = {"right_shape": [1], "actual_shape": [1], "right_dtype": "a", "actual_dtype": "a"}
@@ -46,9 +48,8 @@ def full_of_markup():
 
 class TestEmptyDatabase:
     @pytest.fixture
-    def deployment(self, sqlite_url, tmp_path):
-        with closing(Deployment(sqlite_url, tmp_path)) as deployment:
-            deployment.serve()
+    def deployment(self, tmp_path):
+        with closing(ThreadedServer(tmp_path)) as deployment:
             yield deployment
 
     def test_one_button_starts_a_first_job(self, page):
@@ -124,6 +125,24 @@ def test_a_finding_opens_with_its_layer_and_falls_back_to_a_variants_workaround(
     expect(page.locator(".answers")).to_contain_text('"one_pass") # pir; verified on this variant')
 
 
+@pytest.mark.parametrize(
+    ("symptom", "calls", "title", "last"),
+    [
+        ("slow", None, "CPU time of a call, in ms", "With oneDNN, round 3: 4k"),
+        ("memory-growth", 24, "Memory gained, in bytes", "With oneDNN, 72 calls: 4"),
+    ],
+)
+def test_a_cost_is_charted_beside_the_plain_one(page, deployment, symptom, calls, title, last):
+    diagnosis = make_diagnosis(f"costly{calls}", symptom, pipelines=["pir"])
+    readings = Measurement(onednn=[2, 3, 4], plain=[1, 1, -1], calls_per_round=calls)
+    diagnosis.evidence[0].measurement, diagnosis.evidence[0].benchdnn = readings, "benchdnn --conv"
+    page.goto(f"/findings/{record(deployment.database, diagnosis)}")
+    expect(page.get_by_role("img", name=title)).to_contain_text(last)
+    expect(page.locator(".charted .key")).to_have_text(["With oneDNN", "Without"])
+    page.locator(".charted").get_by_role("button", name="Copy").click()
+    assert page.evaluate("navigator.clipboard.readText()") == "benchdnn --conv"
+
+
 def test_reach_is_shown_and_filtered_and_leads_the_overview(page, deployment):
     legacy = record(deployment.database, make_diagnosis("reach_old", reach="legacy-model"))
     record(deployment.database, make_diagnosis("reach_new"))
@@ -183,11 +202,3 @@ def test_a_chosen_theme_lasts(page):
     page.get_by_label("Switch between light and dark").click()
     page.reload()
     assert background() != light
-
-
-def test_the_api_documentation_works_with_the_server_alone(page):
-    page.goto("/docs")
-    page.get_by_text("Get Health").click()
-    page.get_by_role("button", name="Try it out").click()
-    page.get_by_role("button", name="Execute").click()
-    expect(page.locator(".live-responses-table")).to_contain_text('"ok"')

@@ -4,9 +4,8 @@ import pytest
 from playwright.sync_api import expect
 
 from fuzzsvc.store import tokens
-from fuzzsvc.store.database import open_database
-from tests.fixtures.processes import Deployment
 from tests.fixtures.records import make_diagnosis, record
+from tests.fixtures.threaded_server import ThreadedServer
 
 TITLE = "Not for strangers"
 
@@ -14,12 +13,8 @@ TITLE = "Not for strangers"
 @pytest.fixture(scope="module")
 def deployment(tmp_path_factory):
     folder = tmp_path_factory.mktemp("sign-in")
-    url = f"sqlite:///{folder}/fuzzsvc.db"
-    deployment = Deployment(url, folder, public_url="http://fuzz.test")
-    with closing(deployment), closing(open_database(url)) as database:
-        deployment.database = database
-        record(database, make_diagnosis(title=TITLE))
-        deployment.serve()
+    with closing(ThreadedServer(folder, public_url="http://fuzz.test")) as deployment:
+        record(deployment.database, make_diagnosis(title=TITLE))
         yield deployment
 
 

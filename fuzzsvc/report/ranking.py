@@ -4,11 +4,13 @@ import math
 from typing import NamedTuple
 
 from fuzzsvc.ir.pipelines import REACHES, Reach
+from fuzzsvc.oracles.costs import COST_SYMPTOMS
 from fuzzsvc.oracles.values import SYMPTOMS, Symptom
 
 SEVERITIES = ("critical", "high", "medium", "low")
 # In halvings: 1 in 64, which is about one of the architectures that were counted.
 ORDINARY_RARITY = 6
+COST_RARITY = 4  # Right results, only dearer: worth as much as a fault that is 16 times as rare.
 PLACES = 64  # That each part of a rank has, so that five of them fit a 32-bit column.
 
 
@@ -23,7 +25,7 @@ class Impact(NamedTuple):
     @property
     def rarity(self) -> int:
         """In halvings: the estimate is no finer, and within one the symptom decides."""
-        return round(-math.log2(self.ordinariness))
+        return round(-math.log2(self.ordinariness)) + COST_RARITY * (self.symptom in COST_SYMPTOMS)
 
     @property
     def severity(self) -> str:

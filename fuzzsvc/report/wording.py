@@ -209,7 +209,7 @@ def frequency(cause: Cause) -> str:
     if len(cause.ops) > 1 and any(each.passes for each in cause.culprits.values()):
         which += " and that the pass rewrites"
     said = f"It failed in {cause.failed} of {cause.tried} fresh programs that {which}."
-    if cause.failed == cause.tried:
+    if cause.failed == cause.tried > 1:
         said = f"It always failed: in all {cause.tried} fresh programs that {which}."
     if needed := _pass_preconditions(cause):
         said += f" The pass took up this program only while {listing(clauses(cause, needed))}."

@@ -28,6 +28,7 @@ templates.globals |= {
     "chart": charts.chart,
     "curve": growth.curve,
     "heat_map": heat_map.heat_map,
+    "op_names": fault_wording.op_names,
     "time_zones": wording.time_zones,
     "STATIC": static.ADDRESS,
     "PIPELINES": PIPELINES,

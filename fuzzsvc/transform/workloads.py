@@ -55,6 +55,11 @@ def with_drawn_values(program: ProgramConfig) -> ProgramConfig:
     return with_tensors(program, edits.leaves_of(program), drawn)
 
 
+def readable(program: ProgramConfig) -> ProgramConfig:
+    """Renaming writes the values out."""
+    return with_drawn_values(edits.readable(program))
+
+
 def part(program: ProgramConfig, kept: Collection[int]) -> ProgramConfig | None:
     """Only these ops. Cut edges get drawn values."""
     blanks = [

@@ -119,3 +119,11 @@ def test_a_retest_widens_a_reach_and_never_narrows_it(database):
             verdicts.record_replays(session, new_job(session), 1, [replay])
             finding = findings.detail(session, 1)
         assert (finding.reach, finding.script) == ("default", "# default\n")
+
+
+def test_a_slowdown_must_be_far_more_ordinary_to_come_before_a_wrong_value():
+    def rank(share, symptom):
+        impact = Impact("default", 0, share, symptom)
+        return impact.rank(impact.severity)
+
+    assert rank(1 / 2, "slow") < rank(1 / 100, "wrong-value") < rank(1 / 10, "slow")

@@ -16,6 +16,7 @@ from fuzzsvc.report.reproduction.scripts import MAIN_GUARD, PREAMBLE
 from fuzzsvc.runner.configuration import statements
 from fuzzsvc.runner.sandbox import MEASURING_LIMIT
 from fuzzsvc.runner.workload import continued
+from fuzzsvc.transform import workloads
 from fuzzsvc.triage.costs.analysis import CostAnalysis, slow_primitive
 from fuzzsvc.triage.costs.explain import UNSEEN_SHAPES
 from fuzzsvc.triage.costs.fault import CONFIRMATIONS
@@ -47,7 +48,7 @@ def write_up_cost(analysis: CostAnalysis) -> Diagnosis | None:
         cause=cause,
         trigger=wording.clauses(cause, cause.conditions),
         affected_ops=list(dict.fromkeys(op.type for op in program.ops)),
-        nearest_passing=to_json(cure[1]) if cure else None,
+        nearest_passing=to_json(workloads.readable(cure[1])) if cure else None,
         nearest_passing_change=wording.change(cause, cure[0]) if cure else None,
         evidence=[_evidence(analysis)],
         environment=Environment(**sandbox.environment),
@@ -71,8 +72,8 @@ def _evidence(analysis: CostAnalysis) -> Evidence:
         calls = oracle.calls_per_round(program)
         ours, theirs = (statistics.median(growth_by_third(x, calls)) for x in outcome.readings)
         summary = (
-            f"Each call keeps {ours / 1000:,.1f} kB more with oneDNN and {theirs / 1000:z,.1f} kB"
-            f" without. It has not levelled off after {calls * len(onednn):,} calls."
+            f"Each call keeps another {ours / 1000:,.1f} kB, and {theirs / 1000:z,.1f} kB without"
+            f" oneDNN. It has not levelled off after {calls * len(onednn):,} calls."
         )
     culprit, conditions = analysis.cause.culprits[PIR.name], analysis.cause.conditions
     line = slow_primitive(analysis.fault, outcome, conditions)

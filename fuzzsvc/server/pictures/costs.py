@@ -17,7 +17,8 @@ def cost_chart(measurement: Measurement) -> CostChart:
         title, scale = "Memory gained, in bytes", 1.0
         labels = [f"{each * calls:,} calls" for each in rounds]
     else:
-        title, scale = "CPU time of a call, in µs", 1e6
+        unit, scale = ("ms", 1e3) if max(measurement.onednn) >= 0.002 else ("µs", 1e6)
+        title = f"CPU time of a call, in {unit}"
         labels = [f"round {each}" for each in rounds]
     sides = {"With oneDNN": measurement.onednn, "Without": measurement.plain}
     series = {name: [max(scale * each, 0) for each in own] for name, own in sides.items()}

@@ -99,7 +99,7 @@ def covering_variant(cause: Cause, known: KnownCauses) -> int | None:
 def analyse(fault: CostFault, program: ProgramConfig, measured: Outcome) -> CostAnalysis | None:
     """None unless every confirmation shows the fault."""
     trigger = explain(fault.seen_as(measured), program)
-    program = trigger.program = workloads.with_drawn_values(edits.readable(trigger.program))
+    program = trigger.program = workloads.readable(trigger.program)
     if not (outcome := fault.confirm(program)):
         return None
     if not (cause := locate(fault, program, outcome, list(trigger.cures))):

@@ -50,9 +50,14 @@ def diagnoses(folder):
     """For each: its finding, its reach, and the minute of the first job in which it came."""
     with Database(f"sqlite:///{folder}/{DATABASE}").read() as session:
         began = session.scalar(select(Job.created_at).order_by(Job.id))
-        columns = Variant.finding_id, Variant.diagnosis["reach"].as_string(), Variant.first_seen
-        rows = session.execute(select(*columns).order_by(Variant.id))
-        return [(key, reach, (seen - began).total_seconds() / 60) for key, reach, seen in rows]
+        return [
+            (
+                each.finding_id,
+                each.diagnosis["reach"],
+                (each.first_seen - began).total_seconds() / 60,
+            )
+            for each in session.scalars(select(Variant).order_by(Variant.id))
+        ]
 
 
 def minutes_to_cases(folder, diagnosed):

@@ -22,6 +22,7 @@ class Draws:
     def __init__(self, random: Random) -> None:
         self.random = random
         self.appetite = 1.0
+        self.ordinary = False  # Then nothing unusual is drawn, whatever the appetite.
 
     def integer(self, low: int, high: int) -> int:
         """Both ends are included."""
@@ -35,7 +36,7 @@ class Draws:
 
         A program that is odd in every way fails for the shallowest reason, and hides the rest.
         """
-        if not self.chance(probability * self.appetite):
+        if self.ordinary or not self.chance(probability * self.appetite):
             return False
         self.appetite *= 0.6
         return True

@@ -22,6 +22,7 @@ from fuzzsvc.search import events
 from fuzzsvc.search.costs import CostScreen
 from fuzzsvc.search.coverage.aims import obstacles
 from fuzzsvc.search.generate.mutants import mutants
+from fuzzsvc.search.generate.ordinary import ordinary_cases
 from fuzzsvc.search.generate.seeds import with_near_misses
 from fuzzsvc.search.knowledge import Knowledge
 from fuzzsvc.search.model_checks import judge_model
@@ -43,7 +44,9 @@ OVERTIME = 5.0  # For a search to finish what it has begun: a failure left untri
 TURN_ELEMENTS = 4_000_000  # A turn holds all its programs and their results at once.
 # A turn keeps many small objects alive, which Python's collector would scan again and again.
 COLLECTION_THRESHOLDS = 100_000, 1, 1
-MUTATION = "mutation"
+# Of the time. Beyond it, only ordinary programs are drawn, so that the worst faults come first.
+TRIAGE_SHARE = 0.6
+MUTATION, ORDINARY = "mutation", "ordinary programs"
 MUTATION_SHARE = 0.15  # Of what all the targets get.
 
 
@@ -73,6 +76,10 @@ def fuzz(
     loop.tally.update(obstacles(loop.plan, loop.targets, inventory, loop.reported + loop.tally))
     yield loop.progress()
     yield from loop.closing_notices()
+
+
+def _is_target(arm: Arm) -> bool:
+    return arm.name not in (MUTATION, ORDINARY)
 
 
 class Loop:
@@ -155,9 +162,13 @@ class Loop:
                     spent=0.1,
                 )
             )
+        if PIR in self.pipelines:
+            built = [each for each in targets if isinstance(each, Target) and callable(each.source)]
+            self.random.shuffle(built)
+            arms.append(Arm(ORDINARY, partial(ordinary_cases, built), in_reserve=True))
         self.checker.catch_up()
         with closing(Schedule(arms, self.random)) as schedule:
-            while any(arm.name != MUTATION for arm in schedule.arms) and self._wanted() > 0:
+            while any(map(_is_target, schedule.arms)) and self._wanted() > 0:
                 if self.stop():
                     return
                 if self.costs.is_due(time.monotonic() - self.started, self._seconds_to_search()):
@@ -211,9 +222,11 @@ class Loop:
         started, screen = time.monotonic(), self.checker.screen
         focus = self.checker.focus
         focus.begin_turn(self.checker.backlog.other_seconds, started - self.started)
-        if all(each.is_full or each.name == MUTATION for each in schedule.arms):
+        if all(each.is_full for each in filter(_is_target, schedule.arms)):
             focus.defaults_only = False  # There is nothing better to do.
-        arm, draws = schedule.next_arm(focus.defaults_only)
+        is_swamped = self.triage_seconds > TRIAGE_SHARE * (started - self.started)
+        arm, draws = schedule.next_arm(focus.defaults_only, is_swamped)
+        focus.defaults_only |= arm.in_reserve
         count = int(min(arm.programs_for(self._seconds_to_search()), self._wanted()))
         released = 0 if focus.defaults_only else count
         cases, arm.waiting = arm.waiting[:released], arm.waiting[released:]
@@ -229,7 +242,8 @@ class Loop:
             self.tally.count(target, "generated")
         screen.novelties, screen.other_seconds, waiting = 0, 0.0, len(self.checker.backlog)
         yield from self.checker.check(cases)
-        if any(each.name == arm.name and isinstance(each, Target) for each in self.targets):
+        ours = (each.name for each in self.targets if isinstance(each, Target))
+        if arm.in_reserve or arm.name in ours:
             self.costs.offer(self.checker.members)  # A test file's gate is about its values.
         sound = [each for each in self.checker.members if each.reference.plain.completed]
         for member in sound[:2]:

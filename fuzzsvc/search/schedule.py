@@ -28,6 +28,7 @@ class Arm:
     open: Callable[[int], Draws]
     share: float = 1.0
     passes: tuple[str, ...] = ()
+    in_reserve: bool = False  # It has every turn that asks for it, and no other.
     spent: float = 0.0  # Seconds, each divided by the weight that the arm had then.
     bonus: float = 0.0
     turn_size: int = FIRST_TURN
@@ -71,8 +72,11 @@ class Schedule:
         self._random = random
         self._open: OrderedDict[Arm, Draws] = OrderedDict()
 
-    def next_arm(self, defaults_only: bool = False) -> tuple[Arm, Draws]:
-        arm = min(self.arms, key=lambda each: (defaults_only and each.is_full, each.spent))
+    def next_arm(self, defaults_only: bool = False, reserve: bool = False) -> tuple[Arm, Draws]:
+        def place(arm: Arm) -> tuple[bool, bool, float]:
+            return arm.in_reserve != reserve, defaults_only and arm.is_full, arm.spent
+
+        arm = min(self.arms, key=place)
         if arm not in self._open:
             self._open[arm] = arm.open(self._random.getrandbits(48))
         self._open.move_to_end(arm)

@@ -29,7 +29,7 @@ class ModelTarget(Target):
     def of(cls, name: str, kept: Sequence[ProgramJson]) -> "ModelTarget":
         return cls(name, DESCRIPTION, lambda: kept)
 
-    def draw(self, random: Random) -> ProgramConfig:
+    def draw(self, random: Random, ordinary: bool = False) -> ProgramConfig:
         program = from_json(random.choice(self.source()))
         for _ in range(random.randint(1, MOST_CHANGES)):
             program = mutate(program, random) or program

@@ -60,8 +60,9 @@ class Target:
         result: Value = self.source(builder, value) if value else self.source(builder)
         return result
 
-    def draw(self, random: Random) -> ProgramConfig:
+    def draw(self, random: Random, ordinary: bool = False) -> ProgramConfig:
         builder = Builder(random, self.patterns)
+        builder.ordinary, builder.legacy = ordinary, builder.legacy and not ordinary
         result = self.source(builder)
         if isinstance(result, ProgramConfig):
             return result
@@ -83,13 +84,17 @@ class Target:
         )
         return valid
 
-    def cases(self, seed: int, signed_data: bool = False) -> Generator[Case | Pruned, None, None]:
+    def cases(
+        self, seed: int, signed_data: bool = False, ordinary: bool = False
+    ) -> Generator[Case | Pruned, None, None]:
         """Without end, and the same for one seed. Raises TargetError if the target is broken.
 
         `signed_data` is for test files; a target chooses its own data.
         """
         random = Random(f"{self.name} {seed}")
-        programs = self._draws(random) if callable(self.source) else self._examples(random)
+        programs = (
+            self._draws(random, ordinary) if callable(self.source) else self._examples(random)
+        )
         pruned = 0
         for number in count():
             try:
@@ -116,10 +121,10 @@ class Target:
                     program = varied
             yield Case(program, self.check_with_numpy)
 
-    def _draws(self, random: Random) -> Iterator[Drawn]:
+    def _draws(self, random: Random, ordinary: bool) -> Iterator[Drawn]:
         # Hypothesis takes several times as long to make the same draws.
         while True:
-            yield _attempt(lambda: self.draw(random))
+            yield _attempt(lambda: self.draw(random, ordinary))
 
     def _examples(self, random: Random) -> Iterator[Drawn]:
         from hypothesis import HealthCheck, Phase, Verbosity, given, seed, settings, strategies

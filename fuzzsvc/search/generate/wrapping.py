@@ -14,7 +14,7 @@ from fuzzsvc.ir.errors import InvalidProgram
 from fuzzsvc.ir.names import renamed_ops, unused_name
 from fuzzsvc.ir.program import If, ProgramConfig, Scope, While
 from fuzzsvc.ir.tensor import TensorConfig, is_float
-from fuzzsvc.ops.declaration import Signature
+from fuzzsvc.ops.declaration import Signature, require
 from fuzzsvc.ops.draws import Draws
 from fuzzsvc.ops.hazards import count_hazards
 from fuzzsvc.ops.validity import validate
@@ -36,6 +36,15 @@ def wrapped(program: ProgramConfig, random: Random) -> ProgramConfig | None:
         if has_native_form(changed) and not _adds_hazards(program, changed):
             return changed
     return None
+
+
+def looped(program: ProgramConfig, start: str, end: str, draws: Draws) -> ProgramConfig:
+    """All of it in a loop that feeds one result back. Raises InvalidProgram."""
+    loop = While(max(draws.pick(TRIPS), 2), {start: end})
+    changed = _enclosed(program, range(len(program.ops)), Scope(loop))
+    require(has_native_form(changed), "paddle-3", "no public call makes it")
+    require(not _adds_hazards(program, changed), "well-defined", "a value may leave a domain")
+    return changed
 
 
 def _span(program: ProgramConfig, draws: Draws) -> range:

@@ -1,0 +1,34 @@
+"""Programs with nothing unusual in them, from all targets. Their faults hit the most users."""
+
+import heapq
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
+
+from fuzzsvc.ir.case import Case, Pruned
+from fuzzsvc.ir.pipelines import PIR
+from fuzzsvc.search.generate.target import Target, TargetError
+from fuzzsvc.search.schedule import Draws
+from fuzzsvc.search.screen.reach import is_default
+
+OPS_PER_TARGET = 2_000  # Without unusual draws, a target soon has nothing new.
+ATTEMPTS = 20  # Some targets draw no program with a default run.
+
+
+def ordinary_cases(targets: Sequence[Target], seed: int) -> Draws:
+    """Each target gets as many ops as the others, so that large programs take no more time."""
+    line = [(0, n, each.name, each.cases(seed, ordinary=True)) for n, each in enumerate(targets)]
+    while line:
+        ops, position, name, cases = heapq.heappop(line)
+        if case := _next_default(cases):
+            yield name, case
+            if (ops := ops + len(case.program.ops)) < OPS_PER_TARGET:
+                heapq.heappush(line, (ops, position, name, cases))
+
+
+def _next_default(cases: Iterator[Case | Pruned]) -> Case | None:
+    with suppress(TargetError):  # The target reports that in a turn of its own.
+        for case in islice(cases, ATTEMPTS):
+            if isinstance(case, Case) and is_default(case.program, PIR):
+                return case
+    return None

@@ -16,9 +16,14 @@ from fuzzsvc.ir.tensor import DataType
 from fuzzsvc.ops.catalog import DECLARATIONS
 from fuzzsvc.report.names import op_name
 from fuzzsvc.triage.records.cause import Cause
-from fuzzsvc.triage.records.conditions import PROGRAM, Condition
+from fuzzsvc.triage.records.conditions import PROGRAM, Condition, Kind
 
 TABLE = Path(__file__).with_name("architectures.json")
+
+IN_OTHER_MODEL: dict[Kind, Kind] = {
+    "other-channels-last": "channels-last",
+    "other-attribute": "not-default",
+}
 
 Architectures = int  # A set of them, with one bit for each.
 
@@ -67,9 +72,17 @@ def share_holding(op_type: str) -> float:
 
 
 def _chance_of_failing(cause: Cause) -> float:
-    """An export does not say how its predictor is used, so nothing is known of such conditions."""
-    of_use = sum(each.op == PROGRAM for each in {*cause.conditions, *cause.preconditions})
-    return _share(cause.failed, cause.tried) * _share(0, 0) ** of_use
+    of_use = (each for each in {*cause.conditions, *cause.preconditions} if each.op == PROGRAM)
+    return _share(cause.failed, cause.tried) * math.prod(map(_chance_of_use, of_use))
+
+
+def _chance_of_use(condition: Condition) -> float:
+    """An export does not say how its predictor is used, but does say what other models hold."""
+    if condition.kind not in IN_OTHER_MODEL:
+        return _share(0, 0)
+    key = condition_key(condition._replace(kind=IN_OTHER_MODEL[condition.kind]))
+    holding = _union(each.architectures for each in table().usages if key in each.conditions)
+    return _share(0, 0) * _share(holding.bit_count(), len(table().architectures))
 
 
 def _holders(cause: Cause) -> Architectures:

@@ -44,6 +44,7 @@ def test_reach_comes_before_models_ordinariness_and_symptom():
         (cause(("conv2d", "not-default strides")), cause(("conv2d", "empty"))),
         (cause("conv2d", **ALWAYS), cause("conv2d", tried=8, failed=1)),
         (cause("conv2d"), cause("conv2d", needs=["fresh-thread"])),
+        (cause("tanh", needs=["other-model"]), cause("tanh", needs=["other-channels-last"])),
     ],
 )
 def test_ordinariness_follows_real_architectures(commoner, rarer):

@@ -5,13 +5,18 @@ from dataclasses import replace
 from random import Random
 from types import SimpleNamespace
 
+from fuzzsvc.ir.pipelines import PIR
 from fuzzsvc.ir.program import OpConfig
 from fuzzsvc.search import events, loop
 from fuzzsvc.search.backlog import Backlog
 from fuzzsvc.search.coverage.corpus import Corpus
+from fuzzsvc.search.generate import ordinary
 from fuzzsvc.search.generate.mutants import mutants
 from fuzzsvc.search.plan import Plan
 from fuzzsvc.search.schedule import LARGEST_TURN, Arm, Schedule
+from fuzzsvc.search.screen.reach import is_default
+from fuzzsvc.search.targets import load_targets
+from fuzzsvc.triage.records.conditions import conditions_of
 from tests.fixtures.engine import Memory, case, chain
 
 FATES = ("checked", "pruned", "invalid", "steered", "unsupported", "exhausted")
@@ -142,3 +147,26 @@ def test_turns_grow_while_programs_pass_and_fit_the_time_that_is_left():
     assert arm.programs_for(0.2) == 100
     arm.charge(0.5, LARGEST_TURN, failures=100)
     assert arm.programs_for(math.inf) == LARGEST_TURN // 2
+
+
+def test_the_reserve_has_the_turns_that_ask_for_it_and_no_other():
+    arms = [Arm(name, lambda seed: (each for each in ())) for name in ("target", "reserve")]
+    arms[1].in_reserve = True
+    schedule = Schedule(arms, Random(0))
+    for spent in (0, 100), (100, 0):
+        arms[0].spent, arms[1].spent = spent
+        assert [schedule.next_arm(reserve=each)[0] for each in (False, True)] == arms
+
+
+def test_ordinary_programs_are_default_runs_without_rare_types_and_come_to_an_end(monkeypatch):
+    monkeypatch.setattr(ordinary, "OPS_PER_TARGET", 60)
+    targets = load_targets().select(["elementwise", "linear", "int8_layers"])
+    drawn = list(ordinary.ordinary_cases(targets, 0))
+    assert {name for name, _ in drawn} == {"elementwise", "linear"}
+    assert all(is_default(each.program, PIR) for _, each in drawn)
+    assert not [
+        condition
+        for _, each in drawn
+        for condition in conditions_of(each.program)
+        if condition.value == "float64"
+    ]

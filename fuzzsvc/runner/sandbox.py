@@ -172,15 +172,17 @@ class Sandbox:
             outcome.exhausted = _too_slow(time_limit)
         return outcome
 
-    def measure(self, program: ProgramConfig, pipeline: Pipeline, how: Measuring) -> Outcome:
+    def measure(
+        self, program: ProgramConfig, pipeline: Pipeline, how: Measuring, time_limit: float
+    ) -> Outcome:
         """A native model's workload, with oneDNN and without, in one fresh and quiet process."""
         start, growth = continued(with_plain_names(program))
         both = pipeline, pipeline.without_onednn()
         sides: list[Any] = [self._encode(start, each) | {"printed": []} for each in both]
         request = {"action": "measure", "sides": sides, "growth": growth, **how._asdict()}
-        outcome = self._outcome(request, "fresh", MEASURING_LIMIT, USUAL_MEMORY)
+        outcome = self._outcome(request, "fresh", time_limit, USUAL_MEMORY)
         if outcome.hung:
-            outcome.exhausted = Exhausted("time", f"a measurement may take {MEASURING_LIMIT:g} s")
+            outcome.exhausted = Exhausted("time", f"a measurement may take {time_limit:g} s")
         return outcome
 
     def _attempt(

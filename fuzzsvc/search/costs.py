@@ -34,6 +34,7 @@ from fuzzsvc.triage.known.matching import KnownCauses
 SHARE = 0.1  # Of a search's time, with the triage of what it finds.
 DIAGNOSIS_SECONDS = 4.0  # Must be in hand before a measurement, so a short search makes none.
 REDUCTION_SECONDS = 5.0
+SCREENING_SECONDS = 3.0  # One heavy workload must not use up the whole share.
 SEARCH_FACTOR = 3.5  # Room above the least that is slow, so that `check` sees a finding again.
 SMALL_ELEMENTS = 2**12  # As in a small model of speech or text.
 LARGE_ELEMENTS = 2**17  # As in the middle of an image network.
@@ -110,7 +111,7 @@ class CostScreen:
         place = self._places[op_type].pop()
         tried[op_type] += 1
         fault = CostFault(self._sandbox, Oracle(trial.symptom, factor=SEARCH_FACTOR), self._stop)
-        if program := self._workload(place, trial):
+        if (program := self._workload(place, trial)) and _shows_at_once(fault, program):
             for event in self._triage(place.target, fault, program):
                 self._repeats[trial] += trial.new_shapes
                 yield event
@@ -142,7 +143,9 @@ class CostScreen:
     ) -> Iterator[events.Event]:
         """Once it has shown in a long measurement, it counts as a failure that awaits triage."""
         try:
-            if not (outcome := fault.shows_in(program) and fault.confirm(program, 1)):
+            if is_given and not fault.shows_in(program):
+                return
+            if not (outcome := fault.confirm(program, 1)):
                 return
             met = occurrence(target, program, PIR, fault.oracle.symptom)
             self._count_untriaged(target, fault, 1)
@@ -175,6 +178,13 @@ class CostScreen:
         self._tally.count(target, "failed", change)
         self._tally.count(target, "untriaged", change)
         self._tally["untriaged", target, f"fails on {PIR.name} ({fault.oracle.symptom})"] += change
+
+
+def _shows_at_once(fault: CostFault, program: ProgramConfig) -> bool:
+    try:
+        return replace(fault, time_limit=SCREENING_SECONDS).shows_in(program)
+    except Exhausted:
+        return False
 
 
 def _is_sound(member: Member) -> bool:

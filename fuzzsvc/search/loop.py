@@ -268,6 +268,7 @@ class Loop:
 
     def _draw(self, arm: Arm, draws: Draws, cases: list[tuple[str, Case]], count: int) -> None:
         until, elements = time.monotonic() + DRAW_SECONDS, 0
+        may_wait = PIR in self.pipelines and not arm.in_reserve
         while len(cases) < count and time.monotonic() < until and elements < TURN_ELEMENTS:
             if arm.is_full or not (drawn := next(draws)):
                 return
@@ -275,7 +276,7 @@ class Loop:
             if isinstance(case, Pruned):
                 self.tally.count(target, "generated")
                 self.tally.update([("counts", "pruned"), ("pruned_by", case.rule)])
-            elif PIR in self.pipelines and self.checker.focus.must_wait(case):
+            elif may_wait and self.checker.focus.must_wait(case):
                 arm.waiting.append((target, case))
             else:
                 cases.append((target, case))

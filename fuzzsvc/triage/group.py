@@ -141,8 +141,10 @@ def same_cause(first: Profile, second: Profile) -> bool:
         named_alike = same_site and not first.site_names.isdisjoint(second.site_names)
         return named_alike or _fail_alike(first, second)
     # With nothing on its ops to take away, a trigger has only its form and symptom to show.
-    same_form = first.form == second.form or not same_site
-    return same_form and not first.signatures.isdisjoint(second.signatures)
+    shared = first.signatures & second.signatures
+    # A graph that fails one check while loading is spoilt alike, whichever op reads the damage.
+    definite = any(each.while_loading and each.check for each in shared)
+    return bool(shared) and (first.form == second.form or not same_site or definite)
 
 
 def widens(wide: Profile, narrow: Profile) -> bool:

@@ -35,14 +35,14 @@ from fuzzsvc.triage.records.diagnosis import Diagnosis
 class Counting(Sandbox):
     measurements = 0
 
-    def measure(self, program, pipeline, how):
+    def measure(self, program, pipeline, *how):
         self.measurements += 1
-        return super().measure(program, pipeline, how)
+        return super().measure(program, pipeline, *how)
 
 
 class PlainOnBothSides(Counting):
-    def measure(self, program, pipeline, how):
-        return super().measure(program, pipeline.without_onednn(), how)
+    def measure(self, program, pipeline, *how):
+        return super().measure(program, pipeline.without_onednn(), *how)
 
 
 def search(seconds, seed="0", kind=Counting):

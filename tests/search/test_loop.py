@@ -5,7 +5,7 @@ from dataclasses import replace
 from random import Random
 from types import SimpleNamespace
 
-from fuzzsvc.ir.pipelines import PIR
+from fuzzsvc.formats.native import has_native_form
 from fuzzsvc.ir.program import OpConfig
 from fuzzsvc.search import events, loop
 from fuzzsvc.search.backlog import Backlog
@@ -14,7 +14,6 @@ from fuzzsvc.search.generate import ordinary
 from fuzzsvc.search.generate.mutants import mutants
 from fuzzsvc.search.plan import Plan
 from fuzzsvc.search.schedule import LARGEST_TURN, Arm, Schedule
-from fuzzsvc.search.screen.reach import is_default
 from fuzzsvc.search.targets import load_targets
 from fuzzsvc.triage.records.conditions import conditions_of
 from tests.fixtures.engine import Memory, case, chain
@@ -158,12 +157,12 @@ def test_the_reserve_has_the_turns_that_ask_for_it_and_no_other():
         assert [schedule.next_arm(reserve=each)[0] for each in (False, True)] == arms
 
 
-def test_ordinary_programs_are_default_runs_without_rare_types_and_come_to_an_end(monkeypatch):
+def test_ordinary_programs_are_native_without_rare_types_and_come_to_an_end(monkeypatch):
     monkeypatch.setattr(ordinary, "OPS_PER_TARGET", 60)
     targets = load_targets().select(["elementwise", "linear", "int8_layers"])
     drawn = list(ordinary.ordinary_cases(targets, 0))
     assert {name for name, _ in drawn} == {"elementwise", "linear"}
-    assert all(is_default(each.program, PIR) for _, each in drawn)
+    assert all(has_native_form(each.program) for _, each in drawn)
     assert not [
         condition
         for _, each in drawn

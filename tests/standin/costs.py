@@ -22,7 +22,7 @@ class CostlyStandIn(StandIn):
         super().__init__()
         self.costs, self.measurements = costs, 0
 
-    def measure(self, program, pipeline, how):
+    def measure(self, program, pipeline, how, time_limit):
         self.measurements += 1
         ran = self.run(first_run(program), pipeline)
         held = [each for each in self.costs if ran.kernels and each.holds(program, ran)]

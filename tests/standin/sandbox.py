@@ -69,7 +69,7 @@ class StandIn:
                 self.retire(lane)
         return outcome
 
-    def measure(self, program, pipeline, how):
+    def measure(self, program, pipeline, how, time_limit):
         """Only `CostlyStandIn` has readings."""
         return Outcome()
 

@@ -30,6 +30,10 @@ TOGETHER = {
         cause(("matmul", "choice trans_y True")),
     ),
     "one check": (cause(("gru", A), signature=CHECK), cause(("gru", B), signature=CHECK)),
+    "readers of one spoilt graph": tuple(
+        cause("transpose2", "unsqueeze2", op, passes=["p"], signature=(*ELSEWHERE, "", True))
+        for op in ("concat", "sum")
+    ),
     "a wider trigger": (cause(("pool2d", A)), cause(("pool2d", A, B))),
     "a refuted accident": (cause(("pool2d", A)), with_accident(cause(("pool2d", B, A)), B)),
     "neighbours in one pass": (

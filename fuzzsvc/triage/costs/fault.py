@@ -10,7 +10,7 @@ from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.oracles.costs import GONE, SLOW, Oracle, is_measurable
 from fuzzsvc.runner.errors import OutOfTime
 from fuzzsvc.runner.outcome import Outcome
-from fuzzsvc.runner.sandbox import Sandbox
+from fuzzsvc.runner.sandbox import MEASURING_LIMIT, Sandbox
 
 CONFIRMATIONS = 3
 
@@ -23,6 +23,7 @@ class CostFault:
     # Factors, as the oracle has one.
     kept: float = SLOW
     gone: float = GONE
+    time_limit: float = MEASURING_LIMIT
 
     def measure(self, program: ProgramConfig, pipeline: Pipeline = PIR) -> Outcome:
         """It has no readings if the program fails, or is none that the oracle can judge.
@@ -33,7 +34,8 @@ class CostFault:
             raise OutOfTime
         if not (is_measurable(program) and self.oracle.can_judge(program)):
             return Outcome()
-        outcome = self.sandbox.measure(program, pipeline, self.oracle.measuring(program))
+        how = self.oracle.measuring(program)
+        outcome = self.sandbox.measure(program, pipeline, how, self.time_limit)
         if outcome.exhausted:
             raise outcome.exhausted
         return outcome

@@ -10,7 +10,8 @@ from fuzzsvc.oracles.values import SYMPTOMS, Symptom
 SEVERITIES = ("critical", "high", "medium", "low")
 # In halvings: 1 in 64, which is about one of the architectures that were counted.
 ORDINARY_RARITY = 6
-COST_RARITY = 4  # Right results, only dearer: worth as much as a fault that is 16 times as rare.
+# One slow op is rarely a model that is as slow, and that still works. So no cost is critical.
+COST_RARITY = ORDINARY_RARITY + 1
 PLACES = 64  # That each part of a rank has, so that five of them fit a 32-bit column.
 
 

@@ -19,7 +19,7 @@ from random import Random
 
 from fuzzsvc.ir.case import Case
 from fuzzsvc.ir.pipelines import PIR
-from fuzzsvc.oracles.costs import SLOW
+from fuzzsvc.oracles.costs import COST_SYMPTOMS, SLOW, Oracle
 from fuzzsvc.oracles.values import Verdict
 from fuzzsvc.runner.sandbox import Sandbox
 from fuzzsvc.search import events
@@ -33,10 +33,11 @@ from fuzzsvc.triage.records.diagnosis import Diagnosis
 
 
 class Counting(Sandbox):
-    measurements = 0
+    measurements = long = 0
 
     def measure(self, program, pipeline, *how):
         self.measurements += 1
+        self.long += how[0] in [Oracle(each, True).measuring(program) for each in COST_SYMPTOMS]
         return super().measure(program, pipeline, *how)
 
 
@@ -70,12 +71,12 @@ def search(seconds, seed="0", kind=Counting):
                         print("   ", line)
                 else:
                     print(took, "again", event.variant_id, *event.occurrence.op_types, flush=True)
-    print(f"{trials} trials, {sandbox.measurements} measurements")
+    print(f"{trials} trials, {sandbox.measurements} measurements, {sandbox.long} of them long")
     print("variants by cause:", group.groups(known.profiles))
 
 
 def control(seconds, seed="0"):
-    """More measurements than trials would mean that the screen took noise for a fault."""
+    """A long measurement would mean that the screen took noise for a fault."""
     search(seconds, seed, PlainOnBothSides)
 
 

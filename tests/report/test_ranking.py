@@ -122,9 +122,7 @@ def test_a_retest_widens_a_reach_and_never_narrows_it(database):
         assert (finding.reach, finding.script) == ("default", "# default\n")
 
 
-def test_a_slowdown_must_be_far_more_ordinary_to_come_before_a_wrong_value():
-    def rank(share, symptom):
-        impact = Impact("default", 0, share, symptom)
-        return impact.rank(impact.severity)
-
-    assert rank(1 / 2, "slow") < rank(1 / 100, "wrong-value") < rank(1 / 10, "slow")
+def test_the_most_ordinary_slowdown_comes_after_every_critical_fault():
+    slow, error = Impact("default", 0, 1, "slow"), Impact("default", 0, 1 / 85, "error")
+    assert (error.severity, slow.severity) == ("critical", "high")
+    assert error.rank(error.severity) < slow.rank(slow.severity)

@@ -166,7 +166,7 @@ class CostScreen:
     ) -> events.Diagnosed | events.Recognised | None:
         """None for one that is too near the oracle's bounds to show every time."""
         program, outcome = reduce(fault, start, REDUCTION_SECONDS)
-        conditions = list(conditions_of_use(fault.seen_as(outcome), program))
+        conditions = list(conditions_of_use(fault, program))
         if not (cause := locate(fault, program, outcome, conditions)):
             return None
         if variant_id := covering_variant(cause, self._known()):

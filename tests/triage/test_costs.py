@@ -89,13 +89,13 @@ def test_new_shapes_are_one_cause_in_any_kernel_and_apart_from_a_slow_one():
     assert (result.tally["counts", "failed"], result.tally["counts", "untriaged"]) == (4, 0)
 
 
-@pytest.mark.parametrize("on_one_shape", [2.5, 4])
-def test_new_shapes_are_not_blamed_for_an_op_that_is_slow_without_them(on_one_shape):
+@pytest.mark.parametrize("on_one_shape", [2.5, 3.1, 4])
+def test_new_shapes_are_blamed_unless_an_op_is_slow_without_them(on_one_shape):
     """Only its first shape is too small to show that."""
     large = PlantedCost(lambda program, _: largest_tensor(program) > 5_120, on_one_shape)
     sandbox = CostlyStandIn(large, NEW_SHAPES._replace(factor=4))
     _, (diagnosis,) = checked(sandbox, lengthening("relu"))
-    assert "every call has a new shape" not in diagnosis.trigger
+    assert ("every call has a new shape" in diagnosis.trigger) == (on_one_shape < 3)
 
 
 def test_a_reduction_does_not_slide_into_a_lesser_slowdown():

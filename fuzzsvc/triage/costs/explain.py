@@ -6,6 +6,7 @@ from itertools import islice
 from random import Random
 
 from fuzzsvc.ir.program import ProgramConfig, Settings
+from fuzzsvc.oracles.costs import SLOW
 from fuzzsvc.runner.workload import is_series
 from fuzzsvc.transform import fresh, workloads
 from fuzzsvc.triage.costs.fault import CostFault
@@ -36,8 +37,11 @@ class Trigger:
 
 
 def conditions_of_use(fault: CostFault, program: ProgramConfig) -> dict[Condition, ProgramConfig]:
-    """Those that it needs, each with a workload that lacks it and is clearly free of the fault."""
-    found = {}
+    """Those that it needs, each with a workload that lacks it and is within the bound.
+
+    One that is left unsaid would make a title claim the fault of any use.
+    """
+    fault, found = replace(fault, gone=SLOW), {}
     if is_series(program):
         found[UNSEEN_SHAPES] = workloads.on_one_shape(program)
     elif Condition(PROGRAM, "new-shape") in conditions_of(program):

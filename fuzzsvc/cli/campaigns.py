@@ -79,11 +79,10 @@ def list_campaigns(as_json: options.Json = False) -> None:
     """List the campaigns."""
     from fuzzsvc.cli import printing, stored
     from fuzzsvc.store.jobs import campaigns
-    from fuzzsvc.store.requests import Paging
     from fuzzsvc.store.views import json_text
 
     with stored.reading() as session:
-        listed = campaigns.search(session, Paging.model_construct(limit=2**31 - 1)).items
+        listed = campaigns.every(session)
     if as_json:
         print(json_text(listed, indent=2))
         return

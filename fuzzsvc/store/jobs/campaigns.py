@@ -124,6 +124,10 @@ def search(session: Session, paging: Paging) -> Page[CampaignView]:
     return paged(session, statement, paging, lambda rows: _views(session, rows))
 
 
+def every(session: Session) -> list[CampaignView]:
+    return _views(session, session.scalars(select(Campaign).order_by(Campaign.id)).all())
+
+
 def view(session: Session, campaign_id: int) -> CampaignView:
     return _views(session, [require(session, Campaign, campaign_id)])[0]
 

@@ -44,7 +44,15 @@ def trigger_clauses(shown: Cause, causes: Sequence[Cause]) -> list[str]:
     if shared or not all(each.conditions for each in tested):
         return wording.clauses(shown, shared)
     firsts = dict.fromkeys(wording.clauses(each, each.conditions)[0] for each in tested)
-    return [", or ".join(firsts)] if len(firsts) <= MAX_ALTERNATIVES else []
+    if len(firsts) <= MAX_ALTERNATIVES:
+        return [", or ".join(firsts)]
+    # Theirs may be narrower names for one that all have, as a loop and a branch are blocks.
+    stated = {general(cause, each) for cause in tested for each in cause.conditions}
+    wider = [each for each in shown.implied if general(shown, each) in stated]
+    if shared := shared_conditions(shown.model_copy(update={"conditions": wider}), causes):
+        return wording.clauses(shown, shared[:1])
+    # To name none would say that these ops fail as they are.
+    return [f"{next(iter(firsts))}, or as in its other variants"]
 
 
 def with_workarounds(diagnosis: Diagnosis, workarounds: Mapping[str, str | None]) -> Diagnosis:

@@ -13,7 +13,6 @@ from fuzzsvc.ir.limits import MAX_EARLIER_PROGRAMS
 from fuzzsvc.ir.pipelines import LEGACY, PIR, REFERENCE, Pipeline
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.oracles.values import Verdict
-from fuzzsvc.transform.edits import producers_of
 from fuzzsvc.transform.life_cycle import other_views
 from fuzzsvc.transform.reshaping import valid
 from fuzzsvc.triage import group, locate, workaround
@@ -21,9 +20,9 @@ from fuzzsvc.triage.analysis import Analysis, analyse
 from fuzzsvc.triage.experiment import Experiments
 from fuzzsvc.triage.fault import Fault, confirm, fault_of, is_unsupported, signature_of
 from fuzzsvc.triage.known.matching import KnownCauses, Match, Pattern
-from fuzzsvc.triage.known.recognise import part_of, recognise
+from fuzzsvc.triage.known.recognise import part_of, recognise, recognise_by_cure
 from fuzzsvc.triage.reach import fails_natively, in_public_calls, native_nearby
-from fuzzsvc.triage.records.cause import Cause, TriggerOp
+from fuzzsvc.triage.records.cause import Cause
 from fuzzsvc.triage.records.diagnosis import Diagnosis
 from fuzzsvc.triage.reduce import Reducer
 
@@ -151,6 +150,9 @@ class Investigator:
             found = self._recognise_minimal(fault, small)
         if found:
             return replace(met, kind="known", variant_id=found.pattern.variant_id)
+        if pattern := recognise_by_cure(fault, small, self.known()):
+            self.known().add_pattern(pattern)
+            return replace(met, kind="known", variant_id=pattern.variant_id)
         if native := not has_native_form(small) and native_nearby(fault, small):
             reducer = Reducer(fault, native, self.effort.reduction_seconds)
             if found := self._recognise_minimal(fault, reducer.reduce_details()):
@@ -235,12 +237,8 @@ class Investigator:
     def _recognise_minimal(self, fault: Fault, program: ProgramConfig) -> Match | None:
         found = recognise(fault, program, self.known(), minimal=True)
         if found and len(found.indices) < len(program.ops):  # So that its like need no reduction.
-            ops = [
-                TriggerOp(types=[op.type], producers=producers)
-                for op, producers in zip(program.ops, producers_of(program), strict=True)
-            ]
             conditions = found.placed(found.pattern.conditions)
-            self.known().add_pattern(Pattern(found.pattern.variant_id, ops, conditions, []))
+            self.known().add_pattern(Pattern.of(found.pattern.variant_id, program, conditions))
         return found
 
     def _relatives(self, analysis: Analysis) -> dict[int, Cause]:

@@ -18,13 +18,22 @@ from tests.fixtures.engine import cause
             ["trans_x or trans_y is set"],
         ),
         ([("empty",), ("rank  0",)], ["a tensor is empty, or the input has rank 0"]),
-        ([("empty",), ("rank  0",), ("large",)], []),
+        (
+            [("empty",), ("rank  0",), ("large",)],
+            ["a tensor is empty, or as in its other variants"],
+        ),
         ([("empty",), ()], []),
     ],
 )
 def test_conditions_are_those_that_every_variant_has(variants, said):
     causes = [cause(("clip", *conditions)) for conditions in variants]
     assert trigger_clauses(causes[0], causes) == said
+
+
+def test_a_wider_condition_that_all_have_stands_for_their_narrower_ones():
+    causes = [cause(("clip", kind)) for kind in ("in-branch", "carried", "in-block")]
+    causes[0].implied = causes[1].implied = causes[2].conditions
+    assert trigger_clauses(causes[0], causes) == ["it is in an if or while block"]
 
 
 def test_an_operand_that_the_trigger_computes_is_named_by_its_op():

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from random import Random
 
 from fuzzsvc.ir.pipelines import LEGACY, PIR
@@ -79,7 +80,7 @@ def test_kinds_of_op_are_judged_apart_where_a_trigger_takes_any():
     trigger.ops[1].incidental = True
     steering = steering_for(trigger)
     assert visits(steering, chain([2], "tanh", "relu"), WRONG) <= 5
-    assert visits(steering, chain([2], "tanh", "softmax"), RIGHT) == 200
+    assert visits(steering, chain([2], "tanh", "softmax"), RIGHT) > 180
 
 
 def test_a_longer_program_loses_only_the_op_of_the_trigger():
@@ -88,3 +89,20 @@ def test_a_longer_program_loses_only_the_op_of_the_trigger():
     route = steering.route(program, [LEGACY])
     assert route.pipelines == [LEGACY]
     assert [op.type for op in route.program.ops] == ["abs", "relu", "exp"]
+
+
+def test_a_trigger_that_has_failed_with_several_kinds_of_op_is_seldom_tried_with_another(
+    monkeypatch,
+):
+    monkeypatch.setattr("fuzzsvc.search.screen.steering.FREE_TRIALS", 100)
+    trigger = cause("tanh", "relu")
+    trigger.ops[1].incidental = True
+    steering = steering_for(trigger)
+    kinds = ("relu", "softmax", "scale", "assign", "mean", "cumsum", "reduce_sum", "clip", "size")
+    programs = [
+        replace(
+            base := chain([2], "tanh", "relu"), ops=(base.ops[0], replace(base.ops[1], type=each))
+        )
+        for each in kinds
+    ]
+    assert 1 <= sum(visits(steering, each, WRONG, turns=1) for each in programs) <= 4

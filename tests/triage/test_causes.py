@@ -111,6 +111,16 @@ def test_a_pass_is_not_blamed_because_the_program_fails_sooner_without_it(releas
     assert guilty_passes(fault_of(experiments, PIR, experiments.run(program, PIR)), program) == ()
 
 
+def test_a_pass_that_has_spoilt_enough_ops_is_recognised_with_another(
+    released_sandbox, monkeypatch
+):
+    monkeypatch.setattr("fuzzsvc.triage.known.recognise.AMPLE_VARIANTS", 1)
+    memory = Memory(released_sandbox)
+    memory.check(case("1-add-silu"), pipelines=["pir"])
+    result = memory.check(case("4-relu-relu-dropout"), pipelines=["pir"])
+    assert (result.variants, len(memory.diagnoses)) == ({1}, 1)
+
+
 def test_the_plain_kernel_is_blamed_if_numpy_sides_with_onednn(released_sandbox):
     memory = Memory(released_sandbox)
     memory.check(case("average-pool-same-padding"))

@@ -1,6 +1,7 @@
 """Keeps the search away from known triggers, so that shallow faults do not hide deep ones."""
 
 import time
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from random import Random
@@ -68,6 +69,8 @@ class Steering:
         self._failed_trials = 0
         self._trials: set[Record] = set()  # Of this turn.
         self._trials_left = 0.0
+        # By variant and pipeline: how many more kinds of op failed their trials than passed.
+        self._bad_trials: Counter[tuple[int, str]] = Counter()
 
     def catch_up(self, shared: Mapping[Trigger, Outcomes]) -> None:
         """Those of all searches include ours, but for the latest."""
@@ -126,6 +129,8 @@ class Steering:
             records = [max(records, key=lambda each: (signature in each.signatures, each.risk))]
             self._failed_trials += records[0] in self._trials
         for record in records:
+            if record in self._trials and not record.own_failures:
+                self._bad_trials[record.trigger[:2]] += 1 if verdict.wrong else -1
             record.visits += 1
             record.failures += verdict.wrong
             record.own_failures += verdict.wrong
@@ -138,7 +143,8 @@ class Steering:
             return self._has_time or chance * record.failures <= ALWAYS_AFFORDABLE * record.visits
         # One trial at a time, since its result decides about the next.
         affordable = self._trials_left > 0 and record not in self._trials
-        return affordable and chance < 1 / (1 + record.own_failures) ** 4
+        others = max(self._bad_trials[record.trigger[:2]] - bool(record.own_failures), 0)
+        return affordable and chance * (1 + record.own_failures) ** 4 * (1 + others) ** 2 < 1
 
 
 def _kinds(match: Match, program: ProgramConfig) -> tuple[str, ...]:

@@ -32,6 +32,14 @@ class Pattern(NamedTuple):
     conditions: list[Condition]
     preconditions: list[Condition]
 
+    @classmethod
+    def of(cls, variant_id: int, program: ProgramConfig, conditions: list[Condition]) -> "Pattern":
+        ops = [
+            TriggerOp(types=[op.type], producers=producers)
+            for op, producers in zip(program.ops, producers_of(program), strict=True)
+        ]
+        return cls(variant_id, ops, conditions, [])
+
 
 class Match(NamedTuple):
     pattern: Pattern

@@ -3,17 +3,20 @@
 It asks what grouping would: does it fail at the same site, and does the same change cure it?
 """
 
+from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import replace
+from itertools import islice
 
 from fuzzsvc.ir.program import ProgramConfig
 from fuzzsvc.transform import cutting
 from fuzzsvc.triage.fault import Fault, signature_of
-from fuzzsvc.triage.known.matching import KnownCauses, Match
-from fuzzsvc.triage.records.conditions import PROGRAM, conditions_of
-from fuzzsvc.triage.removal import fails_without, plainest
+from fuzzsvc.triage.known.matching import KnownCauses, Match, Pattern
+from fuzzsvc.triage.records.conditions import PROGRAM, Condition, conditions_of
+from fuzzsvc.triage.removal import fails_without, plainest, without
 
 MAX_SUSPECTS = 6
+AMPLE_VARIANTS = 4  # With one pass and the same conditions. Then the ops are not the point.
 
 
 def recognise(
@@ -46,6 +49,30 @@ def recognise(
         within = match._replace(indices=tuple(sorted(kept).index(n) for n in match.indices))
         if kept in parts and _explains(fault, parts[kept], within, known):
             return match
+    return None
+
+
+def recognise_by_cure(fault: Fault, program: ProgramConfig, known: KnownCauses) -> Pattern | None:
+    """For a minimal program of other ops. A pass that spoils any op is not diagnosed for each."""
+    native = fault.run(program).outcome.model_format == "native"
+    variants = defaultdict(list)
+    for variant_id, cause in known.causes.items() if fault.passes else ():
+        culprit = cause.culprits.get(fault.pipeline.name)
+        alike = culprit and tuple(culprit.passes) == fault.passes and cause.native >= native
+        if culprit and alike and cause.conditions and fault.signature in culprit.signatures:
+            variants[frozenset(each.at(0) for each in cause.conditions)].append(variant_id)
+
+    def is_cure(condition: Condition) -> bool:
+        edited = islice(without(program, condition), 1)
+        return any(fault.run(each).status == "right" for each in edited)
+
+    for needs, ids in variants.items():
+        if len(ids) >= AMPLE_VARIANTS:
+            cures = [
+                each for each in conditions_of(program) if each.at(0) in needs and is_cure(each)
+            ]
+            if {each.at(0) for each in cures} == needs:
+                return Pattern.of(ids[0], program, cures)
     return None
 
 

@@ -9,7 +9,7 @@ from typing import get_args
 from fuzzsvc.ir.blocks import has_blocks, regions
 from fuzzsvc.ir.life_cycle import saves_model
 from fuzzsvc.ir.pipelines import REFERENCE
-from fuzzsvc.ir.program import ProgramConfig, While
+from fuzzsvc.ir.program import OpConfig, ProgramConfig, While
 from fuzzsvc.ops.catalog import DECLARATIONS
 from fuzzsvc.oracles.values import Verdict
 from fuzzsvc.runner import logs, sources
@@ -201,16 +201,23 @@ def _keeper_of_state(fault: Fault, program: ProgramConfig) -> int | None:
     """For a minimal program that needs its blocks: the op whose kernel is to blame, if any is.
 
     A kernel cannot tell that it runs in a block, unless it keeps something from an earlier trip.
-    Only oneDNN's do, and the first to meet something new is the one that reads what is fed back.
+    Only oneDNN's do. It is the first with a wrong result, from the reader of what is fed back on.
     """
     executed = fault.run(program).outcome.executed
     plain = {sources.kernel_name(each.name) for each in executed if not each.onednn}
     for block, ops, _ in regions(program.ops):
         if isinstance(block, While) and block.trips > 1:
             readers = (op for op in ops if not block.carried.keys().isdisjoint(op.reads()))
-            index = program.ops.index(next(readers, ops[-1]))
+            later = ops[ops.index(next(readers, ops[-1])) : -1]
+            wrong = (op for op in later if not _gives_right_result(fault, program, op))
+            index = program.ops.index(next(wrong, ops[-1]))
             return None if _own_kernel(program, index) in plain else index
     return None
+
+
+def _gives_right_result(fault: Fault, program: ProgramConfig, op: OpConfig) -> bool:
+    fetching = valid(program, [replace(program, outputs=tuple(edits.main_results(op)[:1]))])
+    return any(fault.run(each).status == "right" for each in fetching)
 
 
 def fails_in_any_kernel(fault: Fault, program: ProgramConfig) -> bool:

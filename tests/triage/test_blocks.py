@@ -32,6 +32,28 @@ def test_a_convolution_that_is_fed_back_is_blamed_for_that_alone(released_sandbo
     assert released_sandbox.run_script(diagnosis.script, 40)[0] == 1
 
 
+def test_an_op_that_only_passes_on_what_is_fed_back_is_not_blamed(released_sandbox):
+    adding = {
+        "type": "elementwise_add",
+        "inputs": {"X": ["x"], "Y": ["b"]},
+        "outputs": {"Out": ["s"]},
+    }
+    padded = CONVOLUTION | {
+        "inputs": {"Input": ["s"], "Filter": ["w"]},
+        "attrs": {"paddings": [1, 1]},
+    }
+    content = {
+        "ops": [loop(2, {"x": "t"}, adding, padded)],
+        "inputs": {"x": {"shape": [2, 3, 3, 3]}},
+        "weights": {"b": {"shape": [2, 3, 3, 3]}, "w": {"shape": [3, 3, 3, 3]}},
+        "outputs": ["t"],
+    }
+    memory = Memory(released_sandbox)
+    check(memory, admit(content))
+    assert [each.cause.site.name for each in memory.diagnoses.values()] == ["conv2d"]
+    assert check(memory, case("loop-conv-twice")).findings == {1}
+
+
 def test_a_layout_that_leaves_a_branch_is_one_fault_whichever_op_misreads_it(released_sandbox):
     memory = Memory(released_sandbox)
     for reader in (op("flip", "y", "t", axis=[2]), op("cumsum", "y", "t", axis=1)):

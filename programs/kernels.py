@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from fuzzsvc.ops.builder import Builder, Value
-from fuzzsvc.ops.declaration import DECLARATIONS
-from fuzzsvc.search.generate.neighbours import among_neighbours, neighbour
+from fuzzsvc.ops.declaration import DECLARATIONS, require
+from fuzzsvc.search.generate.neighbours import ONEDNN, among_neighbours, neighbour
 from fuzzsvc.search.targets import Target, target
 
 
@@ -84,3 +84,20 @@ def layout_handover(builder: Builder) -> Value:
     """Any declared op, reading a tensor that a oneDNN kernel left in a layout of its own."""
     value = builder.grow(builder.pick(("conv2d", "transpose2", "conv2d", "pool2d", "conv3d")))
     return neighbour(builder, value, READERS)
+
+
+VIEWS = ("reshape2", "flatten_contiguous_range", "squeeze2", "slice", "matmul_v2")
+
+
+@target
+def rank_handover(builder: Builder) -> Value:
+    """A oneDNN kernel, reading a tensor whose memory descriptor may have another rank than it."""
+    value = builder.input(builder.shape(builder.rank(3), empty=0))
+    views = (builder.attempt(_of_other_rank, builder, value) for _ in range(8))
+    return neighbour(builder, next(filter(None, views), value), sorted(set(ONEDNN)))
+
+
+def _of_other_rank(builder: Builder, value: Value) -> Value:
+    result = builder.grow(builder.pick(VIEWS), value)
+    require(result.rank != value.rank, "rank", "it keeps the rank")
+    return result

@@ -9,6 +9,9 @@ from fuzzsvc.search.generate.wrapping import looped
 from fuzzsvc.search.patterns import layers
 from fuzzsvc.search.targets import target
 
+# These work out windows and paddings from the size of their input.
+WINDOWED = ("conv2d", "depthwise_conv2d", "conv2d_transpose", "pool2d")
+
 
 @target
 def changing_shapes(builder: Builder) -> ProgramConfig:
@@ -16,7 +19,8 @@ def changing_shapes(builder: Builder) -> ProgramConfig:
     builder.legacy = False
     value = builder.input(builder.shape(4 if builder.chance(0.7) else builder.rank(2), empty=0))
     for _ in range(builder.integer(2, 5)):
-        builder.attempt(builder.natively, neighbour, builder, value, ONEDNN)
+        op_types = WINDOWED if builder.chance() else ONEDNN
+        builder.attempt(builder.natively, neighbour, builder, value, op_types)
     require(builder.ops, "weak", "no op could be drawn")
     program = builder.finish()
     return with_new_shapes(program, builder.random) or program

@@ -72,7 +72,7 @@ def test_workers_that_meet_one_new_failure_together_analyse_it_once(database, mo
         return claim(knowledge, what)
 
     def search(recorder):
-        plan = Plan((fault.target,), max_programs=40, seed=2, pipelines=("legacy",))
+        plan = Plan((fault.target,), max_programs=150, seed=2, pipelines=("legacy",))
         Execution(database, StandIn([fault]), recorder, lambda: False).search(plan)
 
     monkeypatch.setattr(StoredKnowledge, "claim", claim_together)

@@ -166,9 +166,10 @@ def _fail_alike(first: Profile, second: Profile) -> bool:
     return not ours.isdisjoint(theirs)
 
 
-def _symptom(signature: Signature) -> str:
+def _symptom(signature: Signature) -> tuple[str, bool]:
     """A failed shape check is how the next op reports a wrong shape."""
-    return "wrong" if signature.is_shape_check and not signature.while_loading else signature.kind
+    passed_on = signature.is_shape_check and not signature.while_loading
+    return "wrong" if passed_on else signature.kind, signature.while_loading
 
 
 def groups(profiles: Mapping[int, Profile]) -> list[set[int]]:

@@ -70,6 +70,10 @@ APART = {
     "triggers in one kernel": (cause(("matmul", A)), cause(("matmul", B))),
     "overlapping triggers": (cause(("matmul", A, "empty")), cause(("matmul", A, B))),
     "triggers in one pass": (cause(("sum", A), passes=["p"]), cause(("sum", B), passes=["p"])),
+    "a narrower trigger that fails while loading": (
+        cause(("sum", A), passes=["p"], signature=["error"]),
+        cause(("sum", A, B), passes=["p"], signature=(*ELSEWHERE, "", True)),
+    ),
     "ops in one pass": (cause("fc", "gelu", passes=["p"]), cause("fc", "clip", passes=["p"])),
     "a check that only notices": (
         cause(("fc", A), signature=ELSEWHERE),

@@ -121,6 +121,11 @@ def test_a_pass_that_has_spoilt_enough_ops_is_recognised_with_another(
     assert (result.variants, len(memory.diagnoses)) == ({1}, 1)
 
 
+def test_a_lowered_graph_names_each_kernel_by_its_op(released_sandbox):
+    graph = released_sandbox.graph(case("1-add-silu"), PIR, "inplace_pass", before=True)
+    assert "onednn_op.add" in [op["type"] for op in graph["ops"]]
+
+
 def test_the_plain_kernel_is_blamed_if_numpy_sides_with_onednn(released_sandbox):
     memory = Memory(released_sandbox)
     memory.check(case("average-pool-same-padding"))
